@@ -1,0 +1,1 @@
+//! Accounting logic that needs no server.
