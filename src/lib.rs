@@ -1,1 +1,26 @@
+//! Lock diagnostics for PostgreSQL. This file is start-up and wiring alone.
+//!
+//! Events go one way: `hook`, then `shmem`, then `views`. See docs/architecture.md.
+
+#![allow(dead_code, unused_macros)]
+
+mod error;
+mod names;
+mod pg;
+mod privileges;
+mod settings;
+mod shmem;
+mod sql;
+mod views;
+
 pgrx::pg_module_magic!();
+
+#[allow(unsafe_code)]
+#[pgrx::pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    if pg::startup::is_preloading() {
+        settings::define();
+        pg::startup::reserve_setting_prefix();
+        shmem::segment::install();
+    }
+}

@@ -1,1 +1,6 @@
-//! Accounting logic that needs no server.
+//! The vocabulary and arithmetic of lock accounting. Nothing here needs a server.
+
+pub mod counters;
+pub mod fastpath;
+pub mod redact;
+pub mod tag;

@@ -1,0 +1,211 @@
+//! Catalog reads that never wait and never fail for want of room in the lock table.
+//!
+//! A cache miss opens a catalog and its index. [`Catalogs`] try-locks those first, so that the
+//! miss finds its locks already held.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use pglockext_core::tag::LockTag;
+use pgrx::pg_sys::{self, SysCacheIdentifier as Cache};
+
+use super::process;
+
+/// A catalog or catalog index, and whether all databases share it.
+pub type Catalog = (u32, bool);
+
+/// pg_class and pg_attribute with their indexes, which rebuild the description of any catalog.
+const BOOTSTRAP: &[Catalog] = &[(1259, false), (2662, false), (1249, false), (2659, false)];
+/// pg_namespace.
+pub const RELATION_NAMES: &[Catalog] = &[(2615, false), (2685, false)];
+/// pg_namespace, pg_index and pg_inherits.
+pub const RELATION_LINEAGE: &[Catalog] =
+    &[(2615, false), (2685, false), (2610, false), (2679, false), (2611, false), (2680, false)];
+/// pg_database.
+pub const DATABASES: &[Catalog] = &[(1262, true), (2672, true)];
+/// pg_authid.
+pub const ROLES: &[Catalog] = &[(1260, true), (2677, true)];
+/// pg_authid, pg_auth_members, and pg_database for its owner.
+pub const MEMBERSHIPS: &[Catalog] =
+    &[(1260, true), (2677, true), (1261, true), (2695, true), (1262, true), (2672, true)];
+
+/// Partition trees are far shallower; the bound only guards against a damaged catalog.
+const MAX_LINEAGE: usize = 64;
+
+static OPEN_PROBES: AtomicU32 = AtomicU32::new(0);
+
+/// Whether the locks being taken now are ours. The hook leaves those out of its counts.
+#[inline]
+pub fn is_probing() -> bool {
+    OPEN_PROBES.load(Relaxed) != 0
+}
+
+/// Locks on some catalogs, released on drop. Keep it for a few lookups, not for a whole view.
+pub struct Catalogs {
+    held: Vec<LockTag>,
+}
+
+/// What pg_class and pg_namespace say of a relation. Names are in this database's encoding.
+pub struct RelationFacts {
+    pub namespace: u32,
+    pub schema: Vec<u8>,
+    pub name: Vec<u8>,
+    pub kind: u8,
+    pub is_temporary: bool,
+}
+
+impl Catalogs {
+    /// `None` if one of them is locked, the lock table is full, or no catalog can be read now.
+    pub fn try_open(catalogs: &[Catalog]) -> Option<Self> {
+        let database = process::database();
+        if database == 0 || !process::in_live_transaction() {
+            return None;
+        }
+        OPEN_PROBES.fetch_add(1, Relaxed);
+        let mut open = Self { held: Vec::with_capacity(BOOTSTRAP.len() + catalogs.len()) };
+        for &(relid, is_shared) in BOOTSTRAP.iter().chain(catalogs) {
+            let tag = LockTag::relation(if is_shared { 0 } else { database }, relid);
+            if !try_share_lock(&tag) {
+                return None;
+            }
+            open.held.push(tag);
+        }
+        Some(open)
+    }
+
+    /// Needs [`RELATION_NAMES`].
+    pub fn relation(&self, relid: u32) -> Option<RelationFacts> {
+        let mut facts = self.class(relid, |class| RelationFacts {
+            namespace: class.relnamespace.to_u32(),
+            schema: Vec::new(),
+            name: name_bytes(&class.relname),
+            kind: class.relkind as u8,
+            is_temporary: class.relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP,
+        })?;
+        facts.schema = self.schema(facts.namespace)?;
+        Some(facts)
+    }
+
+    /// Needs [`RELATION_NAMES`].
+    pub fn schema(&self, namespace: u32) -> Option<Vec<u8>> {
+        let read = |row: &pg_sys::FormData_pg_namespace| name_bytes(&row.nspname);
+        // SAFETY: the cache holds rows of pg_namespace.
+        unsafe { cached(Cache::NAMESPACEOID, namespace, read) }
+    }
+
+    /// The table of an index or TOAST table, then the top parent of a partition.
+    /// Needs [`RELATION_LINEAGE`].
+    pub fn root(&self, relid: u32) -> u32 {
+        std::iter::successors(Some(relid), |&child| self.parent(child))
+            .take(MAX_LINEAGE)
+            .last()
+            .unwrap_or(relid)
+    }
+
+    /// Needs [`DATABASES`].
+    pub fn database(&self, dbid: u32) -> Option<Vec<u8>> {
+        let read = |row: &pg_sys::FormData_pg_database| name_bytes(&row.datname);
+        // SAFETY: the cache holds rows of pg_database.
+        unsafe { cached(Cache::DATABASEOID, dbid, read) }
+    }
+
+    /// Needs [`ROLES`].
+    pub fn role(&self, role: u32) -> Option<Vec<u8>> {
+        let read = |row: &pg_sys::FormData_pg_authid| name_bytes(&row.rolname);
+        // SAFETY: the cache holds rows of pg_authid.
+        unsafe { cached(Cache::AUTHOID, role, read) }
+    }
+
+    fn class<T>(
+        &self,
+        relid: u32,
+        read: impl FnOnce(&pg_sys::FormData_pg_class) -> T,
+    ) -> Option<T> {
+        // SAFETY: the cache holds rows of pg_class.
+        unsafe { cached(Cache::RELOID, relid, read) }
+    }
+
+    fn parent(&self, relid: u32) -> Option<u32> {
+        let (kind, is_partition, name) = self.class(relid, |class| {
+            (class.relkind as u8, class.relispartition, name_bytes(&class.relname))
+        })?;
+        match kind {
+            pg_sys::RELKIND_INDEX | pg_sys::RELKIND_PARTITIONED_INDEX => {
+                let read = |row: &pg_sys::FormData_pg_index| row.indrelid.to_u32();
+                // SAFETY: the cache holds rows of pg_index.
+                unsafe { cached(Cache::INDEXRELID, relid, read) }
+            }
+            pg_sys::RELKIND_TOASTVALUE => {
+                // The server names a TOAST table after its owner, which spares a scan of pg_depend.
+                let owner = str::from_utf8(name.strip_prefix(b"pg_toast_")?).ok()?.parse().ok()?;
+                self.class(owner, |class| class.reltoastrelid.to_u32() == relid)?.then_some(owner)
+            }
+            _ if is_partition => partition_parent(relid),
+            _ => None,
+        }
+    }
+}
+
+impl Drop for Catalogs {
+    fn drop(&mut self) {
+        // After an error, the abort releases them.
+        if !std::thread::panicking() {
+            for tag in self.held.iter().rev() {
+                // SAFETY: `LockTag` has the layout of `LOCKTAG`, and this owner took the lock.
+                unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), SHARE, false) };
+            }
+        }
+        OPEN_PROBES.fetch_sub(1, Relaxed);
+    }
+}
+
+const SHARE: pg_sys::LOCKMODE = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
+const _: () = assert!(size_of::<LockTag>() == size_of::<pg_sys::LOCKTAG>());
+
+fn try_share_lock(tag: &LockTag) -> bool {
+    let (tag, local) = (std::ptr::from_ref(tag).cast(), std::ptr::null_mut());
+    // SAFETY: `LockTag` has the layout of `LOCKTAG`. The flags ask for no wait and no error.
+    let result = unsafe {
+        #[cfg(feature = "pg18")]
+        let result = pg_sys::LockAcquireExtended(tag, SHARE, false, true, false, local, false);
+        #[cfg(not(feature = "pg18"))]
+        let result = pg_sys::LockAcquireExtended(tag, SHARE, false, true, false, local);
+        result
+    };
+    result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+}
+
+/// Reads the fixed part of the row with this OID.
+///
+/// # Safety
+/// `Row` is the C struct of the cache's catalog.
+pub(super) unsafe fn cached<Row, T>(
+    cache: Cache::Type,
+    oid: u32,
+    read: impl FnOnce(&Row) -> T,
+) -> Option<T> {
+    // SAFETY: the tuple is pinned until it is released, and starts with a `Row`.
+    unsafe {
+        let tuple = pg_sys::SearchSysCache1(cache as _, oid.into());
+        if tuple.is_null() {
+            return None;
+        }
+        let value = read(&*pg_sys::GETSTRUCT(tuple).cast::<Row>());
+        pg_sys::ReleaseSysCache(tuple);
+        Some(value)
+    }
+}
+
+fn partition_parent(relid: u32) -> Option<u32> {
+    // SAFETY: pg_inherits and its index are locked. Unlike get_partition_parent(), this returns
+    // an empty list if the partition was detached meanwhile.
+    unsafe {
+        let ancestors = pg_sys::get_partition_ancestors(relid.into());
+        let parent = ancestors.as_ref().map(|list| (*list.elements).oid_value.to_u32());
+        pg_sys::list_free(ancestors);
+        parent
+    }
+}
+
+pub fn name_bytes(name: &pg_sys::NameData) -> Vec<u8> {
+    name.data.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect()
+}

@@ -1,0 +1,12 @@
+//! Every version difference, raw extern and private layout, behind safe functions.
+
+#![allow(unsafe_code)]
+
+pub mod catalog;
+pub mod clock;
+pub mod process;
+pub mod report;
+pub mod roles;
+pub mod startup;
+pub mod text;
+pub mod tuples;

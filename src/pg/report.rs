@@ -1,0 +1,72 @@
+//! Messages to the client and the log, in the server's encoding.
+
+use std::ffi::{c_char, c_int};
+
+use pgrx::pg_sys;
+
+use super::text;
+use crate::error::{Code, Error};
+
+unsafe extern "C-unwind" {
+    fn errstart(level: c_int, domain: *const c_char) -> bool;
+    fn errcode(code: c_int) -> c_int;
+    fn errmsg_internal(format: *const c_char, ...) -> c_int;
+    fn errdetail_internal(format: *const c_char, ...) -> c_int;
+    fn errhint(format: *const c_char, ...) -> c_int;
+    fn errhidestmt(hide: bool) -> c_int;
+    fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
+}
+
+/// Raises `error` as an `ERROR`. It unwinds like any error from `pg_sys`, so a guard must be above.
+pub fn raise(error: &Error) -> ! {
+    emit(
+        pg_sys::PGERROR,
+        Some(error.code),
+        &error.message,
+        error.detail.as_deref(),
+        Some(&error.hint),
+    );
+    // errfinish() does not return from an ERROR.
+    std::process::abort()
+}
+
+pub fn warning(error: &Error) {
+    let (detail, hint) = (error.detail.as_deref(), Some(error.hint.as_str()));
+    emit(pg_sys::WARNING, Some(error.code), &error.message, detail, hint);
+}
+
+pub fn notice(message: &str) {
+    emit(pg_sys::NOTICE, None, message, None, None);
+}
+
+/// Writes to the server's log alone, and without the current statement.
+pub fn log(message: &str, hint: Option<&str>) {
+    emit(pg_sys::LOG_SERVER_ONLY, None, message, None, hint);
+}
+
+fn emit(level: u32, code: Option<Code>, message: &str, detail: Option<&str>, hint: Option<&str>) {
+    let message = text::to_c_string(message);
+    let (detail, hint) = (detail.map(text::to_c_string), hint.map(text::to_c_string));
+    let (message, detail, hint) = (message.as_c_str(), detail.as_deref(), hint.as_deref());
+    // SAFETY: this is the calling sequence of ereport(), with "%s" for every format. The closure
+    // owns nothing, so the boundary may turn a longjmp out of it into unwinding.
+    unsafe {
+        pg_sys::ffi::pg_guard_ffi_boundary(|| {
+            if !errstart(level as c_int, std::ptr::null()) {
+                return;
+            }
+            if let Some(code) = code {
+                errcode(code as c_int);
+            }
+            errmsg_internal(c"%s".as_ptr(), message.as_ptr());
+            if let Some(detail) = detail {
+                errdetail_internal(c"%s".as_ptr(), detail.as_ptr());
+            }
+            if let Some(hint) = hint {
+                errhint(c"%s".as_ptr(), hint.as_ptr());
+            }
+            errhidestmt(level == pg_sys::LOG_SERVER_ONLY);
+            errfinish(c"pglockext".as_ptr(), 0, c"report".as_ptr());
+        });
+    }
+}

@@ -1,0 +1,3 @@
+//! The settings of the hook and its statistics.
+
+pub fn define() {}

@@ -1,0 +1,3 @@
+//! What backends share.
+
+pub mod segment;

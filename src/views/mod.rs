@@ -1,0 +1,3 @@
+//! The views and plain functions. Their columns are declared in schema/.
+
+pub mod counters;
