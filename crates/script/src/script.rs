@@ -1,0 +1,102 @@
+//! A compiled script, which any number of clients can share.
+
+use std::borrow::Cow;
+
+use crate::compile;
+use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::expr::Expr;
+use crate::limits::{PARAMETERS, SCRIPT_BYTES};
+use crate::statement::{Place, Statement};
+use crate::value::Value;
+use crate::variables::{Slot, Variables, check_name};
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Sql(usize),
+    Set(Slot, Expr),
+    Sleep {
+        amount: Expr,
+        unit_micros: u64,
+    },
+    /// Skips to a later command, unless there is a condition and it holds.
+    Skip {
+        unless: Option<Expr>,
+        to: usize,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Command {
+    pub line: usize,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub struct Script {
+    pub(crate) commands: Vec<Command>,
+    pub(crate) statements: Vec<Statement>,
+    pub(crate) variables: Variables,
+    pub(crate) given: Vec<(Slot, Value)>,
+}
+
+impl Script {
+    /// Compiles `text`. `given` are the caller's variables, as with pgbench's `--define`.
+    pub fn parse(text: &str, given: &[(String, Value)]) -> Result<Self> {
+        if text.len() > SCRIPT_BYTES {
+            let message = format!("script of {} bytes is too long", text.len());
+            return Err(Error::new(
+                ErrorKind::Limit,
+                message,
+                format!("The limit is {SCRIPT_BYTES} bytes."),
+            ));
+        }
+        let text = if text.contains('\n') {
+            Cow::Borrowed(text)
+        } else {
+            Cow::Owned(text.replace('\r', "\n"))
+        };
+        if let Some((before, _)) = text.split_once('\0') {
+            let error =
+                Error::syntax("script contains a zero byte", "Save it as UTF-8, not UTF-16.");
+            return Err(error.at(before.split('\n').count()));
+        }
+        let mut script = Self {
+            commands: Vec::new(),
+            statements: Vec::new(),
+            variables: Variables::new(),
+            given: Vec::new(),
+        };
+        for (name, value) in given {
+            check_name(name)?;
+            script.given.push((script.variables.declare(name), value.clone()));
+        }
+        compile::compile(&text, script)
+    }
+
+    /// The SQL statements, in the order of the text. `Step::Sql` holds an index into them.
+    pub fn statements(&self) -> &[Statement] {
+        &self.statements
+    }
+
+    /// Refuses a script whose statements would not mean the same with parameters as with values written in.
+    pub fn check_preparable(&self) -> Result<()> {
+        for statement in &self.statements {
+            if statement.parameter_count() > PARAMETERS {
+                let message = format!("statement has {} parameters", statement.parameter_count());
+                let hint = format!("The limit is {PARAMETERS}; run the script unprepared.");
+                return Err(Error::new(ErrorKind::Limit, message, hint).at(statement.line()));
+            }
+            let mut references = statement.references.iter();
+            if let Some(found) =
+                references.find(|r| r.place == Place::Quoted && self.variables.is_declared(r.slot))
+            {
+                let name = quoted(self.variables.name(found.slot));
+                let message =
+                    format!("variable {name} stands inside quotes, where it cannot be a parameter");
+                let hint = "Move it out of the quotes, as in 'text' || :name, or run the script unprepared.";
+                return Err(Error::new(ErrorKind::Unsupported, message, hint).at(found.line));
+            }
+        }
+        Ok(())
+    }
+}
