@@ -4,6 +4,7 @@
 
 #![allow(dead_code, unused_macros)]
 
+mod describe;
 mod error;
 mod names;
 mod pg;

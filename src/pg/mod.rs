@@ -4,6 +4,7 @@
 
 pub mod catalog;
 pub mod clock;
+pub mod objects;
 pub mod process;
 pub mod report;
 pub mod roles;

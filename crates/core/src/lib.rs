@@ -4,3 +4,4 @@ pub mod counters;
 pub mod fastpath;
 pub mod redact;
 pub mod tag;
+pub mod words;
