@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
+pub mod activity;
 pub mod catalog;
 pub mod clock;
 pub mod objects;
+pub mod prepared;
 pub mod process;
 pub mod report;
 pub mod roles;

@@ -1,0 +1,354 @@
+//! What a process is doing, read straight from the server's status array.
+//!
+//! The server's own readers copy the whole array once per transaction, so they would both show
+//! stale values and fix the caller's view of `pg_stat_activity`. This reader needs no
+//! transaction, no database, no catalog and no heavyweight lock.
+
+use std::ffi::{CStr, c_char};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::OnceLock;
+use std::sync::atomic::{Ordering, fence};
+
+use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, ProgressCommandType};
+
+use super::text;
+
+/// The most bytes that a character has in any server encoding.
+const MAX_CHARACTER: usize = 4;
+
+/// The `state` of `pg_stat_activity`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    #[cfg_attr(not(feature = "pg18"), allow(dead_code))]
+    Starting,
+    Idle,
+    Active,
+    IdleInTransaction,
+    FastpathCall,
+    IdleInAbortedTransaction,
+    Disabled,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Idle => "idle",
+            Self::Active => "active",
+            Self::IdleInTransaction => "idle in transaction",
+            Self::FastpathCall => "fastpath function call",
+            Self::IdleInAbortedTransaction => "idle in transaction (aborted)",
+            Self::Disabled => "disabled",
+        }
+    }
+
+    fn from_raw(state: BackendState::Type) -> Option<Self> {
+        Some(match state {
+            #[cfg(feature = "pg18")]
+            BackendState::STATE_STARTING => Self::Starting,
+            BackendState::STATE_IDLE => Self::Idle,
+            BackendState::STATE_RUNNING => Self::Active,
+            BackendState::STATE_IDLEINTRANSACTION => Self::IdleInTransaction,
+            BackendState::STATE_FASTPATH => Self::FastpathCall,
+            BackendState::STATE_IDLEINTRANSACTION_ABORTED => Self::IdleInAbortedTransaction,
+            BackendState::STATE_DISABLED => Self::Disabled,
+            _ => return None,
+        })
+    }
+}
+
+/// The kinds of process that call for different handling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessKind {
+    Startup,
+    Autovacuum,
+    WraparoundAutovacuum,
+    Other,
+}
+
+/// How far a `CREATE INDEX` or `REINDEX` has come.
+#[derive(Clone, Copy, Debug)]
+pub struct IndexBuild {
+    pub table: u32,
+    pub awaits_old_snapshots: bool,
+    /// The transactions that it has yet to wait for in this phase, the current one included.
+    pub transactions_left: i64,
+}
+
+/// A process's row of `pg_stat_activity`, unfiltered. Texts are in the encoding of `dbid`.
+#[derive(Clone, Debug)]
+pub struct Activity {
+    pub pid: i32,
+    pub dbid: Option<u32>,
+    pub userid: Option<u32>,
+    pub application_name: Vec<u8>,
+    pub client_addr: Option<IpAddr>,
+    pub kind: ProcessKind,
+    pub backend_start: Option<i64>,
+    pub state: Option<State>,
+    pub state_change: Option<i64>,
+    pub xact_start: Option<i64>,
+    pub query_start: Option<i64>,
+    pub backend_xid: Option<u32>,
+    pub backend_xmin: Option<u32>,
+    pub query: Vec<u8>,
+    pub queryid: Option<i64>,
+    pub index_build: Option<IndexBuild>,
+    /// Whether it has a transaction open; known even with `track_activities` off.
+    pub in_transaction: bool,
+    /// Whether its transaction has written inside a subtransaction.
+    pub has_subtransactions: bool,
+    /// Whether it is writing its commit record or waiting for a standby to confirm it.
+    pub committing: bool,
+    wait_event_info: u32,
+    raw_type: BackendType::Type,
+}
+
+impl Activity {
+    /// Reads the process `pid`, which occupies `PGPROC` number `proc`; `None` if it has gone.
+    pub fn read(proc: usize, pid: i32) -> Option<Self> {
+        // SAFETY: `live_proc` returns a PGPROC in shared memory, which is never freed. The fields
+        // read are single words that the server's own views also read without a lock.
+        unsafe {
+            let pgproc = live_proc(proc, pid)?;
+            let slot = status_slot(proc, pgproc, pid)?;
+            let (status, application_name, query) = stable_copy(slot);
+            (status.st_procpid == pid)
+                .then(|| Self::assemble(&status, pgproc, application_name, query))
+        }
+    }
+
+    pub fn backend_type(&self) -> Option<Vec<u8>> {
+        // SAFETY: both functions return NULL or a string that lasts until their next call.
+        unsafe {
+            let name = if self.raw_type == BackendType::B_BG_WORKER {
+                pg_sys::GetBackgroundWorkerTypeByPid(self.pid)
+            } else {
+                pg_sys::GetBackendTypeDesc(self.raw_type)
+            };
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_bytes().to_vec())
+        }
+    }
+
+    pub fn wait_event_type(&self) -> Option<&'static str> {
+        // SAFETY: the function takes any value that a process has published.
+        unsafe { lasting_str(pg_sys::pgstat_get_wait_event_type(self.wait_event_info)) }
+    }
+
+    pub fn wait_event(&self) -> Option<&'static str> {
+        // SAFETY: the function takes any value that a process has published.
+        unsafe { lasting_str(pg_sys::pgstat_get_wait_event(self.wait_event_info)) }
+    }
+
+    unsafe fn assemble(
+        status: &PgBackendStatus,
+        pgproc: *const PGPROC,
+        application_name: Vec<u8>,
+        query: Vec<u8>,
+    ) -> Self {
+        let time = |value: i64| (value != 0).then_some(value);
+        let id = |value: u32| (value != 0).then_some(value);
+        // SAFETY: the caller passes a PGPROC in shared memory.
+        unsafe {
+            Self {
+                pid: status.st_procpid,
+                dbid: id(status.st_databaseid.to_u32()),
+                userid: id(status.st_userid.to_u32()),
+                application_name,
+                client_addr: ip_address(&status.st_clientaddr),
+                kind: process_kind(status.st_backendType, (*pgproc).statusFlags),
+                backend_start: time(status.st_proc_start_timestamp),
+                state: State::from_raw(status.st_state),
+                state_change: time(status.st_state_start_timestamp),
+                // A WAL sender does not keep this up to date.
+                xact_start: time(status.st_xact_start_timestamp)
+                    .filter(|_| status.st_backendType != BackendType::B_WAL_SENDER),
+                query_start: time(status.st_activity_start_timestamp),
+                backend_xid: id((&raw const (*pgproc).xid).read_volatile().into_inner()),
+                backend_xmin: id((&raw const (*pgproc).xmin).read_volatile().into_inner()),
+                query,
+                queryid: time(i64::from_ne_bytes(status.st_query_id.to_ne_bytes())),
+                index_build: index_build(status),
+                in_transaction: local_transaction_id(pgproc) != 0,
+                has_subtransactions: (*pgproc).subxidStatus.count > 0,
+                committing: delays_checkpoint(pgproc) || (*pgproc).syncRepState != 0,
+                wait_event_info: (&raw const (*pgproc).wait_event_info).read_volatile(),
+                raw_type: status.st_backendType,
+            }
+        }
+    }
+}
+
+/// Since when the process has been in its transaction or, outside one, in its state. This is far
+/// cheaper than [`Activity::read`], and good for ranking only.
+pub fn busy_since(proc: usize, pid: i32) -> Option<i64> {
+    // SAFETY: both pointers are into shared memory, and the fields are aligned words.
+    unsafe {
+        let slot = status_slot(proc, live_proc(proc, pid)?, pid)?;
+        let xact_start = (&raw const (*slot).st_xact_start_timestamp).read_volatile();
+        let state_start = (&raw const (*slot).st_state_start_timestamp).read_volatile();
+        [xact_start, state_start].into_iter().find(|&time| time != 0)
+    }
+}
+
+/// Whether a process other than those in `except` has been in one transaction in database `dbid`
+/// since `time` or longer.
+pub fn transaction_older_than(dbid: u32, time: i64, except: &[i32]) -> bool {
+    status_slots().any(|slot| {
+        // SAFETY: the slot is in shared memory, and the fields are aligned words.
+        let (pid, database, start) = unsafe {
+            (
+                (&raw const (*slot).st_procpid).read_volatile(),
+                (&raw const (*slot).st_databaseid).read_volatile(),
+                (&raw const (*slot).st_xact_start_timestamp).read_volatile(),
+            )
+        };
+        pid > 0
+            && !except.contains(&pid)
+            && database.to_u32() == dbid
+            && (1..=time).contains(&start)
+    })
+}
+
+fn live_proc(proc: usize, pid: i32) -> Option<*const PGPROC> {
+    // SAFETY: `allProcs` has `allProcCount` elements for the life of the server.
+    unsafe {
+        let header = pg_sys::ProcGlobal;
+        (pid != 0 && proc < (*header).allProcCount as usize)
+            .then(|| (*header).allProcs.add(proc).cast_const())
+    }
+}
+
+fn status_slots() -> impl DoubleEndedIterator<Item = *const PgBackendStatus> + Clone {
+    static ADDRESS: OnceLock<usize> = OnceLock::new();
+    #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
+    let auxiliary = pg_sys::AuxProcType::NUM_AUXPROCTYPES as usize;
+    #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
+    let auxiliary = pg_sys::NUM_AUXILIARY_PROCS as usize;
+    // SAFETY: `MaxBackends` is fixed before any process starts.
+    let count = unsafe { pg_sys::MaxBackends } as usize + auxiliary;
+    let base = *ADDRESS.get_or_init(|| {
+        let size = count * size_of::<PgBackendStatus>();
+        // SAFETY: the array exists from start-up, so this only looks it up. The server raises an
+        // error unless the size, and so our idea of the layout, is its own.
+        unsafe { pg_sys::ShmemInitStruct(c"Backend Status Array".as_ptr(), size, &mut false) }
+            .expose_provenance()
+    });
+    let base = std::ptr::with_exposed_provenance::<PgBackendStatus>(base);
+    (0..count).map(move |index| base.wrapping_add(index))
+}
+
+unsafe fn status_slot(
+    proc: usize,
+    pgproc: *const PGPROC,
+    pid: i32,
+) -> Option<*const PgBackendStatus> {
+    // SAFETY: the caller passes a PGPROC in shared memory, and the slots are there too.
+    unsafe {
+        #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
+        let likely = usize::try_from((*pgproc).backendId - 1).unwrap_or(proc);
+        #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
+        let likely = usize::try_from((*pgproc).vxid.procNumber).unwrap_or(proc);
+        let is_its =
+            |slot: &*const PgBackendStatus| (&raw const (**slot).st_procpid).read_volatile() == pid;
+        let mut slots = status_slots();
+        // Auxiliary processes have slots of their own, at the end.
+        let direct = slots.clone().nth(likely).filter(is_its);
+        direct.or_else(|| slots.rfind(is_its))
+    }
+}
+
+/// Copies a slot with its application name and query, retrying while its owner changes it.
+unsafe fn stable_copy(slot: *const PgBackendStatus) -> (PgBackendStatus, Vec<u8>, Vec<u8>) {
+    loop {
+        // SAFETY: the caller passes a slot of the status array. Its two buffers never move, and
+        // have the sizes given here. A copy is used only if no write overlapped it.
+        unsafe {
+            let changes = &raw const (*slot).st_changecount;
+            let before = changes.read_volatile();
+            fence(Ordering::Acquire);
+            let status = slot.read();
+            let name = bounded_copy(status.st_appname, pg_sys::NAMEDATALEN as usize);
+            let query_size = pg_sys::pgstat_track_activity_query_size as usize;
+            let mut query = bounded_copy(status.st_activity_raw, query_size);
+            fence(Ordering::Acquire);
+            if before % 2 == 0 && before == changes.read_volatile() {
+                // The owner cuts a long query at any byte.
+                query.truncate(text::clip(&query, query_size - MAX_CHARACTER).len());
+                return (status, name, query);
+            }
+        }
+        pgrx::check_for_interrupts!();
+    }
+}
+
+unsafe fn bounded_copy(text: *const c_char, size: usize) -> Vec<u8> {
+    // SAFETY: the caller passes a buffer of `size` bytes.
+    unsafe { std::slice::from_raw_parts(text.cast(), libc::strnlen(text, size)).to_vec() }
+}
+
+unsafe fn lasting_str(text: *const c_char) -> Option<&'static str> {
+    // SAFETY: the caller passes NULL or a string that is never freed.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_str().ok())?
+}
+
+unsafe fn local_transaction_id(pgproc: *const PGPROC) -> u32 {
+    // SAFETY: the caller passes a PGPROC in shared memory.
+    unsafe {
+        #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
+        return (*pgproc).lxid;
+        #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
+        return (*pgproc).vxid.lxid;
+    }
+}
+
+unsafe fn delays_checkpoint(pgproc: *const PGPROC) -> bool {
+    // SAFETY: the caller passes a PGPROC in shared memory.
+    unsafe {
+        #[cfg(feature = "pg14")]
+        return (*pgproc).delayChkpt;
+        #[cfg(not(feature = "pg14"))]
+        return (*pgproc).delayChkptFlags & pg_sys::DELAY_CHKPT_START as i32 != 0;
+    }
+}
+
+fn process_kind(backend_type: BackendType::Type, status_flags: u8) -> ProcessKind {
+    let wraparound = u32::from(status_flags) & pg_sys::PROC_VACUUM_FOR_WRAPAROUND != 0;
+    match backend_type {
+        BackendType::B_STARTUP => ProcessKind::Startup,
+        BackendType::B_AUTOVAC_WORKER if wraparound => ProcessKind::WraparoundAutovacuum,
+        BackendType::B_AUTOVAC_WORKER => ProcessKind::Autovacuum,
+        _ => ProcessKind::Other,
+    }
+}
+
+fn index_build(status: &PgBackendStatus) -> Option<IndexBuild> {
+    let progress = |index: u32| status.st_progress_param[index as usize];
+    let phase = progress(pg_sys::PROGRESS_CREATEIDX_PHASE);
+    (status.st_progress_command == ProgressCommandType::PROGRESS_COMMAND_CREATE_INDEX).then(|| {
+        IndexBuild {
+            table: status.st_progress_command_target.to_u32(),
+            awaits_old_snapshots: phase == i64::from(pg_sys::PROGRESS_CREATEIDX_PHASE_WAIT_3),
+            transactions_left: progress(pg_sys::PROGRESS_WAITFOR_TOTAL)
+                - progress(pg_sys::PROGRESS_WAITFOR_DONE),
+        }
+    })
+}
+
+fn ip_address(address: &pg_sys::SockAddr) -> Option<IpAddr> {
+    let storage = &raw const address.addr;
+    // SAFETY: a `sockaddr_storage` is large and aligned enough for the type its family names.
+    unsafe {
+        match i32::from(address.addr.ss_family) {
+            libc::AF_INET => {
+                let raw = (*storage.cast::<libc::sockaddr_in>()).sin_addr.s_addr;
+                Some(Ipv4Addr::from(u32::from_be(raw)).into())
+            }
+            libc::AF_INET6 => {
+                let raw = (*storage.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr;
+                Some(Ipv6Addr::from(raw).into())
+            }
+            _ => None,
+        }
+    }
+}
