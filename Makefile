@@ -1,0 +1,60 @@
+# make, make install, make installcheck: as for any PGXS extension (PG_CONFIG, DESTDIR).
+# The goals in TASKS find or fetch a PostgreSQL themselves and run a private copy of it; see
+# docs/testing.md.
+
+TASKS = up psql down demo test test-all test-upstream storm bench studies lint package schema
+
+# Cargo's profile: release or dev. PGXS appends PROFILE to its C flags, but we compile no C.
+PROFILE ?= release
+ifeq ($(filter $(PROFILE),release dev),)
+$(error PROFILE must be release or dev, not "$(PROFILE)")
+endif
+export PROFILE
+
+ifneq ($(filter-out $(TASKS),$(or $(MAKECMDGOALS),all)),)
+
+EXTENSION = pglockext
+DATA = $(sort $(wildcard sql/pglockext--*.sql) sql/pglockext--0.1.0.sql)
+REGRESS = $(sort $(basename $(notdir $(filter-out $(DATA),$(wildcard sql/*.sql)))))
+REGRESS_OPTS = --load-extension=pglockext
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --load-extension=pglockext --inputdir=test
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+ifeq ($(wildcard $(PGXS)),)
+$(error "$(PG_CONFIG)" leads to no PostgreSQL development files. Install them \
+	(on Debian, postgresql-server-dev-NN) or set PG_CONFIG. "make demo" needs neither)
+endif
+include $(PGXS)
+
+LIBRARY = target/pg$(MAJORVERSION)/$(patsubst dev,debug,$(PROFILE))/libpglockext.so
+INSTALLED_LIBRARY = $(DESTDIR)$(pkglibdir)/pglockext$(DLSUFFIX)
+
+.PHONY: library install-library uninstall-library clean-library install-script
+all: library install-script
+install: install-library
+uninstall: uninstall-library
+clean: clean-library
+
+library:
+	@PG_CONFIG='$(PG_CONFIG)' scripts/cargo build --profile $(PROFILE)
+
+install-script:
+	@python3 tools/schema.py
+
+install-library: library
+	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
+	$(INSTALL_SHLIB) $(LIBRARY) '$(INSTALLED_LIBRARY)'
+
+uninstall-library:
+	rm -f '$(INSTALLED_LIBRARY)'
+
+clean-library:
+	rm -rf target/pg$(MAJORVERSION)
+
+endif
+
+.PHONY: $(TASKS)
+$(TASKS):
+	@scripts/task $@

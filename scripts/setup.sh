@@ -1,0 +1,168 @@
+# shellcheck shell=bash
+# Finds or fetches what the tasks need. Sourced by scripts/task, in the project's top folder.
+
+say() { printf '%s\n' "$*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# PostgreSQL refuses to run as root. test/harness/system.py picks the same user.
+as_server_user() {
+    if ((EUID == 0)); then
+        setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups "$@"
+    else
+        "$@"
+    fi
+}
+
+# Sets LOCAL to the git-ignored state folder. Where the server's user cannot reach the checkout
+# (under /root, say), or its path would trouble PGXS, .local is a link to a folder elsewhere.
+need_local() {
+    if [[ ! -d .local ]]; then
+        rm -f .local
+        if as_server_user test -x "$(pwd -P)" && [[ $(pwd -P) != *[^[:alnum:]/._+-]* ]]; then
+            mkdir .local
+        else
+            ln -s "$(mktemp -d /var/tmp/pglockext.XXXXXX)" .local
+            chmod 755 .local/
+            say "The server cannot work in this folder, so .local leads to $(readlink .local)."
+        fi
+    fi
+    LOCAL=$(realpath .local)
+}
+
+# Installs Debian packages, saying so first. Where it cannot, it prints the command.
+install_packages() {
+    local command="apt-get install -y --no-install-recommends $*" sudo=()
+    have apt-get || die "Please install this system's equivalent of: $command"
+    if ((EUID != 0)); then
+        if ! have sudo || ! { [[ -t 0 ]] || sudo -n true 2>/dev/null; }; then
+            die "Some packages are missing. Please run as root: $command"
+        fi
+        sudo=(sudo)
+    fi
+    say "Installing missing Debian packages: $*"
+    "${sudo[@]}" apt-get update -qq >&2
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "$@" >&2
+}
+
+# need_programs PROGRAM:PACKAGE...
+need_programs() {
+    local pair missing=()
+    for pair; do have "${pair%:*}" || missing+=("${pair#*:}"); done
+    ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
+}
+
+need_rust_component() {
+    "$1" --version >/dev/null 2>&1 && return
+    have rustup || die "Please install Rust's $2."
+    say "Installing Rust's $2."
+    rustup component add "$2"
+}
+
+# pgrx generates its bindings with libclang, and formats them with rustfmt.
+need_build_tools() {
+    have cargo || die "cargo is not on PATH. Install Rust 1.95 or later: https://rustup.rs"
+    need_rust_component rustfmt rustfmt
+    need_programs cc:build-essential
+    [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
+        compgen -G '/usr/lib*/libclang.so*' >/dev/null || install_packages libclang-dev clang
+}
+
+# Sets PYTHON to an interpreter with the tests' modules: the one on PATH, or one in .local/venv.
+need_python() {
+    local probe="import tomllib, psycopg, pytest, pytest_timeout"
+    for PYTHON in python3 "$LOCAL/venv/bin/python"; do
+        "$PYTHON" -c "$probe" 2>/dev/null && return
+    done
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv
+    python3 -c 'import tomllib' 2>/dev/null || die "The tests and the demo need Python 3.11 or later."
+    say "Installing Python packages into .local/venv."
+    python3 -m venv "$LOCAL/venv"
+    "$PYTHON" -m pip install --quiet --disable-pip-version-check -r test/requirements.txt >&2
+}
+
+conda_program() { command -v micromamba || command -v mamba || command -v conda; }
+
+# Prints the pg_config of a major version from conda-forge, fetching it once.
+conda_postgres() {
+    local prefix=$LOCAL/conda/$1
+    if [[ ! -e $prefix/.complete ]]; then
+        say "Fetching PostgreSQL $1 from conda-forge into .local/conda."
+        rm -rf "$prefix"
+        "$(conda_program)" create --yes --quiet --prefix "$prefix" \
+            --override-channels --channel conda-forge "postgresql=$1" >&2 || return
+        touch "$prefix/.complete"
+    fi
+    echo "$prefix/bin/pg_config"
+}
+
+# The major version that this Debian release ships.
+debian_major() {
+    have apt-cache || return 0
+    apt-cache depends postgresql 2>/dev/null | sed -nE 's/.*Depends: postgresql-([0-9]+)$/\1/p'
+}
+
+is_complete_postgres() {
+    [[ -x $("$1" --bindir 2>/dev/null)/postgres && -e $("$1" --includedir-server)/postgres.h ]]
+}
+
+# Prints the pg_config of the system's PostgreSQL: of major version $1, or of any if that is empty.
+system_postgres() {
+    local candidate major
+    while read -r candidate; do
+        if is_complete_postgres "$candidate" &&
+            [[ $("$candidate" --version) =~ ^PostgreSQL\ ${1:-1[4-8]} ]]; then
+            echo "$candidate"
+            return
+        fi
+    done < <(compgen -G '/usr/lib/postgresql/*/bin/pg_config' | sort -rV; command -v pg_config)
+    major=${1:-$(debian_major)}
+    if [[ -z $major ]]; then
+        install_packages postgresql || return
+        major=$(debian_major)
+    fi
+    install_packages "postgresql-$major" "postgresql-server-dev-$major" || return
+    echo "/usr/lib/postgresql/$major/bin/pg_config"
+}
+
+# Exports PG_CONFIG: the one given, else PG (default 18) from conda-forge, else the system's.
+need_postgres() {
+    if [[ -z ${PG_CONFIG:-} ]]; then
+        [[ ${PG:-18} == 1[4-8] ]] || die "PG must be 14, 15, 16, 17 or 18, not \"$PG\"."
+        if conda_program >/dev/null; then
+            PG_CONFIG=$(conda_postgres "${PG:-18}")
+        else
+            PG_CONFIG=$(system_postgres "${PG:-}")
+        fi
+    fi
+    have "$PG_CONFIG" || die "PG_CONFIG is \"$PG_CONFIG\", which is no program."
+    if ! is_complete_postgres "$PG_CONFIG"; then
+        [[ $("$PG_CONFIG" --bindir) =~ ^/usr/lib/postgresql/([0-9]+)/bin$ ]] ||
+            die "$PG_CONFIG leads to no server, or to one without its headers."
+        install_packages "postgresql-${BASH_REMATCH[1]}" "postgresql-server-dev-${BASH_REMATCH[1]}"
+    fi
+    export PG_CONFIG
+}
+
+# Exports PGTAP_DIR. pgTAP is plain SQL, so a copy packaged for any version serves. Debian's is
+# unpacked, not installed, since installing it would bring a server along and start it.
+need_pgtap() {
+    local control package
+    for control in "$("$PG_CONFIG" --sharedir)"/extension/pgtap.control \
+        {"$LOCAL/pgtap",}/usr/share/postgresql/*/extension/pgtap.control; do
+        [[ -e $control ]] && export PGTAP_DIR=${control%/*} && return
+    done
+    [[ -n $(debian_major) ]] || { ((EUID == 0)) && have apt-get && apt-get update -qq; } ||
+        die "Please install pgTAP (on Debian: apt-get install postgresql-NN-pgtap)."
+    package=postgresql-$(debian_major)-pgtap
+    say "Unpacking Debian's $package into .local/pgtap."
+    mkdir -p "$LOCAL/pgtap"
+    (
+        cd "$LOCAL/pgtap" || exit
+        apt-get download -qq "$package" || { apt-get update -qq && apt-get download -qq "$package"; }
+        dpkg-deb --extract "$package"_*.deb .
+    ) >&2
+    PGTAP_DIR=$(echo "$LOCAL"/pgtap/usr/share/postgresql/*/extension)
+    export PGTAP_DIR
+}

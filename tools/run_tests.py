@@ -1,0 +1,88 @@
+"""Runs cargo's tests and pytest's, and closes with one line: "N passed, N failed".
+
+Arguments select: `crates`, `crates/NAME`, a file of sql/, test/specs/ or test/pgtap/, or anything
+that pytest takes. A suite that crashes or runs nothing counts as a failure.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harness import ROOT, Installation
+from harness.system import CommandError
+
+SQL_SUITES = {"sql": "test_regress", "test/specs": "test_isolation", "test/pgtap": "test_pgtap"}
+
+
+def checked(counts: Counter[str], status: int) -> Counter[str]:
+    if not counts["failed"] and (status != 0 or not counts["passed"]):
+        print(f"The suite exited with status {status} after {counts['passed']} tests.")
+        counts["failed"] = 1
+    return counts
+
+
+def run_cargo(selection: str) -> Counter[str]:
+    if Path(selection) == Path("crates"):
+        packages = ["--workspace", "--exclude", "pglockext"]
+    else:
+        packages = ["--manifest-path", f"{selection}/Cargo.toml"]
+    command = ["cargo", "test", "--quiet", "--no-fail-fast", "--ignore-rust-version", *packages]
+    # These crates need no server, so every major version shares one build of them.
+    env = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target/crates")}
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True)
+    counts: Counter[str] = Counter()
+    for passed, failed in re.findall(r"test result: \w+\. (\d+) passed; (\d+) failed", done.stdout):
+        counts.update(passed=int(passed), failed=int(failed))
+    print(done.stdout if done.returncode else f"cargo: {counts['passed']} tests are ok")
+    return checked(counts, done.returncode)
+
+
+def pytest_argument(selection: str) -> str:
+    path = Path(selection)
+    if suite := SQL_SUITES.get(str(path)):
+        return f"test/test_sql_suites.py::{suite}"
+    if suite := SQL_SUITES.get(str(path.parent)):
+        return f"test/test_sql_suites.py::{suite}[{path.stem}]"
+    return selection
+
+
+def run_pytest(selections: list[str]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    try:
+        # Built here, since pytest would hide the compiler's progress.
+        print(f"Testing on {Installation.current().version}")
+    except CommandError as error:
+        print(error)
+        return checked(counts, 1)
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.xml")
+        command = [sys.executable, "-m", "pytest", "-ra", f"--junit-xml={report}"]
+        status = subprocess.call([*command, *map(pytest_argument, selections)])
+        for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+            tags = {child.tag for child in case}
+            if tags & {"failure", "error"}:
+                counts["failed"] += 1
+            elif "skipped" not in tags:
+                counts["passed"] += 1
+    return checked(counts, status)
+
+
+def main(selections: list[str]) -> int:
+    crates = [each for each in selections if each.split("/")[0] == "crates"]
+    others = [each for each in selections if each not in crates]
+    counts: Counter[str] = Counter()
+    for selection in crates if selections else ["crates"]:
+        counts += run_cargo(selection)
+    if others or not selections:
+        counts += run_pytest(others)
+    print(f"{counts['passed']} passed, {counts['failed']} failed")
+    return 1 if counts["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
