@@ -112,6 +112,10 @@ impl Scanner<'_, '_> {
                     Error::syntax("unmatched \")\"", "Remove it, or add its \"(\".").at(line)
                 );
             }
+            _ if !matches!(c, '\t'..='\r' | ' ') && (c.is_whitespace() || c.is_control()) => {
+                let message = format!("invisible character U+{:04X} in SQL", u32::from(c));
+                return Err(Error::syntax(message, "Replace it with a plain space.").at(line));
+            }
             '[' => self.brackets += 1,
             ']' => self.brackets = self.brackets.saturating_sub(1),
             _ => {}

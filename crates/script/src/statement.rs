@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use crate::value::Value;
-use crate::variables::Slot;
+use crate::variables::{Slot, continues_name};
 
 /// What becomes of a statement's result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +92,7 @@ impl Statement {
             self.parameters.push(reference.slot);
             let before = &self.text[copied..reference.span.start];
             // Without a space, `LIMIT:n` would become the one word `LIMIT$1`.
-            let space = if before.ends_with(crate::variables::continues_name) { " " } else { "" };
+            let space = if before.ends_with(continues_name) { " " } else { "" };
             let _ = write!(self.parameterized, "{before}{space}${}", self.parameters.len());
             copied = reference.span.end;
         }
