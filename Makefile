@@ -2,7 +2,8 @@
 # The goals in TASKS find or fetch a PostgreSQL themselves and run a private copy of it; see
 # docs/testing.md.
 
-TASKS = up psql down demo test test-all test-upstream storm bench studies lint package schema
+TASKS = up psql down demo test test-all test-upstream test-package storm bench studies \
+	lint package schema
 
 # Cargo's profile: release or dev. PGXS appends PROFILE to its C flags, but we compile no C.
 PROFILE ?= release
@@ -28,7 +29,10 @@ $(error "$(PG_CONFIG)" leads to no PostgreSQL development files. Install them \
 endif
 include $(PGXS)
 
-LIBRARY = target/pg$(MAJORVERSION)/$(patsubst dev,debug,$(PROFILE))/libpglockext.so
+# An assertion build has other struct layouts, and so other bindings.
+ASSERTIONS := $(findstring --enable-cassert,$(shell $(PG_CONFIG) --configure))
+TARGET_DIR = target/pg$(MAJORVERSION)$(if $(ASSERTIONS),-assert)
+LIBRARY = $(TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/libpglockext.so
 INSTALLED_LIBRARY = $(DESTDIR)$(pkglibdir)/pglockext$(DLSUFFIX)
 
 .PHONY: library install-library uninstall-library clean-library install-script
@@ -38,7 +42,7 @@ uninstall: uninstall-library
 clean: clean-library
 
 library:
-	@PG_CONFIG='$(PG_CONFIG)' scripts/cargo build --profile $(PROFILE)
+	@PG_CONFIG='$(PG_CONFIG)' TARGET_DIR=$(TARGET_DIR) scripts/cargo build --profile $(PROFILE)
 
 install-script:
 	@python3 tools/schema.py
@@ -51,7 +55,7 @@ uninstall-library:
 	rm -f '$(INSTALLED_LIBRARY)'
 
 clean-library:
-	rm -rf target/pg$(MAJORVERSION)
+	rm -rf $(TARGET_DIR)
 
 endif
 

@@ -5,6 +5,11 @@ say() { printf '%s\n' "$*" >&2; }
 die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
+# Prints the two numbers of a log's closing "N passed, N failed". A log without one is a failure.
+closing_counts() {
+    tail -n 1 "$1" | sed -nE 's/^([0-9]+) passed, ([0-9]+) failed$/\1 \2/p' | grep . || echo 0 1
+}
+
 # PostgreSQL refuses to run as root. test/harness/system.py picks the same user.
 as_server_user() {
     if ((EUID == 0)); then
@@ -75,11 +80,25 @@ need_python() {
     for PYTHON in python3 "$LOCAL/venv/bin/python"; do
         "$PYTHON" -c "$probe" 2>/dev/null && return
     done
+    make_venv
+}
+
+# Arguments go to pip.
+make_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv
     python3 -c 'import tomllib' 2>/dev/null || die "The tests and the demo need Python 3.11 or later."
     say "Installing Python packages into .local/venv."
     python3 -m venv "$LOCAL/venv"
-    "$PYTHON" -m pip install --quiet --disable-pip-version-check -r test/requirements.txt >&2
+    PYTHON=$LOCAL/venv/bin/python
+    "$PYTHON" -m pip install --quiet --disable-pip-version-check -r test/requirements.txt "$@" >&2
+}
+
+# The linters are pinned, so that a new release cannot fail unchanged code.
+need_linters() {
+    need_rust_component cargo-clippy clippy
+    need_programs shellcheck:shellcheck git:git
+    "$PYTHON" -m pip install --quiet --dry-run --no-index -r tools/requirements.txt 2>/dev/null ||
+        make_venv -r tools/requirements.txt
 }
 
 conda_program() { command -v micromamba || command -v mamba || command -v conda; }
@@ -126,16 +145,15 @@ system_postgres() {
     echo "/usr/lib/postgresql/$major/bin/pg_config"
 }
 
-# Exports PG_CONFIG: the one given, else PG (default 18) from conda-forge, else the system's.
+# Prints the pg_config of major version $1: conda-forge's (default 18), else the system's.
+find_postgres() {
+    [[ ${1:-18} == 1[4-8] ]] || die "PG must be 14, 15, 16, 17 or 18, not \"$1\"."
+    if conda_program >/dev/null; then conda_postgres "${1:-18}"; else system_postgres "$1"; fi
+}
+
+# Exports PG_CONFIG: the one given, or else that of version PG.
 need_postgres() {
-    if [[ -z ${PG_CONFIG:-} ]]; then
-        [[ ${PG:-18} == 1[4-8] ]] || die "PG must be 14, 15, 16, 17 or 18, not \"$PG\"."
-        if conda_program >/dev/null; then
-            PG_CONFIG=$(conda_postgres "${PG:-18}")
-        else
-            PG_CONFIG=$(system_postgres "${PG:-}")
-        fi
-    fi
+    [[ -n ${PG_CONFIG:-} ]] || PG_CONFIG=$(find_postgres "${PG:-}")
     have "$PG_CONFIG" || die "PG_CONFIG is \"$PG_CONFIG\", which is no program."
     if ! is_complete_postgres "$PG_CONFIG"; then
         [[ $("$PG_CONFIG" --bindir) =~ ^/usr/lib/postgresql/([0-9]+)/bin$ ]] ||

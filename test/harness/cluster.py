@@ -31,7 +31,9 @@ DEFAULTS = {
 # sockaddr_un holds 107 bytes, of which the socket's own name takes 14.
 MAX_SOCKET_DIR = 90
 # SIGKILL and SIGQUIT are left out: only a test sends those.
-CRASH = re.compile(r"^.*(?:terminated by signal (?:4|6|7|8|11)\b|TRAP:|PANIC:|panicked at).*", re.M)
+CRASH = re.compile(
+    r"^.*(?:terminated by signal (?:4|6|7|8|11)\b|TRAP:|PANIC:|panicked at|VALGRIND-ERROR).*", re.M
+)
 
 
 class Cluster:
@@ -101,6 +103,8 @@ class Cluster:
     def start(self, wrapper: Path | None = None) -> Self:
         """Start, or raise CommandError with the log. `wrapper` is run in place of postgres."""
         logged = len(self.log())
+        if not wrapper and os.environ.get("VALGRIND"):
+            wrapper = self._valgrind_wrapper()
         try:
             self._pg_ctl("start", "--log", self.log_path, *(("-p", wrapper) if wrapper else ()))
         except CommandError as error:
@@ -208,6 +212,14 @@ class Cluster:
             return True
 
         wait_until(answers, "the server to accept connections")
+
+    def _valgrind_wrapper(self) -> Path:
+        """VALGRIND=1 runs servers under memcheck. VALGRIND_OPTS can add suppressions."""
+        command = "valgrind --quiet --leak-check=no --error-markers=VALGRIND-ERROR,VALGRIND-END"
+        path = self.folder / "valgrind"
+        path.write_text(f'#!/bin/sh\nexec {command} {self.installation.program("postgres")} "$@"\n')
+        path.chmod(0o755)
+        return path
 
     def _pg_ctl(self, *arguments: object, check: bool = True) -> int:
         program = self.installation.program("pg_ctl")

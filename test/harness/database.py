@@ -41,8 +41,8 @@ class Database:
     @property
     def env(self) -> dict[str, str]:
         """The variables that lead a client program here."""
-        host = str(self.cluster.socket_dir)
-        return {"PGHOST": host, "PGPORT": "5432", "PGUSER": "postgres", "PGDATABASE": self.name}
+        host, port = str(self.cluster.socket_dir), str(self.cluster.settings["port"])
+        return {"PGHOST": host, "PGPORT": port, "PGUSER": "postgres", "PGDATABASE": self.name}
 
     def connect(
         self, user: str = "postgres", settings: dict[str, object] | None = None, **more: object
@@ -51,7 +51,7 @@ class Database:
         wanted = (settings or {}) | more
         session = Session.open(
             host=str(self.cluster.socket_dir),
-            port=5432,
+            port=self.cluster.settings["port"],
             dbname=self.name,
             user=user,
             client_encoding=wanted.pop("client_encoding", "UTF8"),
