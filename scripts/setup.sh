@@ -119,6 +119,8 @@ conda_postgres() {
 # The major version that this Debian release ships.
 debian_major() {
     have apt-cache || return 0
+    # A new container has no package lists yet.
+    apt-cache show postgresql >/dev/null 2>&1 || ((EUID != 0)) || apt-get update -qq >&2
     apt-cache depends postgresql 2>/dev/null | sed -nE 's/.*Depends: postgresql-([0-9]+)$/\1/p'
 }
 
@@ -137,10 +139,7 @@ system_postgres() {
         fi
     done < <(compgen -G '/usr/lib/postgresql/*/bin/pg_config' | sort -rV; command -v pg_config)
     major=${1:-$(debian_major)}
-    if [[ -z $major ]]; then
-        install_packages postgresql || return
-        major=$(debian_major)
-    fi
+    [[ -n $major ]] || die "Please install PostgreSQL (14 to 18) with its headers, or micromamba."
     install_packages "postgresql-$major" "postgresql-server-dev-$major" || return
     echo "/usr/lib/postgresql/$major/bin/pg_config"
 }
@@ -163,24 +162,39 @@ need_postgres() {
     export PG_CONFIG
 }
 
-# Exports PGTAP_DIR. pgTAP is plain SQL, so a copy packaged for any version serves. Debian's is
-# unpacked, not installed, since installing it would bring a server along and start it.
-need_pgtap() {
-    local control package
+# Unpacks a Debian package into .local/debian. That needs no root, and starts no service.
+unpack_package() (
+    if ! have apt-get; then
+        say "Please install this system's equivalent of Debian's $1."
+        return 1
+    fi
+    say "Unpacking Debian's $1 into .local/debian."
+    mkdir -p "$LOCAL/debian" && cd "$LOCAL/debian" || return
+    download() { apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1" >&2; }
+    { download "$1" || { apt-get update -qq >&2 && download "$1"; }; } &&
+        dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb
+)
+
+find_pgtap() {
+    local control
     for control in "$("$PG_CONFIG" --sharedir)"/extension/pgtap.control \
-        {"$LOCAL/pgtap",}/usr/share/postgresql/*/extension/pgtap.control; do
+        {"$LOCAL/debian",}/usr/share/postgresql/*/extension/pgtap.control; do
         [[ -e $control ]] && export PGTAP_DIR=${control%/*} && return
     done
-    [[ -n $(debian_major) ]] || { ((EUID == 0)) && have apt-get && apt-get update -qq; } ||
-        die "Please install pgTAP (on Debian: apt-get install postgresql-NN-pgtap)."
-    package=postgresql-$(debian_major)-pgtap
-    say "Unpacking Debian's $package into .local/pgtap."
-    mkdir -p "$LOCAL/pgtap"
-    (
-        cd "$LOCAL/pgtap" || exit
-        apt-get download -qq "$package" || { apt-get update -qq && apt-get download -qq "$package"; }
-        dpkg-deb --extract "$package"_*.deb .
-    ) >&2
-    PGTAP_DIR=$(echo "$LOCAL"/pgtap/usr/share/postgresql/*/extension)
-    export PGTAP_DIR
+    return 1
+}
+
+# Exports PGTAP_DIR. pgTAP is plain SQL, so a copy packaged for any version serves.
+need_pgtap() {
+    find_pgtap && return
+    unpack_package "postgresql-$(debian_major)-pgtap"
+    find_pgtap
+}
+
+# The tests of the report and the metrics need these, and are skipped where they cannot be had.
+want_test_programs() {
+    PATH=$PATH:$LOCAL/debian/usr/bin
+    have promtool || unpack_package prometheus || true
+    have prometheus-sql-exporter || unpack_package prometheus-sql-exporter || true
+    have chromium || (install_packages chromium fonts-dejavu-core) || true
 }

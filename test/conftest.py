@@ -6,6 +6,7 @@ session      a superuser's Session in that database
 connect      opens more: connect(), connect("alice"), connect(lock_timeout="1s")
 new_cluster  starts a Cluster for this test alone: new_cluster({"work_mem": "1MB"}, preload=[])
 major        the server's major version
+program      program("promtool") is its path; without it the test is skipped, or under CI fails
 
 After a test on the shared server, its sessions, prepared transactions, databases, roles and
 ALTER SYSTEM settings are removed. Statistics are not reset. A test fails if a server crashed.
@@ -13,6 +14,8 @@ Mark a test for some versions with @pytest.mark.postgres(min=18) or (max=17).
 """
 
 import itertools
+import os
+import shutil
 import signal
 
 import pytest
@@ -45,6 +48,15 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def major():
     return Installation.current().major
+
+
+@pytest.fixture(scope="session")
+def program():
+    def find(name):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        return shutil.which(name) or give_up(f"{name} is not on PATH; `make test` fetches it")
+
+    return find
 
 
 @pytest.fixture(scope="session")
