@@ -9,6 +9,7 @@ mod error;
 mod names;
 mod pg;
 mod privileges;
+mod row_queue;
 mod settings;
 mod shmem;
 mod sql;
@@ -21,6 +22,7 @@ pgrx::pg_module_magic!();
 pub extern "C-unwind" fn _PG_init() {
     if pg::startup::is_preloading() {
         settings::define();
+        row_queue::init();
         pg::startup::reserve_setting_prefix();
         shmem::segment::install();
     }

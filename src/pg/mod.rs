@@ -10,6 +10,7 @@ pub mod prepared;
 pub mod process;
 pub mod report;
 pub mod roles;
+pub mod row_locking;
 pub mod startup;
 pub mod text;
 pub mod tuples;

@@ -1,0 +1,199 @@
+//! First-come, first-served queues in fixed memory, one for each contended row.
+//!
+//! One member of a queue has the *turn*; the others wait in order of arrival. A member may have
+//! the turn in many queues but waits in at most one, so each has a single [`Seat`], and a queue is
+//! a list threaded through the seats.
+//!
+//! Nothing here sleeps, wakes or locks. The caller holds one lock over `join`, `leave` and
+//! `advance`, and wakes whom they name. Reading needs no lock, but may then see half a change.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use zerocopy::FromZeros;
+
+/// Names a queue. Its low bits choose the bucket, so it should be a hash.
+pub type Key = NonZeroU64;
+
+/// An index into the seats.
+pub type Member = u32;
+
+/// How many queues fit in a bucket.
+pub const QUEUES_PER_BUCKET: usize = 4;
+
+const NOBODY: Member = Member::MAX;
+
+/// Where a member waits.
+#[derive(FromZeros)]
+pub struct Seat {
+    /// The queue that the member waits in, or 0.
+    key: AtomicU64,
+    ahead: AtomicU32,
+    behind: AtomicU32,
+}
+
+impl Seat {
+    pub fn waits_in(&self) -> Option<Key> {
+        Key::new(self.key.load(Relaxed))
+    }
+}
+
+#[derive(FromZeros)]
+struct Queue {
+    /// 0 while this place is vacant.
+    key: AtomicU64,
+    /// When the owner got the turn, on the caller's clock.
+    since: AtomicU64,
+    owner: AtomicU32,
+    first: AtomicU32,
+    last: AtomicU32,
+    waiting: AtomicU32,
+}
+
+/// The queues whose keys hash alike.
+#[derive(FromZeros)]
+pub struct Bucket([Queue; QUEUES_PER_BUCKET]);
+
+/// What a queue looks like from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// Who has the turn.
+    pub owner: Member,
+    /// When the owner got it.
+    pub since: u64,
+    pub waiting: u32,
+    /// The latest arrival among those who wait.
+    pub last: Option<Member>,
+}
+
+/// The outcome of [`Queues::join`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Joined {
+    /// There was no queue. Now there is, and the member has its turn.
+    Opened,
+    /// The member had the turn already.
+    Owner,
+    Waiting,
+    /// There is no room for another queue.
+    Refused,
+}
+
+/// What follows when a member has left a queue or lost its turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    Nothing,
+    /// This member now has the turn, or has become the last one who waits.
+    Wake(Member),
+    /// The queue is gone.
+    Closed,
+}
+
+/// All queues, over memory that began as zeros.
+#[derive(Clone, Copy)]
+pub struct Queues<'a> {
+    pub buckets: &'a [Bucket],
+    pub seats: &'a [Seat],
+}
+
+impl Queues<'_> {
+    pub fn status(&self, key: Key) -> Option<Status> {
+        let queue = self.find(key, key.get())?;
+        Some(Status {
+            owner: queue.owner.load(Relaxed),
+            since: queue.since.load(Relaxed),
+            waiting: queue.waiting.load(Relaxed),
+            last: Some(queue.last.load(Relaxed)).filter(|&last| last != NOBODY),
+        })
+    }
+
+    /// The queue that `member` waits in.
+    pub fn waits_in(&self, member: Member) -> Option<Key> {
+        self.seat(member)?.waits_in()
+    }
+
+    /// Takes the turn, or the last place. `member` must not be waiting anywhere.
+    pub fn join(&self, key: Key, member: Member, now: u64) -> Joined {
+        let Some(seat) = self.seat(member) else {
+            return Joined::Refused;
+        };
+        let Some(queue) = self.find(key, key.get()) else {
+            return self.open(key, member, now);
+        };
+        if queue.owner.load(Relaxed) == member {
+            return Joined::Owner;
+        }
+        self.link(queue, queue.last.load(Relaxed), member);
+        self.link(queue, member, NOBODY);
+        queue.waiting.fetch_add(1, Relaxed);
+        seat.key.store(key.get(), Relaxed);
+        Joined::Waiting
+    }
+
+    /// Gives up the turn or the place that `member` has in this queue, if it still has either.
+    pub fn leave(&self, key: Key, member: Member, now: u64) -> Then {
+        let (Some(queue), Some(seat)) = (self.find(key, key.get()), self.seat(member)) else {
+            return Then::Nothing;
+        };
+        if queue.owner.load(Relaxed) == member {
+            return self.advance(key, now);
+        }
+        if seat.waits_in() != Some(key) {
+            return Then::Nothing;
+        }
+        let (ahead, behind) = (seat.ahead.load(Relaxed), seat.behind.load(Relaxed));
+        self.remove(queue, seat);
+        if behind == NOBODY && ahead != NOBODY { Then::Wake(ahead) } else { Then::Nothing }
+    }
+
+    /// Takes the turn from whoever has it, and gives it to the first who waits.
+    pub fn advance(&self, key: Key, now: u64) -> Then {
+        let Some(queue) = self.find(key, key.get()) else {
+            return Then::Nothing;
+        };
+        let first = queue.first.load(Relaxed);
+        let Some(seat) = self.seat(first) else {
+            queue.key.store(0, Relaxed);
+            return Then::Closed;
+        };
+        queue.owner.store(first, Relaxed);
+        queue.since.store(now, Relaxed);
+        self.remove(queue, seat);
+        Then::Wake(first)
+    }
+
+    fn open(&self, key: Key, owner: Member, now: u64) -> Joined {
+        let Some(queue) = self.find(key, 0) else {
+            return Joined::Refused;
+        };
+        queue.owner.store(owner, Relaxed);
+        queue.since.store(now, Relaxed);
+        self.link(queue, NOBODY, NOBODY);
+        queue.key.store(key.get(), Relaxed);
+        Joined::Opened
+    }
+
+    /// The place in `key`'s bucket that is marked `wanted`.
+    fn find(&self, key: Key, wanted: u64) -> Option<&Queue> {
+        let index = (key.get() as usize).checked_rem(self.buckets.len())?;
+        let Bucket(queues) = &self.buckets[index];
+        queues.iter().find(|queue| queue.key.load(Relaxed) == wanted)
+    }
+
+    fn seat(&self, member: Member) -> Option<&Seat> {
+        self.seats.get(member as usize)
+    }
+
+    fn remove(&self, queue: &Queue, seat: &Seat) {
+        self.link(queue, seat.ahead.load(Relaxed), seat.behind.load(Relaxed));
+        queue.waiting.fetch_sub(1, Relaxed);
+        seat.key.store(0, Relaxed);
+    }
+
+    /// Makes two members neighbours; `NOBODY` stands for an end of the queue.
+    fn link(&self, queue: &Queue, ahead: Member, behind: Member) {
+        let forward = self.seat(ahead).map_or(&queue.first, |seat| &seat.behind);
+        let backward = self.seat(behind).map_or(&queue.last, |seat| &seat.ahead);
+        forward.store(behind, Relaxed);
+        backward.store(ahead, Relaxed);
+    }
+}

@@ -1,0 +1,263 @@
+//! Who holds a heap row. Looking changes nothing, not even a hint bit.
+
+use std::ffi::{c_int, c_void};
+use std::hash::Hasher;
+
+use pgrx::itemptr::item_pointer_get_both;
+use pgrx::pg_sys::{self, HeapTupleHeaderData, MultiXactStatus};
+
+use super::primary_key::PrimaryKey;
+
+unsafe extern "C-unwind" {
+    fn ReadBuffer(relation: *mut c_void, block: u32) -> pg_sys::Buffer;
+    fn LockBuffer(buffer: pg_sys::Buffer, mode: c_int);
+    fn UnlockReleaseBuffer(buffer: pg_sys::Buffer);
+    fn GetMultiXactIdMembers(
+        multi: u32,
+        members: *mut *mut pg_sys::MultiXactMember,
+        from_pgupgrade: bool,
+        only_locked: bool,
+    ) -> c_int;
+    fn pfree(pointer: *mut c_void);
+    fn TransactionIdIsCurrentTransactionId(xid: u32) -> bool;
+    fn TransactionIdIsInProgress(xid: u32) -> bool;
+    fn TransactionIdDidCommit(xid: u32) -> bool;
+}
+
+/// A block number and an offset.
+type Ctid = (u32, u16);
+
+/// The offset that stands in `t_ctid` of a row that moved to another partition.
+const MOVED_PARTITIONS: u16 = 0xfffd;
+
+/// A row that the running statement is about to lock, in the version that its snapshot sees.
+pub struct Row {
+    relation: pg_sys::Relation,
+    ctid: Ctid,
+    excludes_key_sharers: bool,
+    known_free: bool,
+}
+
+/// What would meet this backend if it locked a row now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Free,
+    /// It would wait for this transaction.
+    HeldBy(u32),
+    /// Others may be waiting for this very transaction.
+    Mine,
+    /// Deleted, or moved to another partition.
+    Gone,
+}
+
+/// The latest committed version of a row, as seen at one moment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Sighting {
+    pub standing: Standing,
+    version: Version,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Version {
+    ctid: Ctid,
+    /// The transaction that must have written it; `None` for the version in the snapshot.
+    xmin: Option<u32>,
+}
+
+/// What one version says.
+enum Verdict {
+    Latest(Standing),
+    ReplacedBy(u32),
+}
+
+impl Row {
+    /// `scanned` is the tuple under the scan that found the row, which saves reading it again.
+    ///
+    /// # Safety
+    /// `relation` is a heap table that stays open, and the active snapshot sees `ctid` in it.
+    pub(super) unsafe fn new(
+        relation: pg_sys::Relation,
+        ctid: pg_sys::ItemPointerData,
+        excludes_key_sharers: bool,
+        scanned: Option<&pg_sys::HeapTupleData>,
+    ) -> Self {
+        let ctid = item_pointer_get_both(ctid);
+        let known_free = scanned.is_some_and(|tuple| {
+            item_pointer_get_both(tuple.t_self) == ctid
+                // SAFETY: the scan pins the page. Without its lock the flag may be stale, which
+                // only lets this statement go ahead as it would without the queue.
+                && unsafe { (&raw const (*tuple.t_data).t_infomask).read_volatile() }
+                    & pg_sys::HEAP_XMAX_INVALID as u16
+                    != 0
+        });
+        Self { relation, ctid, excludes_key_sharers, known_free }
+    }
+
+    pub fn relid(&self) -> u32 {
+        // SAFETY: the relation is open.
+        unsafe { (*self.relation).rd_id.to_u32() }
+    }
+
+    pub fn ctid(&self) -> Ctid {
+        self.ctid
+    }
+
+    /// Whether the lock is FOR UPDATE, rather than FOR NO KEY UPDATE. An UPDATE counts as the latter.
+    pub fn excludes_key_sharers(&self) -> bool {
+        self.excludes_key_sharers
+    }
+
+    /// True if the scan already showed that nobody else holds the row.
+    pub fn is_known_free(&self) -> bool {
+        self.known_free
+    }
+
+    /// Feeds the row's primary key to `hasher`. `None` if the table has none.
+    pub fn hash_primary_key(&self, hasher: &mut impl Hasher) -> Option<()> {
+        // SAFETY: the relation is open, and the tuple is one of its own, on a locked page.
+        unsafe {
+            let key = PrimaryKey::of(self.relation)?;
+            self.read(self.ctid, |tuple| key.hash(self.relation, tuple, hasher))
+        }
+    }
+
+    pub fn look(&self) -> Sighting {
+        self.follow(Version { ctid: self.ctid, xmin: None })
+    }
+
+    /// Like `look`, without passing the versions that were outdated at `earlier`.
+    pub fn look_again(&self, earlier: Sighting) -> Sighting {
+        self.follow(earlier.version)
+    }
+
+    fn follow(&self, mut version: Version) -> Sighting {
+        loop {
+            // SAFETY: the header is on a locked page.
+            let found = self.read(version.ctid, |tuple| unsafe {
+                let header = &*tuple.t_data;
+                let xmin = pg_sys::HeapTupleHeaderGetXmin(header).into_inner();
+                let same_row = version.xmin.is_none_or(|expected| expected == xmin);
+                same_row.then(|| (self.judge(header, xmin), item_pointer_get_both(header.t_ctid)))
+            });
+            let standing = match found.flatten() {
+                Some((Verdict::Latest(standing), _)) => standing,
+                Some((Verdict::ReplacedBy(updater), next))
+                    if next != version.ctid && next.1 != MOVED_PARTITIONS =>
+                {
+                    version = Version { ctid: next, xmin: Some(updater) };
+                    continue;
+                }
+                _ => Standing::Gone,
+            };
+            return Sighting { standing, version };
+        }
+    }
+
+    /// Calls `inspect` on the tuple at a ctid, if there is one, with its page locked.
+    fn read<T>(
+        &self,
+        (block, offset): Ctid,
+        inspect: impl FnOnce(&mut pg_sys::HeapTupleData) -> T,
+    ) -> Option<T> {
+        // SAFETY: the ctid is the snapshot's or a successor's, so our lock on the relation keeps its
+        // block from being truncated. An error would release the buffer.
+        unsafe {
+            let buffer = ReadBuffer(self.relation.cast(), block);
+            LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
+            let result =
+                tuple_at(pg_sys::BufferGetPage(buffer).cast(), offset).as_mut().map(inspect);
+            UnlockReleaseBuffer(buffer);
+            result
+        }
+    }
+
+    /// # Safety
+    /// The header's page is locked, so that its transactions can still be looked up.
+    unsafe fn judge(&self, header: &HeapTupleHeaderData, xmin: u32) -> Verdict {
+        let has = |flag: u32| u32::from(header.t_infomask) & flag != 0;
+        // SAFETY: a tuple on a page has the heap variant of the union.
+        unsafe {
+            let xmax = header.t_choice.t_heap.t_xmax.into_inner();
+            if TransactionIdIsCurrentTransactionId(xmin) {
+                return Verdict::Latest(Standing::Mine);
+            }
+            if xmax == 0 || has(pg_sys::HEAP_XMAX_INVALID) {
+                return Verdict::Latest(Standing::Free);
+            }
+            let (key_share, exclusive) =
+                (has(pg_sys::HEAP_XMAX_KEYSHR_LOCK), has(pg_sys::HEAP_XMAX_EXCL_LOCK));
+            let only_locked = has(pg_sys::HEAP_XMAX_LOCK_ONLY);
+            if has(pg_sys::HEAP_XMAX_IS_MULTI) {
+                let from_before_9_3 = only_locked && !key_share && !exclusive;
+                return self.judge_multixact(xmax, from_before_9_3, only_locked);
+            }
+            let status = match (only_locked, key_share, exclusive) {
+                (_, true, false) => MultiXactStatus::MultiXactStatusForKeyShare,
+                (false, false, false) if has(pg_sys::HEAP_XMAX_COMMITTED) => {
+                    return Verdict::ReplacedBy(xmax);
+                }
+                (false, false, false) => MultiXactStatus::MultiXactStatusUpdate,
+                _ => MultiXactStatus::MultiXactStatusForUpdate,
+            };
+            self.judge_members(&[pg_sys::MultiXactMember { xid: xmax.into(), status }])
+        }
+    }
+
+    unsafe fn judge_multixact(&self, multi: u32, upgraded: bool, only_locked: bool) -> Verdict {
+        let mut members = std::ptr::null_mut();
+        // SAFETY: a positive count comes with an allocated array of that length.
+        unsafe {
+            let count = GetMultiXactIdMembers(multi, &mut members, upgraded, only_locked);
+            if count <= 0 {
+                return Verdict::Latest(Standing::Free);
+            }
+            let verdict = self.judge_members(std::slice::from_raw_parts(members, count as usize));
+            pfree(members.cast());
+            verdict
+        }
+    }
+
+    unsafe fn judge_members(&self, members: &[pg_sys::MultiXactMember]) -> Verdict {
+        let mut conflicting = members.iter().filter(|member| {
+            self.excludes_key_sharers
+                || member.status != MultiXactStatus::MultiXactStatusForKeyShare
+        });
+        let xid = |member: &pg_sys::MultiXactMember| member.xid.into_inner();
+        // SAFETY: the transactions come from a tuple on a locked page. Whether one is in progress
+        // is asked before whether it committed, as the server requires.
+        unsafe {
+            if conflicting.clone().any(|member| TransactionIdIsCurrentTransactionId(xid(member))) {
+                return Verdict::Latest(Standing::Mine);
+            }
+            let mut running =
+                conflicting.clone().map(xid).filter(|&xid| TransactionIdIsInProgress(xid));
+            if let Some(holder) = running.next() {
+                return Verdict::Latest(Standing::HeldBy(holder));
+            }
+            conflicting
+                .find(|member| member.status > MultiXactStatus::MultiXactStatusForUpdate)
+                .map(xid)
+                .filter(|&updater| TransactionIdDidCommit(updater))
+                .map_or(Verdict::Latest(Standing::Free), Verdict::ReplacedBy)
+        }
+    }
+}
+
+/// # Safety
+/// `page` is a locked heap page.
+unsafe fn tuple_at(
+    page: *mut pg_sys::PageHeaderData,
+    offset: u16,
+) -> Option<pg_sys::HeapTupleData> {
+    let index = usize::from(offset.checked_sub(1)?);
+    // SAFETY: line pointers end at `pd_lower`, and a normal one gives the place of a tuple.
+    unsafe {
+        let item = (&raw const (*page).pd_linp).cast::<pg_sys::ItemIdData>().wrapping_add(index);
+        let exists = item.addr() < page.addr() + usize::from((*page).pd_lower);
+        (exists && (*item).lp_flags() == pg_sys::LP_NORMAL).then(|| pg_sys::HeapTupleData {
+            t_len: (*item).lp_len(),
+            t_data: page.byte_add((*item).lp_off() as usize).cast(),
+            ..Default::default()
+        })
+    }
+}

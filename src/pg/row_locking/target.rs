@@ -1,0 +1,135 @@
+//! Which rows a locker will lock, read from the hidden columns of its source's result.
+
+use std::ffi::{c_int, c_void};
+
+use pgrx::pg_sys::{self, CmdType, LockWaitPolicy, NodeTag, RowMarkType, TupleTableSlot};
+
+use super::Row;
+
+unsafe extern "C-unwind" {
+    fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, attnum: c_int);
+    fn ExecLookupResultRelByOid(
+        node: *mut c_void,
+        relid: u32,
+        missing_ok: bool,
+        update_cache: bool,
+    ) -> *mut c_void;
+}
+
+/// The row that an UPDATE or DELETE is about to change.
+///
+/// # Safety
+/// `slot` is the latest result of the source of `node`, and the row is not used beyond that.
+pub unsafe fn of_modify_table(
+    node: *mut pg_sys::ModifyTableState,
+    slot: *mut TupleTableSlot,
+) -> Option<Row> {
+    // SAFETY: these are the fields that the node itself reads next.
+    unsafe {
+        let mut target = (*node).resultRelInfo.add((*node).mt_lastResultIndex as usize);
+        if (*node).mt_resultOidAttno > 0 {
+            let relid = column(slot, (*node).mt_resultOidAttno as i16)?.value() as u32;
+            if relid != (*node).mt_lastResultOid.to_u32() {
+                target = ExecLookupResultRelByOid(node.cast(), relid, true, false).cast();
+            }
+        }
+        let target = target.as_ref()?;
+        let excludes_key_sharers = (*node).operation == CmdType::CMD_DELETE;
+        let source = (*node).ps.lefttree;
+        row(source, slot, target.ri_RelationDesc, target.ri_RowIdAttNo, excludes_key_sharers)
+    }
+}
+
+/// Offers each row that is about to be locked for update to `accept`, until it takes one.
+///
+/// # Safety
+/// `slot` is the latest result of the source of `node`.
+pub unsafe fn of_lock_rows<T>(
+    node: *mut pg_sys::LockRowsState,
+    slot: *mut TupleTableSlot,
+    accept: impl Fn(&Row) -> Option<T>,
+) -> Option<T> {
+    // SAFETY: these are the fields that the node itself reads next; the list holds ExecAuxRowMarks.
+    unsafe {
+        let list = (*node).lr_arowMarks.as_ref()?;
+        let marks = std::slice::from_raw_parts(list.elements, list.length as usize)
+            .iter()
+            .map(|cell| &*cell.ptr_value.cast::<pg_sys::ExecAuxRowMark>());
+        // A wait for one table of a join must not put off the NOWAIT or SKIP LOCKED of another.
+        if marks.clone().any(|aux| (*aux.rowmark).waitPolicy != LockWaitPolicy::LockWaitBlock) {
+            return None;
+        }
+        marks
+            .filter_map(|aux| marked_row((*node).ps.lefttree, slot, aux))
+            .find_map(|row| accept(&row))
+    }
+}
+
+unsafe fn marked_row(
+    source: *mut pg_sys::PlanState,
+    slot: *mut TupleTableSlot,
+    aux: &pg_sys::ExecAuxRowMark,
+) -> Option<Row> {
+    // SAFETY: the mark and the slot belong to the same running node.
+    unsafe {
+        let mark = &*aux.rowmark;
+        let excludes_key_sharers = match mark.markType {
+            RowMarkType::ROW_MARK_EXCLUSIVE => true,
+            RowMarkType::ROW_MARK_NOKEYEXCLUSIVE => false,
+            _ => return None,
+        };
+        let is_partition = mark.rti != mark.prti;
+        if is_partition && column(slot, aux.toidAttNo)?.value() as u32 != mark.relid.to_u32() {
+            return None;
+        }
+        row(source, slot, mark.relation, aux.ctidAttNo, excludes_key_sharers)
+    }
+}
+
+unsafe fn row(
+    source: *mut pg_sys::PlanState,
+    slot: *mut TupleTableSlot,
+    relation: pg_sys::Relation,
+    ctid_column: i16,
+    excludes_key_sharers: bool,
+) -> Option<Row> {
+    // SAFETY: the executor keeps the relation open, and for a heap table the column is a ctid.
+    unsafe {
+        let class = &*relation.as_ref()?.rd_rel;
+        if class.relkind as u8 != pg_sys::RELKIND_RELATION
+            || class.relam.to_u32() != pg_sys::HEAP_TABLE_AM_OID.to_u32()
+        {
+            return None;
+        }
+        let ctid = column(slot, ctid_column)?.cast_mut_ptr::<pg_sys::ItemPointerData>().read();
+        Some(Row::new(relation, ctid, excludes_key_sharers, scanned_tuple(source)))
+    }
+}
+
+unsafe fn column(slot: *mut TupleTableSlot, number: i16) -> Option<pg_sys::Datum> {
+    let index = usize::try_from(number - 1).ok()?;
+    // SAFETY: the executor chose the number for this slot, whose arrays are filled up to it first.
+    unsafe {
+        if (*slot).tts_nvalid < number {
+            slot_getsomeattrs_int(slot, number.into());
+        }
+        (!*(*slot).tts_isnull.add(index)).then(|| *(*slot).tts_values.add(index))
+    }
+}
+
+/// The tuple that `source` stands on, if it is a plain scan of a heap.
+unsafe fn scanned_tuple<'a>(source: *mut pg_sys::PlanState) -> Option<&'a pg_sys::HeapTupleData> {
+    // SAFETY: the tag says that the node is a scan, and the slot's methods say what the slot is.
+    unsafe {
+        let (NodeTag::T_IndexScanState | NodeTag::T_SeqScanState | NodeTag::T_BitmapHeapScanState) =
+            (*source).type_
+        else {
+            return None;
+        };
+        let slot = (*source.cast::<pg_sys::ScanState>()).ss_ScanTupleSlot;
+        if (*slot).tts_ops != &raw const pg_sys::TTSOpsBufferHeapTuple {
+            return None;
+        }
+        (*slot.cast::<pg_sys::HeapTupleTableSlot>()).tuple.as_ref()
+    }
+}

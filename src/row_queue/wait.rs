@@ -1,0 +1,93 @@
+//! Sleeping until the turn comes, or until the queue is of no use.
+//!
+//! The lock manager does not see a sleeper, so it could neither time it out nor find a deadlock
+//! through it. Both need a row that is stuck. So when a turn has lasted a *tick*, a sleeper looks
+//! at the row:
+//!
+//! - If it has the same holder as a tick ago, the queue is dissolved and all wait as usual.
+//! - If it is changing hands outside the queue, the turn moves on by one. Dissolving the queue
+//!   would add to that crowd, and the crowd would then keep the next queue from moving.
+//!
+//! Each sleeper looks once, a tick after it came. From then on only the last of the queue keeps
+//! watch, so that a long queue costs no more wake-ups per transaction than a short one.
+
+use pglockext_turns::{Key, Status};
+use pgrx::GucSetting;
+
+use super::table;
+use crate::pg::row_locking::{Row, Sighting, sleep};
+
+/// `pglockext.row_queue_patience`: the longest tick, in milliseconds.
+pub static PATIENCE: GucSetting<i32> = GucSetting::<i32>::new(50);
+
+/// Times are in microseconds from here on.
+const SHORTEST_TICK: u64 = 1_000;
+/// A stuck row is noticed within two ticks, so within a tenth of `deadlock_timeout`.
+const TICKS_PER_DEADLOCK_TIMEOUT: u64 = 20;
+/// A sleeper gives up on a turn that has lasted this part of its `lock_timeout`.
+const PARTS_OF_LOCK_TIMEOUT: u64 = 10;
+
+struct Sleeper {
+    arrived: u64,
+    tick: u64,
+    lock_timeout: Option<u64>,
+    sighting: Sighting,
+    sighted: u64,
+}
+
+/// Returns when this backend no longer waits in the queue. `sighting` is from just before it joined.
+pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
+    let arrived = sleep::now();
+    let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
+        .min(PATIENCE.get() as u64 * 1_000)
+        .max(SHORTEST_TICK);
+    let mut sleeper =
+        Sleeper { arrived, tick, lock_timeout: sleep::lock_timeout(), sighting, sighted: arrived };
+    while let Some(queue) = table::waits_in().and_then(table::status) {
+        let now = sleep::now();
+        let give_up = sleeper.time_to_give_up(queue);
+        if now >= give_up {
+            table::leave(key);
+        } else if now >= sleeper.time_to_look(queue) {
+            sleeper.look(key, row, queue, now);
+        } else {
+            sleep::sleep(sleeper.time_to_wake(queue, now).min(give_up) - now);
+        }
+    }
+}
+
+impl Sleeper {
+    /// Leaving starts the real `lock_timeout`, so that it comes a little late and never early.
+    fn time_to_give_up(&self, queue: Status) -> u64 {
+        self.lock_timeout.map_or(u64::MAX, |timeout| {
+            (queue.since.max(self.arrived) + timeout / PARTS_OF_LOCK_TIMEOUT)
+                .min(self.arrived + timeout)
+        })
+    }
+
+    fn time_to_look(&self, queue: Status) -> u64 {
+        queue.since.max(self.sighted) + self.tick
+    }
+
+    fn time_to_wake(&self, queue: Status, now: u64) -> u64 {
+        if now < self.arrived + self.tick {
+            self.arrived + self.tick
+        } else if queue.last == Some(table::me()) {
+            self.time_to_look(queue)
+        } else {
+            // In case the last one has been stopped, or has a longer tick.
+            now + self.tick * TICKS_PER_DEADLOCK_TIMEOUT
+        }
+    }
+
+    fn look(&mut self, key: Key, row: &Row, queue: Status, now: u64) {
+        let sighting = row.look_again(self.sighting);
+        let steps = if sighting == self.sighting { queue.waiting + 1 } else { 1 };
+        for _ in 0..steps {
+            if !table::advance(key) {
+                break;
+            }
+        }
+        (self.sighting, self.sighted) = (sighting, now);
+    }
+}
