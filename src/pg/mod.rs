@@ -5,6 +5,8 @@
 pub mod activity;
 pub mod catalog;
 pub mod clock;
+pub mod fastpath_state;
+pub mod lock_status;
 pub mod objects;
 pub mod prepared;
 pub mod process;

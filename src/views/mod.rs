@@ -2,3 +2,9 @@
 
 pub mod activity;
 pub mod counters;
+pub mod fastpath;
+pub mod gids;
+pub mod lock_table;
+pub mod locks;
+pub mod predicate_locks;
+pub mod strong_locks;

@@ -2,6 +2,7 @@
 
 pub mod counters;
 pub mod fastpath;
+pub mod fit;
 pub mod redact;
 pub mod tag;
 pub mod words;

@@ -1,0 +1,76 @@
+//! `locks`: each row of `pg_locks`, decoded, with the statement that took it.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use pglockext_core::fastpath::group_of;
+use pglockext_core::tag::{LockMode, LockTag, LockType};
+
+use super::gids::Gids;
+use crate::describe::Described;
+use crate::error::Result;
+use crate::names::Names;
+use crate::pg::lock_status::{self, Entry, Predicate};
+use crate::pg::{fastpath_state, process};
+use crate::sql::{Args, Row, Rows, Time, Value, sql_rows};
+
+sql_rows!(pglockext_locks, read);
+
+fn read(_: &Args, rows: &mut Rows) -> Result<()> {
+    let (entries, mut predicates) = (lock_status::entries(), lock_status::predicates());
+    let (gids, names) = (Gids::read(), Names::for_current_user());
+    for (entry, mode, granted) in worst_first(&entries) {
+        rows.push(|row| {
+            row.set("pid", entry.owner.pid);
+            row.set("gid", gids.of_owner(&entry.owner));
+            row.set("virtualtransaction", entry.vxid.to_string());
+            row.set("granted", granted);
+            row.set("fastpath", entry.fastpath);
+            row.set("waitstart", entry.wait_start.filter(|_| !granted).map(Time));
+            Described::new(&entry.tag, mode, None, &names).set(row);
+            set_places(row, entry, mode);
+        })?;
+    }
+    predicates.sort_unstable_by_key(|lock| (lock.pid, lock.vxid, lock.target));
+    predicates.iter().try_for_each(|lock| rows.push(|row| set_predicate(row, lock, &gids, &names)))
+}
+
+/// Waits, oldest first; then the locks in their way; then the rest, strongest relation lock first.
+fn worst_first(entries: &[Entry]) -> Vec<(&Entry, LockMode, bool)> {
+    let mut awaited: HashMap<LockTag, u32> = HashMap::new();
+    let mut locks = Vec::with_capacity(entries.len());
+    for entry in entries {
+        if let Some(mode) = entry.awaited {
+            *awaited.entry(entry.tag).or_default() |= mode.bit();
+        }
+        locks.extend(entry.modes().map(|(mode, granted)| (entry, mode, granted)));
+    }
+    locks.sort_by_cached_key(|&(entry, mode, granted)| {
+        let blocks = awaited.get(&entry.tag).is_some_and(|modes| modes & mode.conflicts() != 0);
+        let since = entry.wait_start.filter(|_| !granted).unwrap_or(i64::MAX);
+        (granted, since, !blocks, entry.tag.kind, Reverse(mode), entry.owner.pid, entry.tag)
+    });
+    locks
+}
+
+/// Where the lock manager keeps the lock, or would.
+fn set_places(row: &mut Row<'_>, Entry { tag, owner, .. }: &Entry, mode: LockMode) {
+    let is_eligible = owner.pid.is_some() && tag.is_fastpath_eligible(mode, owner.dbid);
+    let has_counter = tag.is(LockType::Relation) && tag.field1 != 0;
+    row.set("group_no", is_eligible.then(|| group_of(tag.field2, process::fastpath_groups())));
+    row.set("counter", has_counter.then(|| fastpath_state::counter_of(tag)));
+    row.set("partition_no", fastpath_state::partition_of(tag));
+}
+
+fn set_predicate(row: &mut Row<'_>, lock: &Predicate, gids: &Gids, names: &Names) {
+    row.set("pid", lock.pid);
+    row.set("gid", gids.of_predicate(lock));
+    row.set("virtualtransaction", lock.vxid.to_string());
+    row.set("granted", true);
+    row.set("fastpath", false);
+    Described::predicate(&lock.target, names).set(row);
+    for column in ["waitstart", "group_no", "counter", "partition_no", "lock_queryid", "lock_query"]
+    {
+        row.set(column, Value::Null);
+    }
+}

@@ -1,0 +1,76 @@
+//! `predicate_locks`: what each serializable transaction has read, by relation.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use pglockext_core::tag::LockType;
+
+use super::gids::Gids;
+use crate::error::Result;
+use crate::names::Names;
+use crate::pg::catalog::{self, Catalogs};
+use crate::pg::lock_status::{self, Predicate};
+use crate::pg::process;
+use crate::sql::{Args, Rows, sql_rows};
+
+sql_rows!(pglockext_predicate_locks, read);
+
+/// One transaction's predicate locks on one relation.
+pub struct Reads {
+    /// One of them, which names the transaction.
+    pub first: Predicate,
+    pub dbid: u32,
+    pub relid: u32,
+    pub tuples: usize,
+    pub pages: usize,
+    pub whole_relation: bool,
+}
+
+/// Coarsest first.
+pub fn by_relation() -> Vec<Reads> {
+    let mut found = HashMap::new();
+    for lock in lock_status::predicates() {
+        let (dbid, relid) = (lock.target.field1, lock.target.field2);
+        let none = Reads { first: lock, dbid, relid, tuples: 0, pages: 0, whole_relation: false };
+        let reads = found.entry((lock.vxid, dbid, relid)).or_insert(none);
+        reads.tuples += usize::from(lock.target.is(LockType::Tuple));
+        reads.pages += usize::from(lock.target.is(LockType::Page));
+        reads.whole_relation |= lock.target.is(LockType::Relation);
+    }
+    let mut all: Vec<Reads> = found.into_values().collect();
+    all.sort_unstable_by_key(|it| {
+        (Reverse((it.whole_relation, it.pages, it.tuples)), it.first.vxid, it.dbid, it.relid)
+    });
+    all
+}
+
+/// `pg_class.relkind`, which is known for this database alone.
+pub fn relkind(dbid: u32, relid: u32) -> Option<char> {
+    if dbid != process::database() {
+        return None;
+    }
+    Some(char::from(Catalogs::try_open(catalog::RELATION_NAMES)?.relation(relid)?.kind))
+}
+
+fn read(_: &Args, rows: &mut Rows) -> Result<()> {
+    let (all, gids, names) = (by_relation(), Gids::read(), Names::for_current_user());
+    let mut kinds = HashMap::new();
+    for Reads { first, dbid, relid, tuples, pages, whole_relation } in all {
+        let kind = *kinds.entry((dbid, relid)).or_insert_with(|| relkind(dbid, relid));
+        rows.push(|row| {
+            row.set("pid", first.pid);
+            row.set("gid", gids.of_predicate(&first));
+            row.set("virtualtransaction", first.vxid.to_string());
+            row.set("committed", first.committed);
+            row.set("dbid", dbid);
+            row.set("datname", names.database(dbid));
+            row.set("relid", relid);
+            row.set("relation_name", names.relation(dbid, relid));
+            row.set("relkind", kind.map(String::from));
+            row.set("tuple_locks", tuples);
+            row.set("page_locks", pages);
+            row.set("whole_relation", whole_relation);
+        })?;
+    }
+    Ok(())
+}
