@@ -1,0 +1,89 @@
+//! Chooses the least harmful step that frees a root's waiters.
+
+use crate::{Graph, PartyId, Root, WaitId};
+
+/// Cancelling this many queued statements is always thought milder than ending the root's work.
+/// Cancelling more is so only if it frees at least as many.
+const FEW: usize = 4;
+
+/// What would make a root let go of its locks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    /// A cancel, which also harms nothing: the work is picked up again later.
+    ByHarmlessCancel,
+    ByCancel,
+    ByTermination,
+    /// It will let go within moments, and somebody else will take its place.
+    ByItself,
+    /// No signal would help, or a person must choose.
+    NotByUs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// Cancel these requests for strong locks, which free those queued behind them.
+    CancelQueued(Vec<PartyId>),
+    CancelRoot,
+    TerminateRoot,
+    /// Its waiters also wait for a root that cannot be removed, so that nothing would be gained.
+    Futile,
+    None,
+}
+
+/// A remedy for each of [`Graph::roots`], given the [`Release`] of each. `is_ddl` tells whether a
+/// wait is for a strong lock on a table or another object.
+pub fn choose(graph: &Graph, releases: &[Release], is_ddl: impl Fn(WaitId) -> bool) -> Vec<Remedy> {
+    let roots = || graph.roots().iter().zip(releases);
+    let mut immovable = vec![false; graph.parties.len()];
+    for (root, &release) in roots() {
+        immovable[root.party] = release == Release::NotByUs;
+    }
+    let stuck: Vec<bool> = (0..graph.parties.len())
+        .map(|party| graph.node(party).roots.iter().any(|&root| immovable[root]))
+        .collect();
+    roots().map(|(root, &release)| choose_one(graph, root, release, &stuck, &is_ddl)).collect()
+}
+
+fn choose_one(
+    graph: &Graph,
+    root: &Root,
+    release: Release,
+    stuck: &[bool],
+    is_ddl: &impl Fn(WaitId) -> bool,
+) -> Remedy {
+    let on_root = match release {
+        Release::ByHarmlessCancel | Release::ByCancel => Remedy::CancelRoot,
+        Release::ByTermination => Remedy::TerminateRoot,
+        Release::ByItself | Release::NotByUs => Remedy::None,
+    };
+    if !root.cycle.is_empty() {
+        return on_root;
+    }
+    let mut ddl = Vec::new();
+    let mut only_ddl = true;
+    let mut futile = true;
+    for wait in graph.blocked_by(root.party) {
+        let party = graph.waiter(wait).party;
+        futile &= stuck[party];
+        if is_ddl(wait) && graph.parties[party].cancellable {
+            ddl.push(party);
+        } else {
+            only_ddl = false;
+        }
+    }
+    ddl.sort_unstable();
+    ddl.dedup();
+    let on_root = if futile && on_root != Remedy::None { Remedy::Futile } else { on_root };
+    let freed = match on_root {
+        Remedy::CancelRoot if release == Release::ByHarmlessCancel => 0,
+        _ if only_ddl => root.waiters.saturating_sub(ddl.len()),
+        // Freeing some is the best that can be done.
+        Remedy::None | Remedy::Futile => ddl.iter().map(|&party| graph.node(party).waiters).sum(),
+        _ => 0,
+    };
+    if freed > 0 && !ddl.is_empty() && ddl.len() <= freed.max(FEW) {
+        Remedy::CancelQueued(ddl)
+    } else {
+        on_root
+    }
+}
