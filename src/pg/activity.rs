@@ -11,11 +11,6 @@ use std::sync::atomic::{Ordering, fence};
 
 use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, ProgressCommandType};
 
-use super::text;
-
-/// The most bytes that a character has in any server encoding.
-const MAX_CHARACTER: usize = 4;
-
 /// The `state` of `pg_stat_activity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -273,8 +268,12 @@ unsafe fn stable_copy(slot: *const PgBackendStatus) -> (PgBackendStatus, Vec<u8>
             let mut query = bounded_copy(status.st_activity_raw, query_size);
             fence(Ordering::Acquire);
             if before % 2 == 0 && before == changes.read_volatile() {
-                // The owner cuts a long query at any byte.
-                query.truncate(text::clip(&query, query_size - MAX_CHARACTER).len());
+                if query.len() == query_size - 1 {
+                    // The owner cuts a long query at any byte.
+                    let length = query.len() as i32;
+                    let whole = pg_sys::pg_mbcliplen(query.as_ptr().cast(), length, length);
+                    query.truncate(whole as usize);
+                }
                 return (status, name, query);
             }
         }

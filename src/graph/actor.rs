@@ -1,0 +1,74 @@
+//! Who is behind a `PGPROC`: a backend or a prepared transaction.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use crate::names::Names;
+use crate::pg::activity::Activity;
+use crate::pg::clock::Timestamp;
+use crate::pg::prepared::{self, Prepared};
+use crate::pg::wait_queues::Process;
+use crate::sql::Row;
+use crate::views::activity::{gid_text, set_activity, set_prepared_activity};
+
+/// Both parts are `None` if it has ended since the snapshot, or is only just starting.
+#[derive(Clone, Debug)]
+pub struct Actor {
+    pub process: Process,
+    pub activity: Option<Activity>,
+    pub prepared: Option<Prepared>,
+}
+
+/// Reads actors. Make one for each snapshot: it reads the prepared transactions at most once.
+#[derive(Default)]
+pub struct Actors {
+    prepared: OnceCell<Vec<Prepared>>,
+}
+
+impl Actors {
+    pub fn read(&self, process: Process) -> Actor {
+        let activity = Activity::read(process.proc, process.pid);
+        Actor { process, activity, prepared: self.prepared(process).cloned() }
+    }
+
+    pub fn gid(&self, process: Process) -> Option<Cow<'_, str>> {
+        self.prepared(process).map(gid_text)
+    }
+
+    fn prepared(&self, process: Process) -> Option<&Prepared> {
+        let all = (process.pid == 0).then(|| self.prepared.get_or_init(prepared::all))?;
+        prepared::find(all, process.proc)
+    }
+}
+
+impl Actor {
+    pub fn pid(&self) -> Option<i32> {
+        (self.process.pid != 0).then_some(self.process.pid)
+    }
+
+    pub fn gid(&self) -> Option<Cow<'_, str>> {
+        self.prepared.as_ref().map(gid_text)
+    }
+
+    /// The role whose privileges show its queries.
+    pub fn role(&self) -> u32 {
+        let owner = self.prepared.as_ref().map(|prepared| prepared.owner);
+        owner.or(self.activity.as_ref().and_then(|activity| activity.userid)).unwrap_or(0)
+    }
+
+    /// When its transaction began or, if that is prepared, when it was prepared.
+    pub fn xact_start(&self) -> Option<Timestamp> {
+        let prepared_at = self.prepared.as_ref().map(|prepared| prepared.prepared_at);
+        prepared_at.or(self.activity.as_ref().and_then(|activity| activity.xact_start))
+    }
+
+    /// Fills `pid`, `gid` and the `@activity` columns.
+    pub fn set(&self, row: &mut Row<'_>, names: &Names) {
+        row.set("pid", self.pid());
+        row.set("gid", self.gid());
+        match &self.prepared {
+            Some(prepared) => set_prepared_activity(row, prepared, names),
+            None => set_activity(row, self.activity.as_ref(), names),
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! The columns `explanation` and `remedy_risk`: what is happening, and what to do.
+
+use pglockext_core::tag::LockType;
+use pglockext_graph::remedy::{Release, Remedy};
+
+use super::blocker::Kind;
+use super::wait::Reason;
+use super::{Blocker, Snapshot, words};
+use crate::names::Names;
+use crate::pg::{process, text};
+
+/// A deadlock's explanation follows this many of its waits.
+const CYCLE_STEPS: usize = 6;
+
+impl Blocker<'_> {
+    pub fn explanation(&self, snapshot: &Snapshot, names: &Names) -> String {
+        let sentences = if self.kind == Kind::Cycle {
+            vec![Some(self.deadlock(snapshot, names)), Some(self.advice())]
+        } else {
+            vec![
+                Some(self.situation(snapshot, names)),
+                self.others(snapshot),
+                self.queued_ddl(),
+                Some(self.advice()),
+            ]
+        };
+        sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn remedy_risk(&self) -> Option<String> {
+        let pids = words::pids(&self.remedy_pids()?);
+        let wrote = |actor: &super::Actor| actor.activity.as_ref()?.backend_xid;
+        let loss = if self.sharers.iter().chain([&self.actor]).find_map(wrote).is_some() {
+            "Uncommitted changes are rolled back."
+        } else {
+            "Nothing has been written so far, so no change is lost."
+        };
+        Some(match (&self.remedy, self.kind) {
+            (Remedy::CancelQueued(_), _) => format!(
+                "Cancels the waiting statement of {pids}, and so rolls back its transaction. It \
+                 must be run again. The root is left alone."
+            ),
+            (_, Kind::Autovacuum) => {
+                "Cancels this run of autovacuum, which takes the table up again later.".into()
+            }
+            _ if self.signals.iter().any(|signal| signal.terminates) => {
+                format!("Disconnects {pids}, which gives up all its locks. {loss}")
+            }
+            _ => format!("Cancels the statement of {pids}, and its transaction fails. {loss}"),
+        })
+    }
+
+    /// What the root is doing, as a phrase such as "idle in transaction for 5 s".
+    pub(super) fn state(&self, snapshot: &Snapshot) -> String {
+        let state_change = self.actor.activity.as_ref().and_then(|it| it.state_change);
+        let (state, since) = match self.kind {
+            Kind::Active => ("active in a transaction open", self.actor.xact_start()),
+            Kind::IdleInTransaction => ("idle in transaction", state_change),
+            Kind::Idle => ("idle outside any transaction", state_change),
+            Kind::Committing => ("committing", None),
+            Kind::PreparedTransaction => ("unresolved", self.actor.xact_start()),
+            Kind::Autovacuum => ("running autovacuum", self.actor.xact_start()),
+            Kind::WraparoundAutovacuum => {
+                ("running autovacuum to prevent wraparound", self.actor.xact_start())
+            }
+            Kind::Recovery => ("replaying WAL", None),
+            Kind::Cycle => ("in a deadlock", None),
+        };
+        match since {
+            Some(since) => format!("{state} for {}", words::duration(snapshot.age(since))),
+            None if self.kind == Kind::Active => "active".into(),
+            None => state.into(),
+        }
+    }
+
+    /// What is in the way, as a phrase such as "holds row (0,1) of public.acct".
+    pub(super) fn holding(&self, names: &Names) -> String {
+        let Some((held, lock)) = self.held.zip(self.describe(names)) else {
+            return "is ahead in a queue".into();
+        };
+        let table = || lock.relation_name.as_deref().unwrap_or("a table");
+        match held.wait.reason {
+            Reason::OldSnapshot => {
+                format!("has a snapshot older than the index being built on {}", table())
+            }
+            Reason::OldLocker => format!("used {} before a concurrent command on it", table()),
+            Reason::UniqueKey | Reason::ExclusionKey => {
+                format!("has an uncommitted change to a conflicting key of {}", table())
+            }
+            _ => format!("holds {}", words::lock(&lock)),
+        }
+    }
+
+    fn situation(&self, snapshot: &Snapshot, names: &Names) -> String {
+        let mut who = words::capitalized(&words::who(&self.actor));
+        if let Some(prepared) = &self.actor.prepared {
+            let name = |name: crate::names::Name| Some(text::quote_identifier(&name?));
+            who.extend(name(names.role(prepared.owner)).map(|role| format!(" of role {role}")));
+            who.extend(name(names.database(prepared.dbid)).map(|db| format!(" in database {db}")));
+        }
+        format!(
+            "{who}, {}, {}. It holds up {}, for up to {} so far.",
+            self.state(snapshot),
+            self.holding(names),
+            words::count(self.root.waiters, "session"),
+            words::duration(snapshot.age(self.root.first_wait))
+        )
+    }
+
+    fn deadlock(&self, snapshot: &Snapshot, names: &Names) -> String {
+        let pid = |party| snapshot.process(party).pid;
+        let step = |&party| {
+            let lock = words::lock(&snapshot.wait_of(party)?.describe(names));
+            let blocker = pid(snapshot.graph.node(party).parent?);
+            Some(format!("pid {} waits for {lock}, behind pid {blocker}", pid(party)))
+        };
+        let steps: Vec<_> = self.root.cycle.iter().take(CYCLE_STEPS).filter_map(step).collect();
+        let rest = if self.root.cycle.len() > CYCLE_STEPS { "; and so on" } else { "" };
+        let size = self.root.cycle.len();
+        format!("{size} sessions wait for each other: {}{rest}.", steps.join("; "))
+    }
+
+    /// Says so if removing this root would not be enough.
+    fn others(&self, snapshot: &Snapshot) -> Option<String> {
+        let graph = &snapshot.graph;
+        let first = graph.waiter(graph.blocked_by(self.root.party).next()?).party;
+        let other_roots = graph.node(first).roots.len().saturating_sub(1);
+        if other_roots > 0 {
+            let (pid, roots) =
+                (snapshot.process(first).pid, words::count(other_roots, "other root"));
+            return Some(format!("Pid {pid} also waits for {roots}."));
+        }
+        if !self.sharers.is_empty() {
+            let sharers: Vec<_> = self.sharers.iter().take(CYCLE_STEPS).map(words::who).collect();
+            let rest = if self.sharers.len() > CYCLE_STEPS { " and more" } else { "" };
+            return Some(format!("The row is also locked by {}{rest}.", sharers.join(", ")));
+        }
+        (self.held?.wait.more_blockers()?)
+            .then(|| "More transactions will be waited for after this one.".into())
+    }
+
+    fn queued_ddl(&self) -> Option<String> {
+        matches!(self.remedy, Remedy::CancelQueued(_)).then_some(())?;
+        Some(format!(
+            "Others are only queued behind the strong lock wanted by {}: cancel that, and retry it \
+             with a short lock_timeout.",
+            words::pids(&self.remedy_pids()?)
+        ))
+    }
+
+    /// How the root itself can be made to let go.
+    fn advice(&self) -> String {
+        let wait_event = self.actor.activity.as_ref().and_then(|activity| activity.wait_event());
+        let advice = match (self.kind, self.release) {
+            _ if self.actor.process.pid == process::pid() => OWN_SESSION,
+            (Kind::PreparedTransaction, _) => return self.prepared_advice(),
+            (Kind::Committing, _) if wait_event == Some("SyncRep") => SYNCHRONOUS_COMMIT,
+            (Kind::Committing, _) => COMMIT,
+            (Kind::Recovery, _) if wait_event == Some("RecoveryPause") => PAUSED_RECOVERY,
+            (Kind::Recovery, _) => RECOVERY,
+            (Kind::WraparoundAutovacuum, _) => WRAPAROUND,
+            (Kind::Autovacuum, _) => AUTOVACUUM,
+            (_, Release::ByItself) => self.rotation_advice(),
+            _ if self.signals.is_empty() => FUTILE,
+            (Kind::Cycle, _) => DEADLOCK,
+            (Kind::Idle, _) => IDLE,
+            (Kind::IdleInTransaction, _) => IDLE_IN_TRANSACTION,
+            (Kind::Active, Release::ByTermination) => CANCEL_IS_NOT_ENOUGH,
+            (Kind::Active, _) => ACTIVE,
+        };
+        advice.into()
+    }
+
+    fn prepared_advice(&self) -> String {
+        let gid = text::quote_literal(&self.actor.gid().unwrap_or_default());
+        format!(
+            "No signal or restart ends it. Ask its transaction manager how it should end, then run \
+             COMMIT PREPARED {gid} or ROLLBACK PREPARED {gid} in its database."
+        )
+    }
+
+    fn rotation_advice(&self) -> &'static str {
+        match self.held.and_then(|held| held.wait.tag.lock_type()) {
+            Some(LockType::Extend | LockType::Page) => ROTATING_WRITERS,
+            Some(LockType::FrozenId) => ROTATING_VACUUMS,
+            _ => ROTATING,
+        }
+    }
+}
+
+const ACTIVE: &str = "The root lets go when its transaction ends, or if it is cancelled.";
+const CANCEL_IS_NOT_ENOUGH: &str = "A cancel may not release the root's lock, which can belong to \
+    its session or to a transaction around a savepoint; terminating it does.";
+const IDLE_IN_TRANSACTION: &str = "Cancelling the root does nothing, as it runs no statement: its \
+    client must end the transaction, or it must be terminated. \
+    idle_in_transaction_session_timeout prevents this.";
+const IDLE: &str = "The lock belongs to the root's session, so a cancel does nothing: its client \
+    must unlock it, or it must be terminated.";
+const OWN_SESSION: &str = "The root is this session: end its transaction, or release the lock.";
+const COMMIT: &str = "A commit in progress cannot be undone, and lets go when it is complete. If \
+    that takes long, look at the latency of writing WAL.";
+const SYNCHRONOUS_COMMIT: &str = "The root has committed here and waits for a synchronous standby; \
+    a signal would expose a commit that no standby has. Bring the standby back, or change \
+    synchronous_standby_names.";
+const RECOVERY: &str = "A transaction on the primary took this lock, and the cure is there: end \
+    that transaction. If it has ended already, replay is lagging. Never signal the startup process.";
+const PAUSED_RECOVERY: &str = "A transaction on the primary took this lock, and replay is paused: \
+    run pg_wal_replay_resume(), and end that transaction on the primary if it is still open.";
+const WRAPAROUND: &str = "This vacuum does not yield, and starts again at once if it is cancelled. \
+    Let it finish; pg_stat_progress_vacuum shows how far it is.";
+const AUTOVACUUM: &str = "The server cancels it once a session has waited for it for \
+    deadlock_timeout; cancelling it sooner does no harm.";
+const DEADLOCK: &str = "The server breaks this up after deadlock_timeout, by reordering a queue or \
+    by failing one of them. The remedy picks the last to have begun waiting.";
+const FUTILE: &str = "A signal to this root would free nobody until the others are dealt with.";
+const ROTATING: &str = "This lock is held for moments and passes from one backend to the next, so \
+    a signal would not help.";
+const ROTATING_WRITERS: &str = "This lock is held for moments and passes from one writer to the \
+    next, so a signal would not help. Use fewer concurrent writers, partition the table, or look \
+    at the latency of its storage.";
+const ROTATING_VACUUMS: &str = "Each vacuum in the database takes this lock briefly as it ends, so \
+    a signal would not help. Vacuum less often.";

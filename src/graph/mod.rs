@@ -1,0 +1,20 @@
+//! Who waits for whom now, why, and what to do about it.
+//!
+//! A [`Snapshot`] is a copy of the wait queues with its analysis. It needs no database and no
+//! transaction, so the sampler takes one too. [`Blocker`] adds what a person needs to know of a root.
+
+mod actor;
+mod blocker;
+mod explanation;
+mod hooked;
+mod signal;
+mod snapshot;
+pub mod tree;
+mod turns;
+mod wait;
+mod words;
+
+pub use actor::{Actor, Actors};
+pub use blocker::Blocker;
+pub use snapshot::Snapshot;
+pub use wait::Wait;

@@ -1,0 +1,154 @@
+//! The wait queues at one moment, analysed.
+
+use std::time::Duration;
+
+use pglockext_core::tag::{LockMode, LockTag};
+use pglockext_graph::{Edge, EdgeKind, Graph, Holder, Party, PartyId, Queue, WaitId, Waiter};
+
+use super::turns::{self, Turn};
+use super::wait::Wait;
+use crate::pg::clock::{self, Timestamp};
+use crate::pg::wait_queues::{self, Process, WaitQueues};
+use crate::pg::{activity, process};
+
+/// An awaited object.
+#[derive(Clone, Copy, Debug)]
+struct Target {
+    tag: LockTag,
+    /// Where its waiters start among [`Snapshot::waiters`].
+    first_waiter: usize,
+    is_turn: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub taken_at: Timestamp,
+    pub graph: Graph,
+    /// How long the lock partitions were held for it.
+    pub held_for: Duration,
+    /// By [`PartyId`].
+    processes: Vec<Process>,
+    targets: Vec<Target>,
+    waiters: Vec<wait_queues::Waiter>,
+}
+
+impl Snapshot {
+    /// Takes no lock of the lock manager while nobody waits in it.
+    pub fn take() -> Self {
+        let copy = WaitQueues::copy();
+        let mut builder = Builder::default();
+        builder.snapshot.taken_at = clock::now();
+        builder.snapshot.held_for = copy.held_for;
+        for lock in &copy.locks {
+            let holders = &copy.holders[lock.holders.clone()];
+            builder.add(lock.tag, false, holders, &copy.waiters[lock.waiters.clone()]);
+        }
+        for turn in turns::all() {
+            builder.add_turn(turn);
+        }
+        builder.finish()
+    }
+
+    /// The backend or prepared transaction; for a parallel group, its leader.
+    pub fn process(&self, party: PartyId) -> Process {
+        self.processes[party]
+    }
+
+    /// What the party waits for, and why.
+    pub fn wait_of(&self, party: PartyId) -> Option<Wait> {
+        Some(self.wait(self.graph.node(party).wait?))
+    }
+
+    pub fn wait(&self, id: WaitId) -> Wait {
+        let target = self.targets[id.queue];
+        let waiter = &self.waiters[target.first_waiter + id.position];
+        if target.is_turn {
+            return Wait::in_row_queue(target.tag, waiter);
+        }
+        let blocker = self.graph.node(self.graph.waiter(id).party).parent;
+        Wait::in_lock_manager(target.tag, waiter, blocker.map(|party| self.process(party)))
+    }
+
+    /// The object and mode of a wait, which is cheaper to learn than [`Self::wait`].
+    pub fn request(&self, id: WaitId) -> (LockTag, LockMode) {
+        let target = self.targets[id.queue];
+        (target.tag, self.waiters[target.first_waiter + id.position].mode)
+    }
+
+    /// As `wait_edges.kind`.
+    pub fn edge_kind(&self, edge: &Edge) -> &'static str {
+        let holds = edge.kind == EdgeKind::Holds && !self.targets[edge.wait.queue].is_turn;
+        if holds { "holds" } else { "ahead" }
+    }
+
+    /// Microseconds from `start` to this snapshot.
+    pub fn age(&self, start: Timestamp) -> u64 {
+        clock::elapsed(start, self.taken_at)
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    snapshot: Snapshot,
+    queues: Vec<Queue>,
+    /// By `PGPROC` number.
+    parties: Vec<Option<PartyId>>,
+}
+
+impl Builder {
+    fn add(
+        &mut self,
+        tag: LockTag,
+        is_turn: bool,
+        holders: &[wait_queues::Holder],
+        waiters: &[wait_queues::Waiter],
+    ) {
+        let first_waiter = self.snapshot.waiters.len();
+        self.snapshot.targets.push(Target { tag, first_waiter, is_turn });
+        let mut queue = Queue::default();
+        for holder in holders {
+            queue.holders.push(Holder { party: self.party(holder.leader), modes: holder.modes });
+        }
+        for waiter in waiters {
+            let since = if waiter.since == 0 { self.snapshot.taken_at } else { waiter.since };
+            let (mode, conflicts) = (waiter.mode.bit(), waiter.mode.conflicts());
+            queue.waiters.push(Waiter { party: self.party(waiter.leader), mode, conflicts, since });
+            self.snapshot.waiters.push(wait_queues::Waiter { since, ..*waiter });
+        }
+        self.queues.push(queue);
+    }
+
+    /// Models a turn as a lock that the backend ahead holds.
+    fn add_turn(&mut self, Turn { waiter, ahead, row, since }: Turn) {
+        let mode = LockMode::Exclusive;
+        if let (Some(process), Some(ahead)) =
+            (wait_queues::occupant(waiter), wait_queues::occupant(ahead))
+        {
+            let holder = wait_queues::Holder { leader: ahead, modes: mode.bit() };
+            let waiter = wait_queues::Waiter { process, leader: process, mode, since, clue: None };
+            self.add(row, true, &[holder], &[waiter]);
+        }
+    }
+
+    fn party(&mut self, process: Process) -> PartyId {
+        if self.parties.len() <= process.proc {
+            self.parties.resize(process.proc + 1, None);
+        }
+        *self.parties[process.proc].get_or_insert_with(|| {
+            self.snapshot.processes.push(process);
+            self.snapshot.processes.len() - 1
+        })
+    }
+
+    fn finish(mut self) -> Snapshot {
+        let party = |&Process { proc, pid }: &Process| Party {
+            // A prepared transaction counts as the oldest: it never ends by itself.
+            since: activity::busy_since(proc, pid).unwrap_or(i64::MIN),
+            // Those numbered after the backends are auxiliary processes.
+            cancellable: proc < process::max_backends(),
+        };
+        let parties = self.snapshot.processes.iter().map(party).collect();
+        self.snapshot.graph = Graph::new(parties, self.queues);
+        self.snapshot
+    }
+}

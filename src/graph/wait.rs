@@ -1,0 +1,221 @@
+//! What a wait is about. The lock alone says little when it is on a transaction.
+
+use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType, RowOperation};
+
+use super::hooked;
+use crate::describe::{About, Described};
+use crate::names::Names;
+use crate::pg::activity::{self, Activity};
+use crate::pg::clock::Timestamp;
+use crate::pg::wait_queues::{self, Process, Waiter};
+use crate::pg::{multixact, prepared};
+
+/// The server serialises `NOTIFY` by a lock on row 0 of `pg_database`.
+const NOTIFY_QUEUE: (u32, u32) = (1262, 0);
+
+/// The column `wait_reason`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    Row,
+    UniqueKey,
+    ExclusionKey,
+    /// A concurrent index build waits for transactions that may not see all its rows.
+    OldSnapshot,
+    /// A concurrent command waits for transactions that have used its table.
+    OldLocker,
+    Notify,
+    RowQueue,
+    /// There is nothing to add to the type of lock.
+    Lock(Option<LockType>),
+}
+
+impl Reason {
+    /// As far as the tag and the hook's record tell. [`Wait`] knows more while the wait lasts.
+    pub fn of(tag: &LockTag, operation: Option<RowOperation>) -> Self {
+        use RowOperation::{InsertIndex, InsertIndexUnique, RecheckExclusion};
+        match (tag.lock_type(), operation) {
+            (Some(LockType::Transaction), Some(InsertIndex | InsertIndexUnique))
+            | (Some(LockType::SpecToken), _) => Self::UniqueKey,
+            (Some(LockType::Transaction), Some(RecheckExclusion)) => Self::ExclusionKey,
+            (Some(LockType::Transaction), Some(_)) | (Some(LockType::Tuple), _) => Self::Row,
+            (Some(LockType::Object), _) if (tag.field2, tag.field3) == NOTIFY_QUEUE => Self::Notify,
+            (kind, _) => Self::Lock(kind),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Row => "row",
+            Self::UniqueKey => "unique_key",
+            Self::ExclusionKey => "exclusion_key",
+            Self::OldSnapshot => "old_snapshot",
+            Self::OldLocker => "old_locker",
+            Self::Notify => "notify",
+            Self::RowQueue => "row_queue",
+            Self::Lock(kind) => kind.map_or("unknown", LockType::name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    /// The process that sleeps, which may be a parallel worker.
+    pub process: Process,
+    pub tag: LockTag,
+    pub mode: LockMode,
+    pub since: Timestamp,
+    pub reason: Reason,
+    /// The relation or row behind a wait on a transaction.
+    pub about: Option<About>,
+    /// The strength of the row lock that it wants, as a mode of the tuple lock.
+    tuple_mode: Option<LockMode>,
+    sequel: Sequel,
+}
+
+/// Whether the server will go on to wait for others.
+#[derive(Clone, Copy, Debug)]
+enum Sequel {
+    Known(bool),
+    Unknown,
+    MembersOf(u32),
+}
+
+impl Wait {
+    pub(super) fn in_row_queue(row: LockTag, waiter: &Waiter) -> Self {
+        Self { reason: Reason::RowQueue, ..Self::plain(row, waiter) }
+    }
+
+    pub(super) fn in_lock_manager(tag: LockTag, waiter: &Waiter, blocker: Option<Process>) -> Self {
+        let wait = Self::plain(tag, waiter);
+        match tag.lock_type() {
+            Some(LockType::Tuple) => Self { tuple_mode: Some(waiter.mode), ..wait },
+            Some(LockType::Transaction) => {
+                match (hooked::awaited_row(waiter.process, &tag), waiter.clue) {
+                    (None, None) => wait.of_concurrent_command(waiter, blocker),
+                    (row, clue) => wait.for_row(row, clue),
+                }
+            }
+            Some(LockType::VirtualXid) => wait.of_concurrent_command(waiter, blocker),
+            _ => wait,
+        }
+    }
+
+    fn plain(tag: LockTag, waiter: &Waiter) -> Self {
+        Self {
+            process: waiter.process,
+            tag,
+            mode: waiter.mode,
+            since: waiter.since,
+            reason: Reason::of(&tag, None),
+            about: None,
+            tuple_mode: None,
+            sequel: Sequel::Known(false),
+        }
+    }
+
+    fn for_row(self, row: Option<AwaitedRow>, tuple_lock: Option<wait_queues::Clue>) -> Self {
+        let tuple_mode = tuple_lock.map(|(_, mode)| mode);
+        let Some(row) = row else {
+            let about = tuple_lock.map(|(tag, _)| About::Row {
+                dbid: tag.field1,
+                relid: tag.field2,
+                block: tag.field3,
+                offset: tag.field4,
+            });
+            return Self {
+                reason: Reason::Row,
+                about,
+                tuple_mode,
+                sequel: Sequel::Unknown,
+                ..self
+            };
+        };
+        let deleting = (row.operation == RowOperation::Delete).then_some(LockMode::AccessExclusive);
+        Self {
+            reason: Reason::of(&self.tag, Some(row.operation)),
+            about: Some(row.into()),
+            tuple_mode: tuple_mode.or(deleting),
+            sequel: row.multixact.map_or(Sequel::Known(false), Sequel::MembersOf),
+            ..self
+        }
+    }
+
+    /// Such a command waits for a backend's virtual ID, or a prepared transaction's real one.
+    fn of_concurrent_command(self, waiter: &Waiter, blocker: Option<Process>) -> Self {
+        let activity = Activity::read(waiter.process.proc, waiter.process.pid);
+        let build = activity.and_then(|activity| activity.dbid.zip(activity.index_build));
+        let Some((dbid, build)) = build.filter(|(_, build)| build.transactions_left > 0) else {
+            let table = waiter.clue.and_then(|(tag, _)| tag.relation_key());
+            let about = table.map(|(dbid, relid)| About::Relation { dbid, relid });
+            let reason = if about.is_some() { Reason::OldLocker } else { self.reason };
+            return Self { reason, about, sequel: Sequel::Unknown, ..self };
+        };
+        // The server's count includes transactions that have ended since it drew up its list.
+        let known = [waiter.process.pid, blocker.map_or(0, |blocker| blocker.pid)];
+        let other_prepared = |it: &prepared::Prepared| {
+            it.dbid == dbid && blocker.is_none_or(|blocker| blocker.proc != it.proc)
+        };
+        let more = build.transactions_left > 1
+            && (activity::transaction_older_than(dbid, self.since, &known)
+                || prepared::all().iter().any(other_prepared));
+        Self {
+            reason: if build.awaits_old_snapshots {
+                Reason::OldSnapshot
+            } else {
+                Reason::OldLocker
+            },
+            about: Some(About::Relation { dbid, relid: build.table }),
+            sequel: Sequel::Known(more),
+            ..self
+        }
+    }
+
+    pub fn describe(&self, names: &Names) -> Described {
+        Described::new(&self.tag, self.mode, self.about, names)
+    }
+
+    /// The database and relation that the wait is about.
+    pub fn relation_key(&self) -> Option<(u32, u32)> {
+        self.tag.relation_key().or(self.about.map(About::relation_key))
+    }
+
+    pub fn row_mode(&self) -> Option<&'static str> {
+        Some(match self.tuple_mode? {
+            LockMode::AccessShare => "FOR KEY SHARE",
+            LockMode::RowShare => "FOR SHARE",
+            LockMode::Exclusive => "FOR NO KEY UPDATE",
+            LockMode::AccessExclusive => "FOR UPDATE",
+            _ => return None,
+        })
+    }
+
+    /// Whether the server waits for several in turn, and others follow the one that it shows.
+    pub fn more_blockers(&self) -> Option<bool> {
+        match self.sequel {
+            Sequel::Known(more) => Some(more),
+            Sequel::Unknown => None,
+            Sequel::MembersOf(_) => Some(!self.next_blockers()?.is_empty()),
+        }
+    }
+
+    /// The others whose locks on the awaited row are in the way, if they can be known.
+    pub(super) fn next_blockers(&self) -> Option<Vec<Process>> {
+        let Sequel::MembersOf(multixact) = self.sequel else { return None };
+        let members = multixact::members(multixact);
+        members.iter().find(|&&(xid, _)| xid == self.tag.field1)?;
+        let prepared = prepared::all();
+        let running = |xid| {
+            let as_prepared = || prepared.iter().find(|it| it.xid == xid);
+            wait_queues::backend_running(xid)
+                .or_else(|| as_prepared().map(|it| Process { proc: it.proc, pid: 0 }))
+        };
+        let known = [Some(self.process), running(self.tag.field1)];
+        let mut others: Vec<Process> = (members.into_iter())
+            .filter(|&(_, held)| self.tuple_mode.is_none_or(|wanted| wanted.conflicts_with(held)))
+            .filter_map(|(xid, _)| running(xid).filter(|&other| !known.contains(&Some(other))))
+            .collect();
+        others.sort_unstable_by_key(|other| other.proc);
+        others.dedup();
+        Some(others)
+    }
+}

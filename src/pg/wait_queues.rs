@@ -1,0 +1,262 @@
+//! A consistent copy of the lock manager's wait queues.
+//!
+//! Nothing is locked unless somebody waits. Otherwise all partitions are taken, shared and in
+//! order, as for `pg_locks`. Under them each awaited lock is copied once, into memory that was
+//! allocated before. Holders on the fast path need no visit: whoever waits for a lock has first
+//! moved them to the shared table.
+
+use std::mem::offset_of;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use pglockext_core::tag::{LockMode, LockTag, LockType};
+use pgrx::pg_sys::{self, LOCK, LWLockMode, PGPROC, PROCLOCK, dlist_node};
+
+use super::process;
+
+/// How many of a waiter's latest locks in each partition are searched for its [`Clue`].
+const CLUE_SEARCH: usize = 4;
+
+/// A `PGPROC` and who had it. `pid` is 0 for a prepared transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub proc: usize,
+    pub pid: i32,
+}
+
+/// A lock that a waiter for a transaction holds, and that tells what the wait is about: a row, or
+/// the table of a concurrent command.
+pub type Clue = (LockTag, LockMode);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Holder {
+    /// The leader, if the holder is a parallel worker.
+    pub leader: Process,
+    pub modes: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Waiter {
+    pub process: Process,
+    pub leader: Process,
+    pub mode: LockMode,
+    /// 0 for a moment after the wait has begun.
+    pub since: i64,
+    pub clue: Option<Clue>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lock {
+    pub tag: LockTag,
+    pub holders: Range<usize>,
+    pub waiters: Range<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct WaitQueues {
+    pub locks: Vec<Lock>,
+    pub holders: Vec<Holder>,
+    /// For each lock, in the order of its queue.
+    pub waiters: Vec<Waiter>,
+    /// How long the partitions were held.
+    pub held_for: Duration,
+}
+
+impl WaitQueues {
+    pub fn copy() -> Self {
+        let mut room = 2 * waiting_processes().count();
+        if room == 0 {
+            return Self::default();
+        }
+        let mut holder_room = room + processes().count();
+        loop {
+            let mut queues = Self {
+                locks: Vec::with_capacity(room),
+                holders: Vec::with_capacity(holder_room),
+                waiters: Vec::with_capacity(room),
+                held_for: Duration::ZERO,
+            };
+            if queues.fill().is_some() {
+                return queues;
+            }
+            room = processes().count();
+            holder_room *= 4;
+        }
+    }
+
+    /// `None` if there is too little room.
+    fn fill(&mut self) -> Option<()> {
+        // SAFETY: the locks are taken in the server's order, and nothing in between can raise.
+        // While they are held, every `waitLock` and the lists that hang from it are stable.
+        unsafe {
+            for partition in partitions() {
+                pg_sys::LWLockAcquire(partition, LWLockMode::LW_SHARED);
+            }
+            let start = Instant::now();
+            let filled = waiting_processes().try_for_each(|waiter| {
+                let lock = (*waiter).waitLock;
+                // Only the first in a queue copies it.
+                if wait_queue(lock).next() == Some(waiter) { self.add(lock) } else { Some(()) }
+            });
+            self.held_for = start.elapsed();
+            for partition in partitions().rev() {
+                pg_sys::LWLockRelease(partition);
+            }
+            filled
+        }
+    }
+
+    /// # Safety
+    /// The partitions are held, and `lock` is in the lock table.
+    unsafe fn add(&mut self, lock: *const LOCK) -> Option<()> {
+        let (first_holder, first_waiter) = (self.holders.len(), self.waiters.len());
+        // SAFETY: the caller's promise; the list links `PROCLOCK`s through `lockLink`.
+        unsafe {
+            let tag = tag_of(lock);
+            let head = (&raw const (*lock).procLocks).cast();
+            for hold in list::<PROCLOCK>(head, offset_of!(PROCLOCK, lockLink), |node| node.next) {
+                if (*hold).holdMask != 0 {
+                    let leader = leader_of((*hold).tag.myProc)?;
+                    push(&mut self.holders, Holder { leader, modes: (*hold).holdMask as u32 })?;
+                }
+            }
+            for waiter in wait_queue(lock) {
+                let copy = Waiter {
+                    process: identify(waiter)?,
+                    leader: leader_of(waiter)?,
+                    mode: LockMode::from_raw((*waiter).waitLockMode)
+                        .unwrap_or(LockMode::AccessExclusive),
+                    since: (&raw const (*waiter).waitStart.value).read_volatile() as i64,
+                    clue: clue(waiter, &tag),
+                };
+                push(&mut self.waiters, copy)?;
+            }
+            let holders = first_holder..self.holders.len();
+            push(&mut self.locks, Lock { tag, holders, waiters: first_waiter..self.waiters.len() })
+        }
+    }
+}
+
+/// Whether any process waits for a heavyweight lock. Takes no lock.
+pub fn anyone_waits() -> bool {
+    waiting_processes().next().is_some()
+}
+
+/// Who has `PGPROC` number `proc` now. Takes no lock.
+pub fn occupant(proc: usize) -> Option<Process> {
+    // SAFETY: the pointer is into `allProcs`.
+    unsafe { identify(processes().nth(proc)?) }.filter(|process| process.pid != 0)
+}
+
+/// The backend that is running transaction or subtransaction `xid`. Takes no lock, and misses
+/// subtransactions beyond those that a `PGPROC` has room for.
+pub fn backend_running(xid: u32) -> Option<Process> {
+    // SAFETY: the pointers are into `allProcs`, and each field is an aligned word.
+    unsafe {
+        let runs = |&proc: &*const PGPROC| {
+            let subxids = (&raw const (*proc).subxids.xids).cast::<u32>();
+            let count = u32::from((*proc).subxidStatus.count);
+            let count = count.min(pg_sys::PGPROC_MAX_CACHED_SUBXIDS) as usize;
+            (&raw const (*proc).xid).read_volatile().into_inner() == xid
+                || (0..count).any(|index| subxids.add(index).read_volatile() == xid)
+        };
+        identify(processes().find(runs)?)
+    }
+}
+
+/// Every `PGPROC` but those of prepared transactions.
+fn processes() -> impl Iterator<Item = *const PGPROC> {
+    // SAFETY: the header and its array last as long as the server.
+    let (all, count) =
+        unsafe { ((*pg_sys::ProcGlobal).allProcs, (*pg_sys::ProcGlobal).allProcCount) };
+    (0..count as usize).map(move |index| all.wrapping_add(index).cast_const())
+}
+
+fn waiting_processes() -> impl Iterator<Item = *const PGPROC> {
+    // SAFETY: the pointer is into `allProcs`, and the field is only compared.
+    processes().filter(|&proc| !unsafe { (&raw const (*proc).waitLock).read_volatile() }.is_null())
+}
+
+fn partitions() -> impl DoubleEndedIterator<Item = *mut pg_sys::LWLock> {
+    let first = pg_sys::LOCK_MANAGER_LWLOCK_OFFSET as usize;
+    let locks = process::global!(MainLWLockArray);
+    (0..pg_sys::NUM_LOCK_PARTITIONS as usize).map(move |n| locks.wrapping_add(first + n).cast())
+}
+
+fn push<T>(items: &mut Vec<T>, item: T) -> Option<()> {
+    (items.len() < items.capacity()).then(|| items.push(item))
+}
+
+/// Walks a circular list. The `SHM_QUEUE` of 14 and 15 has the layout of a `dlist_node`.
+///
+/// # Safety
+/// The list stays unchanged, and its nodes lie `offset` bytes into a `T`.
+unsafe fn list<T>(
+    head: *const dlist_node,
+    offset: usize,
+    step: fn(&dlist_node) -> *mut dlist_node,
+) -> impl Iterator<Item = *const T> {
+    // SAFETY: the caller's promise.
+    let after = move |node: *const dlist_node| unsafe {
+        Some(step(&*node).cast_const()).filter(|&next| !next.is_null() && next != head)
+    };
+    std::iter::successors(after(head), move |&node| after(node))
+        .map(move |node| node.wrapping_byte_sub(offset).cast())
+}
+
+/// # Safety
+/// The partitions are held, and `lock` is in the lock table.
+unsafe fn wait_queue(lock: *const LOCK) -> impl Iterator<Item = *const PGPROC> {
+    // SAFETY: the caller's promise. In every version the queue starts with its list head.
+    unsafe {
+        list((&raw const (*lock).waitProcs).cast(), offset_of!(PGPROC, links), |node| node.next)
+    }
+}
+
+/// # Safety
+/// `lock` is in the lock table, and its partition is held.
+unsafe fn tag_of(lock: *const LOCK) -> LockTag {
+    // SAFETY: the caller's promise; `LockTag` has the layout of `LOCKTAG`.
+    unsafe { (&raw const (*lock).tag).cast::<LockTag>().read() }
+}
+
+/// # Safety
+/// `proc` points into `allProcs`.
+unsafe fn identify(proc: *const PGPROC) -> Option<Process> {
+    // SAFETY: the caller's promise.
+    Some(Process { proc: process::number_of(proc)?, pid: unsafe { (*proc).pid } })
+}
+
+/// # Safety
+/// `proc` points into `allProcs`.
+unsafe fn leader_of(proc: *const PGPROC) -> Option<Process> {
+    // SAFETY: the caller's promise; a leader is in `allProcs` too. One that has exited has pid 0.
+    unsafe {
+        let leader = (*proc).lockGroupLeader;
+        identify(if leader.is_null() || (*leader).pid == 0 { proc } else { leader })
+    }
+}
+
+/// # Safety
+/// The partitions are held, and `waiter` points into `allProcs`.
+unsafe fn clue(waiter: *const PGPROC, awaited: &LockTag) -> Option<Clue> {
+    let fits: fn(&Clue) -> bool = match awaited.lock_type()? {
+        LockType::Transaction => |(tag, _)| tag.is(LockType::Tuple),
+        LockType::VirtualXid => {
+            |&(tag, mode)| tag.is(LockType::Relation) && mode == LockMode::ShareUpdateExclusive
+        }
+        _ => return None,
+    };
+    // SAFETY: the caller's promise; the lists link `PROCLOCK`s through `procLink`.
+    unsafe {
+        let heads = (&raw const (*waiter).myProcLocks).cast::<dlist_node>();
+        let link = offset_of!(PROCLOCK, procLink);
+        let latest = |n| list::<PROCLOCK>(heads.add(n), link, |node| node.prev).take(CLUE_SEARCH);
+        let held = (0..pg_sys::NUM_LOCK_PARTITIONS as usize).flat_map(latest).filter_map(|hold| {
+            let mode = LockMode::in_mask((*hold).holdMask as u32).next_back()?;
+            Some((tag_of((*hold).tag.myLock), mode))
+        });
+        // A table is older than its indexes, and so nearly always has the lower OID.
+        held.filter(fits).min()
+    }
+}
