@@ -7,6 +7,7 @@
 mod describe;
 mod error;
 mod graph;
+mod load;
 mod names;
 mod pg;
 mod privileges;
@@ -24,6 +25,7 @@ pub extern "C-unwind" fn _PG_init() {
     if pg::startup::is_preloading() {
         settings::define();
         row_queue::init();
+        load::init();
         pg::startup::reserve_setting_prefix();
         shmem::segment::install();
     }

@@ -6,6 +6,7 @@ pub mod activity;
 pub mod catalog;
 pub mod clock;
 pub mod fastpath_state;
+pub mod load;
 pub mod lock_status;
 pub mod multixact;
 pub mod objects;

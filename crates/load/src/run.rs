@@ -1,0 +1,181 @@
+//! The record of a run, which is kept in a fixed number of bytes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault::Fault;
+use crate::tally::Tally;
+
+pub const RECORD_SIZE: usize = 1024;
+pub const PARAMS_LIMIT: usize = 320;
+/// How many of the commonest wait events are kept.
+pub const WAIT_EVENTS: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Queued,
+    Running,
+    Done,
+    Canceled,
+    Failed,
+}
+
+impl State {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Done => "done",
+            Self::Canceled => "canceled",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub const fn is_over(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: u64,
+    pub state: State,
+    pub scenario: String,
+    /// JSON.
+    pub params: String,
+    pub role: u32,
+    pub clients: u32,
+    /// As asked for, in nanoseconds.
+    pub duration: u64,
+    /// The shared memory with its plan, until it is over.
+    pub area: u32,
+    pub cancel_requested: bool,
+    /// From the start of the measured period on.
+    pub progress: Option<Progress>,
+    pub results: Option<Results>,
+    /// Why it failed. The tally then has no `first_error`, for which there is no room.
+    pub failure: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The server's timestamp.
+    pub started_at: i64,
+    /// Nanoseconds.
+    pub elapsed: u64,
+    pub transactions: u64,
+}
+
+impl Progress {
+    pub fn tps(&self) -> Option<f64> {
+        (self.elapsed > 0).then(|| self.transactions as f64 * 1e9 / self.elapsed as f64)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    pub tally: Tally,
+    pub latency_p50: u64,
+    pub latency_p99: u64,
+    /// The server's codes for events, 0 for none, each with its share of the samples.
+    pub wait_events: Vec<(u32, f32)>,
+    pub horizon_held: bool,
+}
+
+impl Run {
+    pub fn fail(&mut self, fault: Fault) {
+        self.state = State::Failed;
+        self.failure = Some(fault);
+        if let Some(results) = &mut self.results {
+            results.tally.first_error = None;
+        }
+    }
+
+    pub fn first_error(&self) -> Option<&Fault> {
+        self.failure
+            .as_ref()
+            .or_else(|| Some(&self.results.as_ref()?.tally.first_error.as_ref()?.1))
+    }
+
+    pub fn encode(&self) -> Option<[u8; RECORD_SIZE]> {
+        let mut record = [0; RECORD_SIZE];
+        postcard::to_slice(self, &mut record).ok()?;
+        Some(record)
+    }
+
+    pub fn decode(record: &[u8; RECORD_SIZE]) -> Option<Self> {
+        postcard::from_bytes(record).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pglockext_core::counters::Counters;
+    use zerocopy::FromZeros;
+
+    use super::*;
+    use crate::mailbox::Mailbox;
+    use crate::tally::Locks;
+
+    const MAX: u64 = u64::MAX;
+
+    fn largest_fault() -> Fault {
+        Fault::new("42601", &"x".repeat(5000), &"y".repeat(5000))
+    }
+
+    fn largest_tally() -> Tally {
+        let counters = Counters {
+            grants: [MAX; 5],
+            failures: [MAX; 4],
+            waits: MAX,
+            total_wait: MAX,
+            max_wait: MAX,
+        };
+        Tally {
+            transactions: MAX,
+            total_latency: MAX,
+            max_latency: MAX,
+            plan_time: MAX,
+            serialization_failures: MAX,
+            errors: MAX,
+            first_error: Some((MAX, largest_fault())),
+            page_faults: MAX,
+            locks: Some(Locks { counters, hold_micros: MAX }),
+            wrote: true,
+            ended_at: MAX,
+        }
+    }
+
+    #[test]
+    fn the_largest_run_fits_its_record() {
+        let mut run = Run {
+            id: MAX,
+            scenario: "strong_locks".into(),
+            params: "p".repeat(PARAMS_LIMIT),
+            role: u32::MAX,
+            clients: 10_000,
+            duration: MAX,
+            area: u32::MAX,
+            progress: Some(Progress { started_at: i64::MAX, elapsed: MAX, transactions: MAX }),
+            results: Some(Results {
+                tally: largest_tally(),
+                latency_p50: MAX,
+                latency_p99: MAX,
+                wait_events: vec![(u32::MAX, 0.1); WAIT_EVENTS],
+                horizon_held: true,
+            }),
+            ..Run::default()
+        };
+        assert_eq!(Run::decode(&run.encode().unwrap()).unwrap(), run);
+        run.fail(largest_fault());
+        assert_eq!(Run::decode(&run.encode().unwrap()).unwrap(), run);
+    }
+
+    #[test]
+    fn the_largest_report_fits_a_mailbox() {
+        let (mailbox, report) = (Mailbox::new_zeroed(), (largest_tally(), Some(largest_fault())));
+        assert_eq!(mailbox.get::<(Tally, Option<Fault>)>(), None);
+        mailbox.put(&report);
+        assert_eq!(mailbox.get(), Some(report));
+    }
+}

@@ -1,0 +1,29 @@
+//! Load generators. They are only clients of the server, on background workers.
+//!
+//! A caller checks its arguments, writes a `plan` to dynamic shared memory, and queues it in the
+//! `registry`. One `runner` takes the runs in turn, and exits when there are none. For each it has
+//! a `scratch` database built, starts a `crew` of `client`s, observes them, and cleans up.
+
+mod caller;
+mod checks;
+mod client;
+mod conduct;
+mod crew;
+mod generators;
+mod markers;
+mod observer;
+mod plan;
+mod player;
+mod registry;
+mod runner;
+mod scratch;
+mod top_pad;
+mod view;
+
+#[allow(unused_imports)]
+pub use runner::tend;
+
+pub fn init() {
+    registry::request();
+    top_pad::define();
+}

@@ -1,0 +1,243 @@
+//! Dynamic background workers, from the side that starts them and from the inside.
+
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use pgrx::pg_sys::{self, BgwHandleStatus};
+
+use crate::pg::{process, text};
+
+/// Exports `fn(u64)` as a worker's main function.
+macro_rules! worker_main {
+    ($symbol:ident, $body:path) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            #[unsafe(no_mangle)]
+            unsafe extern "C-unwind" fn $symbol(argument: pgrx::pg_sys::Datum) {
+                // SAFETY: the server calls this, and the guard ends all unwinding here.
+                unsafe { pgrx::pgrx_extern_c_guard(|| $body(argument.value() as u64)) }
+            }
+        };
+    };
+}
+pub(crate) use worker_main;
+
+pub struct Launch<'a> {
+    /// Its `backend_type`.
+    pub kind: &'a str,
+    /// Its name in `ps`.
+    pub name: &'a str,
+    pub symbol: &'a str,
+    pub argument: u64,
+    /// Whether this process wants to be woken when the worker starts and stops.
+    pub notify: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Starting,
+    Running(i32),
+    Stopped,
+}
+
+/// A worker that this process started. It keeps running if this is dropped.
+pub struct Worker(*mut pg_sys::BackgroundWorkerHandle);
+
+impl Worker {
+    /// `None` if no slot is free.
+    pub fn start(launch: &Launch<'_>) -> Option<Self> {
+        let mut worker = pg_sys::BackgroundWorker {
+            bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS
+                | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION) as c_int,
+            bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
+            bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
+            bgw_main_arg: launch.argument.into(),
+            bgw_notify_pid: if launch.notify { process::pid() } else { 0 },
+            ..Default::default()
+        };
+        fill(&mut worker.bgw_type, launch.kind);
+        fill(&mut worker.bgw_name, launch.name);
+        fill(&mut worker.bgw_library_name, "pglockext");
+        fill(&mut worker.bgw_function_name, launch.symbol);
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: the server copies `worker`, and allocates the handle in a context that stays.
+        unsafe {
+            let mut top = pgrx::PgMemoryContexts::TopMemoryContext;
+            top.switch_to(|_| pg_sys::RegisterDynamicBackgroundWorker(&mut worker, &mut handle))
+        }
+        .then(|| Self(handle))
+    }
+
+    pub fn status(&self) -> Status {
+        let mut pid = 0;
+        // SAFETY: the handle is valid until `drop`.
+        match unsafe { pg_sys::GetBackgroundWorkerPid(self.0, &mut pid) } {
+            BgwHandleStatus::BGWH_NOT_YET_STARTED => Status::Starting,
+            BgwHandleStatus::BGWH_STARTED => Status::Running(pid),
+            _ => Status::Stopped,
+        }
+    }
+
+    /// As `pg_cancel_backend`.
+    pub fn cancel(&self) {
+        if let Status::Running(pid @ 1..) = self.status() {
+            // SAFETY: it sends a signal to one process, which the postmaster just reported as ours.
+            unsafe { libc::kill(pid, libc::SIGINT) };
+        }
+    }
+
+    pub fn terminate(&self) {
+        // SAFETY: the handle is valid until `drop`.
+        unsafe { pg_sys::TerminateBackgroundWorker(self.0) }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // SAFETY: the server allocated the handle for us alone.
+        unsafe { pg_sys::pfree(self.0.cast()) }
+    }
+}
+
+fn fill(field: &mut [c_char], value: &str) {
+    let room = field.len() - 1;
+    for (place, byte) in field.iter_mut().zip(value.bytes().take(room)) {
+        *place = byte as c_char;
+    }
+}
+
+/// Where a worker connects.
+pub enum Database<'a> {
+    /// Shared catalogs only.
+    None,
+    Oid(u32),
+    Named(&'a str),
+}
+
+/// Connects as `role`, or as the bootstrap superuser. The role needs `CONNECT` unless the database
+/// is `closed`, one that allows no connections. A failure ends the process.
+pub fn connect(database: &Database<'_>, role: Option<u32>, closed: bool) {
+    let flags = if closed { pg_sys::BGWORKER_BYPASS_ALLOWCONN } else { 0 };
+    #[cfg(any(feature = "pg17", feature = "pg18"))]
+    let flags = flags | pg_sys::BGWORKER_BYPASS_ROLELOGINCHECK;
+    let role = role.unwrap_or(0).into();
+    // SAFETY: a worker calls this once, before it uses any catalog.
+    unsafe {
+        match *database {
+            Database::None => {
+                pg_sys::BackgroundWorkerInitializeConnectionByOid(0.into(), role, flags)
+            }
+            Database::Oid(oid) => {
+                pg_sys::BackgroundWorkerInitializeConnectionByOid(oid.into(), role, flags)
+            }
+            Database::Named(name) => {
+                let name = text::to_c_string(name);
+                pg_sys::BackgroundWorkerInitializeConnection(
+                    name.as_ptr(),
+                    std::ptr::null(),
+                    flags,
+                );
+            }
+        }
+    }
+}
+
+static TERMINATION_REQUESTED: AtomicBool = AtomicBool::new(false);
+
+type Handler = unsafe extern "C-unwind" fn(c_int);
+
+unsafe extern "C-unwind" {
+    fn die(signal: c_int);
+    fn SetLatch(latch: *mut pg_sys::Latch);
+}
+
+/// Makes SIGTERM end this worker as it ends a client's backend, also while it waits for a lock.
+pub fn die_on_termination() {
+    handle_termination(die);
+}
+
+/// Makes SIGTERM set [`termination_requested`] and no more, and a cancel do nothing.
+pub fn defer_termination() {
+    unsafe extern "C-unwind" fn note(_: c_int) {
+        TERMINATION_REQUESTED.store(true, Relaxed);
+        // SAFETY: setting a latch is allowed in a signal handler.
+        unsafe { SetLatch(pg_sys::MyLatch) }
+    }
+    // SAFETY: ignoring a signal needs no handler.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+    handle_termination(note);
+}
+
+pub fn termination_requested() -> bool {
+    TERMINATION_REQUESTED.load(Relaxed)
+}
+
+fn handle_termination(handler: Handler) {
+    // SAFETY: the handler only sets flags and a latch.
+    unsafe {
+        #[cfg(feature = "pg18")]
+        pg_sys::pqsignal_be(libc::SIGTERM, Some(handler));
+        #[cfg(not(feature = "pg18"))]
+        pg_sys::pqsignal(libc::SIGTERM, Some(handler));
+        pg_sys::BackgroundWorkerUnblockSignals();
+    }
+}
+
+/// Sleeps until this process is woken or `limit` has passed, then serves interrupts.
+pub fn nap(limit: Duration) {
+    wait_on_latch(limit, pg_sys::PG_WAIT_EXTENSION);
+}
+
+/// As [`nap`], but a cancel is ignored, as by a backend that waits for its client.
+pub fn nap_idle(limit: Duration) {
+    // SAFETY: the globals are this process's own, and only a FATAL error can come between.
+    unsafe {
+        pg_sys::QueryCancelHoldoffCount += 1;
+        nap(limit);
+        pg_sys::QueryCancelHoldoffCount -= 1;
+    }
+}
+
+/// Sleeps for all of `length`, unless an interrupt raises.
+pub fn sleep(length: Duration) {
+    let start = std::time::Instant::now();
+    while let Some(left) = length.checked_sub(start.elapsed()) {
+        wait_on_latch(left, pg_sys::WaitEventTimeout::WAIT_EVENT_PG_SLEEP);
+    }
+}
+
+fn wait_on_latch(limit: Duration, event: u32) {
+    let wake_on =
+        (pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH) as c_int;
+    // SAFETY: the latch and the wait event are this process's own.
+    unsafe {
+        match limit.as_millis().min(60_000) {
+            // A latch's timeout has no finer unit than the millisecond.
+            0 => {
+                pg_sys::my_wait_event_info.write_volatile(event);
+                std::thread::sleep(limit);
+                pg_sys::my_wait_event_info.write_volatile(0);
+            }
+            millis => {
+                pg_sys::WaitLatch(pg_sys::MyLatch, wake_on, millis as _, event);
+                pg_sys::ResetLatch(pg_sys::MyLatch);
+            }
+        }
+    }
+    pgrx::check_for_interrupts!();
+}
+
+/// Runs `callback` when this process exits, while shared memory can still be used.
+pub fn at_exit(callback: fn()) {
+    unsafe extern "C-unwind" fn run(_code: c_int, callback: pg_sys::Datum) {
+        // SAFETY: the datum is the function pointer given below. A process can exit while it holds
+        // an LWLock that the callback needs.
+        unsafe {
+            pg_sys::LWLockReleaseAll();
+            pgrx::pgrx_extern_c_guard(std::mem::transmute::<usize, fn()>(callback.value()));
+        }
+    }
+    // SAFETY: `run` has the signature that the server expects.
+    unsafe { pg_sys::before_shmem_exit(Some(run), (callback as usize).into()) }
+}
