@@ -7,6 +7,7 @@
 mod describe;
 mod error;
 mod graph;
+mod hook;
 mod load;
 mod names;
 mod pg;
@@ -24,6 +25,8 @@ pgrx::pg_module_magic!();
 pub extern "C-unwind" fn _PG_init() {
     if pg::startup::is_preloading() {
         settings::define();
+        shmem::request();
+        hook::install();
         row_queue::init();
         load::init();
         pg::startup::reserve_setting_prefix();

@@ -4,9 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use pglockext_core::saved::RelationIdentity;
+
 use crate::pg::catalog::{self, Catalogs};
 use crate::pg::{process, text};
 use crate::privileges::Viewer;
+use crate::shmem::{cells, databases, relations};
 
 pub type Name = Option<Rc<str>>;
 
@@ -52,7 +55,7 @@ impl Names {
         }
         let find = || {
             let local = is_local(dbid).then(|| relation_in_catalog(relid)).flatten();
-            local.map(Rc::from)
+            local.or_else(|| Some(published(&relations::identity(dbid, relid)?))).map(Rc::from)
         };
         self.relations.borrow_mut().entry((dbid, relid)).or_insert_with(find).clone()
     }
@@ -60,7 +63,8 @@ impl Names {
     pub fn database(&self, dbid: u32) -> Name {
         let find = || {
             let name = Catalogs::try_open(catalog::DATABASES).and_then(|open| open.database(dbid));
-            name.map(|name| Rc::from(text::decode_local(&name)))
+            let name = name.map(|name| text::decode_local(&name).into_owned());
+            name.or_else(|| Some(cells::decode(&databases::name(dbid)?))).map(Rc::from)
         };
         (dbid != 0).then(|| self.databases.borrow_mut().entry(dbid).or_insert_with(find).clone())?
     }
@@ -85,4 +89,12 @@ fn relation_in_catalog(relid: u32) -> Option<String> {
 
 pub fn qualified(schema: &str, name: &str) -> String {
     format!("{}.{}", text::quote_identifier(schema), text::quote_identifier(name))
+}
+
+/// The name in what a backend has published.
+pub fn published(identity: &RelationIdentity) -> String {
+    if identity.root == relations::TEMPORARY {
+        return "pg_temp.*".to_owned();
+    }
+    qualified(&cells::decode(&identity.schema), &cells::decode(&identity.name))
 }

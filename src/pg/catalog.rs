@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use pglockext_core::tag::LockTag;
+use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys::{self, SysCacheIdentifier as Cache};
 
 use super::process;
@@ -41,7 +41,7 @@ pub fn is_probing() -> bool {
 
 /// Locks on some catalogs, released on drop. Keep it for a few lookups, not for a whole view.
 pub struct Catalogs {
-    held: Vec<LockTag>,
+    held: Vec<(LockTag, LockMode)>,
 }
 
 /// What pg_class and pg_namespace say of a relation. Names are in this database's encoding.
@@ -57,17 +57,27 @@ impl Catalogs {
     /// `None` if one of them is locked, the lock table is full, or no catalog can be read now.
     pub fn try_open(catalogs: &[Catalog]) -> Option<Self> {
         let database = process::database();
-        if database == 0 || !process::in_live_transaction() {
+        let tag = |&(relid, is_shared): &Catalog| {
+            LockTag::relation(if is_shared { 0 } else { database }, relid)
+        };
+        let tags = BOOTSTRAP.iter().chain(catalogs).map(tag);
+        (database != 0).then(|| Self::try_lock(tags, LockMode::AccessShare))?
+    }
+
+    /// Holds any lock in the same way, uncounted.
+    pub fn try_hold(tag: LockTag, mode: LockMode) -> Option<Self> {
+        Self::try_lock([tag], mode)
+    }
+
+    fn try_lock(tags: impl IntoIterator<Item = LockTag>, mode: LockMode) -> Option<Self> {
+        if !process::in_live_transaction() {
             return None;
         }
+        crate::hook::settle();
         OPEN_PROBES.fetch_add(1, Relaxed);
-        let mut open = Self { held: Vec::with_capacity(BOOTSTRAP.len() + catalogs.len()) };
-        for &(relid, is_shared) in BOOTSTRAP.iter().chain(catalogs) {
-            let tag = LockTag::relation(if is_shared { 0 } else { database }, relid);
-            if !try_share_lock(&tag) {
-                return None;
-            }
-            open.held.push(tag);
+        let mut open = Self { held: Vec::new() };
+        for tag in tags {
+            try_acquire(&tag, mode).then(|| open.held.push((tag, mode)))?;
         }
         Some(open)
     }
@@ -149,26 +159,27 @@ impl Drop for Catalogs {
     fn drop(&mut self) {
         // After an error, the abort releases them.
         if !std::thread::panicking() {
-            for tag in self.held.iter().rev() {
+            for (tag, mode) in self.held.iter().rev() {
                 // SAFETY: `LockTag` has the layout of `LOCKTAG`, and this owner took the lock.
-                unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), SHARE, false) };
+                unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), *mode as i32, false) };
             }
         }
+        crate::hook::settle();
         OPEN_PROBES.fetch_sub(1, Relaxed);
     }
 }
 
-const SHARE: pg_sys::LOCKMODE = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
 const _: () = assert!(size_of::<LockTag>() == size_of::<pg_sys::LOCKTAG>());
 
-fn try_share_lock(tag: &LockTag) -> bool {
+fn try_acquire(tag: &LockTag, mode: LockMode) -> bool {
     let (tag, local) = (std::ptr::from_ref(tag).cast(), std::ptr::null_mut());
     // SAFETY: `LockTag` has the layout of `LOCKTAG`. The flags ask for no wait and no error.
     let result = unsafe {
         #[cfg(feature = "pg18")]
-        let result = pg_sys::LockAcquireExtended(tag, SHARE, false, true, false, local, false);
+        let result =
+            pg_sys::LockAcquireExtended(tag, mode as i32, false, true, false, local, false);
         #[cfg(not(feature = "pg18"))]
-        let result = pg_sys::LockAcquireExtended(tag, SHARE, false, true, false, local);
+        let result = pg_sys::LockAcquireExtended(tag, mode as i32, false, true, false, local);
         result
     };
     result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL

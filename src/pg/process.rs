@@ -4,6 +4,7 @@ use pgrx::pg_sys;
 
 unsafe extern "C" {
     safe fn GetUserId() -> u32;
+    safe fn GetOuterUserId() -> u32;
     safe fn IsTransactionState() -> bool;
 }
 
@@ -11,7 +12,9 @@ unsafe extern "C" {
 macro_rules! global {
     ($name:ident) => {{
         // SAFETY: a backend has one thread, and the read copies the value without a reference.
-        unsafe { pgrx::pg_sys::$name }
+        #[allow(unused_unsafe)]
+        let value = unsafe { pgrx::pg_sys::$name };
+        value
     }};
 }
 pub(super) use global;
@@ -76,4 +79,65 @@ pub fn fastpath_groups() -> u32 {
     return global!(FastPathLockGroupsPerBackend) as u32;
     #[cfg(not(feature = "pg18"))]
     1
+}
+
+/// For the `PGPROC` of a prepared transaction, its position among those.
+pub fn prepared_position(proc: usize) -> Option<usize> {
+    let position = proc.checked_sub(number_of(global!(PreparedXactProcs))?)?;
+    (position < max_prepared_transactions()).then_some(position)
+}
+
+/// The XID in the `PGPROC` of a prepared transaction. It is stale if that `PGPROC` is free.
+pub fn prepared_xid(proc: usize) -> Option<u32> {
+    let position = prepared_position(proc)?;
+    // SAFETY: the position lies in the array, in shared memory. Others write the word, so it is read once.
+    Some(
+        unsafe { (&raw const (*pg_sys::PreparedXactProcs.add(position)).xid).read_volatile() }
+            .into(),
+    )
+}
+
+/// The number of the `PGPROC` to which this backend is handing its transaction, and its XID.
+pub fn being_prepared() -> Option<(usize, u32)> {
+    // SAFETY: `MyProc` is null or points into shared memory, and only this process writes its XID.
+    let xid = u32::from(unsafe { global!(MyProc).as_ref() }?.xid);
+    let first = number_of(global!(PreparedXactProcs))?;
+    let mut procs = first..first + max_prepared_transactions();
+    procs.find(|&proc| xid != 0 && prepared_xid(proc) == Some(xid)).map(|proc| (proc, xid))
+}
+
+/// Whether this process has a role, which [`user`] needs.
+#[inline]
+pub fn has_user() -> bool {
+    database() != 0
+}
+
+/// The session's role, whatever a failed function had switched to.
+pub fn outer_user() -> u32 {
+    GetOuterUserId()
+}
+
+/// False for autovacuum and other workers whose transactions belong to no statement.
+pub fn serves_statements() -> bool {
+    !global!(debug_query_string).is_null() || !global!(MyProcPort).is_null()
+}
+
+pub fn is_exiting() -> bool {
+    global!(proc_exit_inprogress)
+}
+
+pub fn is_in_recovery() -> bool {
+    // SAFETY: it reads a flag in shared memory.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+/// The number and pid of each `PGPROC` that has a process, or had one a moment ago.
+pub fn running() -> impl Iterator<Item = (usize, i32)> {
+    // SAFETY: `ProcGlobal` is null or points at shared memory, which has `allProcCount` of them.
+    let all =
+        unsafe { pg_sys::ProcGlobal.as_ref() }.map(|it| (it.allProcs, it.allProcCount as usize));
+    let (first, count) = all.unwrap_or((std::ptr::null_mut(), 0));
+    // SAFETY: as above. Others write the word, so it is read once.
+    let pid = move |number| unsafe { (&raw const (*first.add(number)).pid).read_volatile() };
+    (0..count).map(move |number| (number, pid(number))).filter(|&(_, pid)| pid != 0)
 }

@@ -68,3 +68,30 @@ pub fn on_shmem_request(request: fn()) {
 pub fn on_shmem_startup(create: fn()) {
     startup_hook::install(create);
 }
+
+pub fn system_identifier() -> u64 {
+    // SAFETY: the control file is in shared memory by the time that extensions get theirs.
+    unsafe { pg_sys::GetSystemIdentifier() }
+}
+
+/// Runs `save` in the postmaster at its exit, if the server has shut down cleanly.
+pub fn on_clean_shutdown(save: fn()) {
+    unsafe extern "C-unwind" fn exiting(code: std::ffi::c_int, save: pg_sys::Datum) {
+        if code == 0 && has_shut_down() {
+            // SAFETY: the argument is the function that was registered below.
+            let save = unsafe { std::mem::transmute::<usize, fn()>(save.value()) };
+            super::lifecycle::guarded(save);
+        }
+    }
+    // SAFETY: the callback has the server's signature. Children drop the postmaster's callbacks.
+    unsafe { pg_sys::on_shmem_exit(Some(exiting), (save as usize).into()) };
+}
+
+/// An immediate shutdown exits with 0 too, but its backends may have died holding our locks.
+fn has_shut_down() -> bool {
+    use pg_sys::DBState::{DB_SHUTDOWNED, DB_SHUTDOWNED_IN_RECOVERY};
+    let control = std::fs::read("global/pg_control").unwrap_or_default();
+    let state = control.get(std::mem::offset_of!(pg_sys::ControlFileData, state)..);
+    let state = state.and_then(<[u8]>::first_chunk).map(|bytes| u32::from_ne_bytes(*bytes));
+    matches!(state, Some(DB_SHUTDOWNED | DB_SHUTDOWNED_IN_RECOVERY))
+}

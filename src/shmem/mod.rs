@@ -1,3 +1,46 @@
 //! What backends share.
+//!
+//! The locking protocol:
+//! - A backend counts in its own [`slot::Slot`] and publishes its locks in its own
+//!   [`holdings::Holdings`]. It is their only writer, and takes no lock to write them.
+//! - [`table::Table`] finds the entry of a statement or relation without a lock. Its LWLock is taken
+//!   to add, describe or evict an entry, to fold a backend's cache into the totals, and to read.
+//! - [`lock_stats`] has an LWLock, taken when a backend exits and to read.
+//! - None of these locks is taken while another is held, nor held across anything that can wait.
 
+pub mod cells;
+pub mod databases;
+pub mod holdings;
+pub mod lock_stats;
+pub mod published;
+pub mod relations;
+pub mod save;
 pub mod segment;
+pub mod slot;
+pub mod statements;
+pub mod status;
+pub mod table;
+pub mod wakeups;
+
+use crate::error::Result;
+
+pub fn request() {
+    status::request();
+    slot::request();
+    holdings::request();
+    wakeups::request();
+    lock_stats::request();
+    databases::request();
+    statements::request();
+    relations::request();
+    segment::after_creation(save::restore);
+}
+
+/// Zeroes every statistic. Names and query text stay, since live locks still refer to them.
+pub fn reset_statistics() -> Result<()> {
+    lock_stats::reset()?;
+    statements::TABLE.reset()?;
+    relations::TABLE.reset()?;
+    status::get()?.reset();
+    Ok(())
+}

@@ -18,7 +18,12 @@ use crate::error::{Error, Result};
 use crate::pg::startup;
 
 enum Request {
-    Memory { name: &'static CStr, item_size: usize, len: fn() -> usize, place: &'static Place },
+    Memory {
+        name: &'static CStr,
+        item_size: usize,
+        len: Box<dyn Fn() -> usize + Send>,
+        place: &'static Place,
+    },
     Lock(&'static SharedLock),
     AfterCreation(fn()),
 }
@@ -45,7 +50,7 @@ pub fn install() {
 fn reserve() {
     for request in REQUESTS.lock().iter().flat_map(|requests| requests.iter()) {
         match *request {
-            Request::Memory { item_size, len, place, .. } => {
+            Request::Memory { item_size, ref len, place, .. } => {
                 place.len.store(len(), Relaxed);
                 let padded = item_size * len() + pg_sys::PG_CACHE_LINE_SIZE as usize;
                 // SAFETY: the server takes such requests now.
@@ -107,11 +112,11 @@ impl<T: FromZeros> Segment<T> {
     }
 
     /// Asks for `len()` items. `len` runs once the settings and the number of backends are known.
-    pub fn request(&'static self, len: fn() -> usize) {
+    pub fn request(&'static self, len: impl Fn() -> usize + Send + 'static) {
         register(Request::Memory {
             name: self.name,
             item_size: size_of::<T>(),
-            len,
+            len: Box::new(len),
             place: &self.place,
         });
     }
@@ -219,7 +224,7 @@ impl<T: FromZeros> Locked<T> {
         Self { items: Segment::new(name), lock: SharedLock::new(name) }
     }
 
-    pub fn request(&'static self, len: fn() -> usize) {
+    pub fn request(&'static self, len: impl Fn() -> usize + Send + 'static) {
         self.items.request(len);
         self.lock.request();
     }

@@ -98,6 +98,31 @@ pub fn millis(micros: u64) -> f64 {
     micros as f64 / 1000.0
 }
 
+/// What became of one request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub path: Option<Path>,
+    pub failure: Option<Failure>,
+    pub wait: Option<u64>,
+}
+
+impl Tally {
+    pub const NOTHING: Self = Self { path: None, failure: None, wait: None };
+
+    pub fn counters(&self) -> Counters {
+        let wait = self.wait.unwrap_or(0);
+        Counters {
+            grants: std::array::from_fn(|i| self.path.is_some_and(|it| it as usize == i).into()),
+            failures: std::array::from_fn(|i| {
+                self.failure.is_some_and(|it| it as usize == i).into()
+            }),
+            waits: self.wait.is_some().into(),
+            total_wait: wait,
+            max_wait: wait,
+        }
+    }
+}
+
 /// The counters that every statistics view has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {

@@ -1,8 +1,10 @@
 //! The vocabulary and arithmetic of lock accounting. Nothing here needs a server.
 
 pub mod counters;
+pub mod eviction;
 pub mod fastpath;
 pub mod fit;
 pub mod redact;
+pub mod saved;
 pub mod tag;
 pub mod words;

@@ -15,7 +15,10 @@ fn search(mut words: Words<'_>) -> Option<&'static str> {
         if !creates && !word.eq_ignore_ascii_case(b"alter") {
             continue;
         }
-        if let Some((create, alter)) = tags_for(words.clone()) {
+        // Its ALTER clauses can name a column "role" or "server".
+        if words.clone().next().is_some_and(|object| object.eq_ignore_ascii_case(b"table")) {
+            words.rest = after(words.rest, b";");
+        } else if let Some((create, alter)) = tags_for(words.clone()) {
             return Some(if creates { create } else { alter });
         }
     }
@@ -58,7 +61,7 @@ impl<'a> Iterator for Words<'a> {
             }
             self.rest = match self.rest {
                 [] => return None,
-                [b'-', b'-', rest @ ..] if self.skip_comments => after_line(rest),
+                [b'-', b'-', rest @ ..] if self.skip_comments => after(rest, b"\n\r"),
                 [b'/', b'*', rest @ ..] if self.skip_comments => after_comment(rest),
                 [_, rest @ ..] => rest,
             };
@@ -66,8 +69,8 @@ impl<'a> Iterator for Words<'a> {
     }
 }
 
-fn after_line(text: &[u8]) -> &[u8] {
-    text.split_at(text.iter().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count()).1
+fn after<'a>(text: &'a [u8], ends: &[u8]) -> &'a [u8] {
+    text.split_at(text.iter().take_while(|byte| !ends.contains(byte)).count()).1
 }
 
 fn after_comment(mut text: &[u8]) -> &[u8] {
@@ -92,6 +95,7 @@ mod tests {
         for (sql, tag) in [
             ("alter user bob password 'x'", "ALTER ROLE"),
             ("SELECT 1; CREATE\n/* a /* b */ */ ROLE r PASSWORD 'x'", "CREATE ROLE"),
+            ("ALTER TABLE t ADD x int; ALTER ROLE r PASSWORD 'x'", "ALTER ROLE"),
             ("SELECT '--'; ALTER GROUP g PASSWORD 'x'", "ALTER ROLE"),
             ("DO $$BEGIN EXECUTE 'ALTER ROLE r PASSWORD ''x'''; END$$", "ALTER ROLE"),
             ("CREATE USER MAPPING FOR r SERVER s OPTIONS (password 'x')", "CREATE USER MAPPING"),
@@ -104,7 +108,9 @@ mod tests {
 
     #[test]
     fn other_statements_are_left() {
-        for sql in ["", "CREATE TABLE role (x int)", "ALTER TABLE users ADD x int", "/* create"] {
+        for sql in
+            ["", "CREATE TABLE role (x int)", "ALTER TABLE t ALTER role SET NOT NULL", "/* create"]
+        {
             assert_eq!(credential_tag(sql.as_bytes()), None, "{sql}");
         }
     }

@@ -47,6 +47,22 @@ impl LockTag {
         Self { field1, field2, field3, field4, kind: kind as u8, method: DEFAULT_METHOD }
     }
 
+    #[inline]
+    pub fn to_words(self) -> [u64; 2] {
+        zerocopy::transmute!(self)
+    }
+
+    /// A hash of this tag and a mode, several times cheaper than the server's.
+    #[inline]
+    pub fn hash_with(self, mode: u32) -> u32 {
+        let [low, high] = self.to_words();
+        // No lock type has these top bytes, so the second factor is never zero.
+        let factor = high ^ 0xE703_7ED1_A0B4_28DB ^ u64::from(mode) << 40;
+        let product = u128::from(low ^ 0xA076_1D64_78BD_642F) * u128::from(factor);
+        let folded = product as u64 ^ (product >> 64) as u64;
+        (folded ^ folded >> 32) as u32
+    }
+
     /// `None` for a type that this release does not know.
     pub fn lock_type(&self) -> Option<LockType> {
         LockType::ALL.get(usize::from(self.kind)).copied()
@@ -292,6 +308,19 @@ mod tests {
                 .into_iter()
                 .any(|weak| tag.is_fastpath_eligible(weak, 5) && mode.conflicts_with(weak));
             assert_eq!(tag.is_strong(mode), shuts, "{mode:?}");
+        }
+    }
+
+    #[test]
+    fn the_hash_spreads_strided_oids_over_both_ends() {
+        for stride in [1, 3, 4, 8, 4096] {
+            let (mut low, mut high) = ([0; 128], [0; 128]);
+            for i in 0..12_800 {
+                let hash = LockTag::relation(5, 16384 + i * stride).hash_with(1) as usize;
+                low[hash % 128] += 1;
+                high[hash >> 25] += 1;
+            }
+            assert!(low.iter().chain(&high).all(|&count| count < 150), "stride {stride}");
         }
     }
 

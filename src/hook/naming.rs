@@ -1,0 +1,243 @@
+//! Publishes the names of relations and databases, and keeps them true.
+//!
+//! This reads the catalog and takes our locks, so it runs only from statement hooks and transaction
+//! callbacks, and only when something is new.
+
+use std::cell::RefCell;
+
+use pglockext_core::saved::{RelationIdentity, Text};
+
+use super::attach::{self, Backend};
+use super::relations::{self as queue, Event};
+use super::{Local, locals, request, statement};
+use crate::pg::catalog::{self, Catalogs};
+use crate::pg::{lifecycle, process, text};
+use crate::shmem::databases;
+use crate::shmem::relations::{self, TABLE, TEMPORARY};
+use crate::shmem::table::Handle;
+
+/// When more relations are in use than the table holds, it makes room at most this often, in
+/// microseconds, except for one that met a conflict. Counts that find no room are dropped.
+const SWEEP_INTERVAL: u64 = 1_000_000;
+
+/// A catalog change that alters what has been published.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    Relation(u32),
+    Schema(u32),
+    Database(u32),
+    /// This relation was attached to a parent, or detached.
+    Parent(u32),
+}
+
+locals! {
+    static IS_INTRODUCED: bool = true;
+    /// How many events the last pass left in the queue.
+    static LEFT_QUEUED: usize = 0;
+    static HAS_CHANGES: bool = false;
+}
+
+static CHANGES: Local<RefCell<Vec<Change>>> = Local::new(RefCell::new(Vec::new()));
+
+pub fn introduce_soon() {
+    IS_INTRODUCED.set(false);
+    statement::defer_work();
+}
+
+/// Does what the lock callbacks left. Relations that cannot be named yet stay queued, unless `is_final`.
+pub fn catch_up(backend: Backend, is_final: bool) {
+    if !IS_INTRODUCED.get() && process::in_live_transaction() {
+        IS_INTRODUCED.set(introduce());
+    }
+    // Passes over a queue that cannot shrink must not add up to a quadratic cost.
+    if queue::queued() > if is_final { 0 } else { 2 * LEFT_QUEUED.get() } {
+        let mut catalogs = LazyCatalogs::default();
+        let mut has_room = true;
+        queue::drain(|event| place(backend, event, &mut catalogs, &mut has_room, is_final));
+        LEFT_QUEUED.set(queue::queued());
+    }
+    if queue::queued() > 0 || !IS_INTRODUCED.get() {
+        statement::defer_work();
+    }
+}
+
+fn introduce() -> bool {
+    lifecycle::stop_watching_resources();
+    let dbid = process::database();
+    if databases::name(dbid).is_none() {
+        publish_database(dbid);
+    }
+    request::find_row_wait_callback()
+}
+
+fn publish_database(dbid: u32) {
+    if let Some(name) = Catalogs::try_open(catalog::DATABASES).and_then(|open| open.database(dbid))
+    {
+        databases::publish(dbid, &local_text(name));
+    }
+}
+
+#[derive(Default)]
+struct LazyCatalogs(Option<Option<Catalogs>>);
+
+impl LazyCatalogs {
+    fn get(&mut self) -> Option<&Catalogs> {
+        self.0.get_or_insert_with(|| Catalogs::try_open(catalog::RELATION_LINEAGE)).as_ref()
+    }
+}
+
+fn place(
+    backend: Backend,
+    event: Event,
+    catalogs: &mut LazyCatalogs,
+    has_room: &mut bool,
+    is_final: bool,
+) {
+    let Event { dbid, relid, .. } = event;
+    let counted_as = if queue::is_temporary(dbid, relid) { TEMPORARY } else { relid };
+    let known = TABLE.find(relations::key(dbid, counted_as));
+    if let Some(entry) = known.filter(Handle::is_described) {
+        return queue::add(backend, entry, &event);
+    }
+    if known.is_none() && event.tally.path.is_some() {
+        *has_room = *has_room && TABLE.full_since_sweep().is_none_or(|age| age >= SWEEP_INTERVAL);
+        if !*has_room {
+            return backend.slot.dropped.add_own(1);
+        }
+    }
+    let is_visible = dbid == 0 || dbid == process::database();
+    let named = if counted_as == TEMPORARY {
+        publish_temporary()
+    } else {
+        is_visible.then(|| publish(catalogs.get()?, dbid, relid)).flatten()
+    };
+    if named.is_none() && !is_final {
+        return queue::enqueue(backend, event);
+    }
+    match named.or(known).or_else(|| TABLE.edit().ok()?.enter(relations::key(dbid, relid))) {
+        Some(entry) => queue::add(backend, entry, &event),
+        None => backend.slot.dropped.add_own(1),
+    }
+}
+
+fn local_text(bytes: Vec<u8>) -> Text {
+    Text { bytes, encoding: text::server_encoding() }
+}
+
+/// Publishes a relation as the catalog has it, and its root if that is new. Returns the entry that counts it.
+fn publish(catalogs: &Catalogs, dbid: u32, relid: u32) -> Option<Handle> {
+    let facts = catalogs.relation(relid)?;
+    if facts.is_temporary {
+        queue::remember_temporary(relid);
+        return publish_temporary();
+    }
+    let root = catalogs.root(relid);
+    if root != relid && !is_published(dbid, root) {
+        publish(catalogs, dbid, root);
+    }
+    let (schema, name) = (local_text(facts.schema), local_text(facts.name));
+    store(
+        dbid,
+        relid,
+        &RelationIdentity { namespace: facts.namespace, root, kind: facts.kind, schema, name },
+    )
+}
+
+fn is_published(dbid: u32, relid: u32) -> bool {
+    TABLE.find(relations::key(dbid, relid)).is_some_and(|entry| entry.is_described())
+}
+
+fn publish_temporary() -> Option<Handle> {
+    let dbid = process::database();
+    TABLE.find(relations::key(dbid, TEMPORARY)).filter(Handle::is_described).or_else(|| {
+        let (schema, name) = (local_text(b"pg_temp".to_vec()), local_text(b"*".to_vec()));
+        store(
+            dbid,
+            TEMPORARY,
+            &RelationIdentity { namespace: 0, root: TEMPORARY, kind: 0, schema, name },
+        )
+    })
+}
+
+fn store(dbid: u32, relid: u32, identity: &RelationIdentity) -> Option<Handle> {
+    let mut editor = TABLE.edit().ok()?;
+    let entry = editor.enter(relations::key(dbid, relid))?;
+    relations::set_identity(&mut editor, entry, identity);
+    Some(entry)
+}
+
+/// The last chance to read this relation's name.
+pub fn dropping(relid: u32) {
+    let dbid = process::database();
+    if attach::backend().is_none() || queue::is_temporary(dbid, relid) || is_published(dbid, relid)
+    {
+        return;
+    }
+    request::settle();
+    lifecycle::guarded(|| {
+        let has_room = TABLE.full_since_sweep().is_none_or(|age| age >= SWEEP_INTERVAL);
+        let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
+        (has_room || catalogs.relation(relid)?.is_temporary)
+            .then(|| publish(&catalogs, dbid, relid))
+    });
+}
+
+/// Changes are published at commit, so that one that is rolled back never shows.
+pub fn changed(change: Change) {
+    if let (Some(_), Ok(mut changes)) = (attach::backend(), CHANGES.try_borrow_mut())
+        && changes.last() != Some(&change)
+        && changes.try_reserve(1).is_ok()
+    {
+        changes.push(change);
+        HAS_CHANGES.set(true);
+    }
+}
+
+#[inline]
+pub fn forget_changes() {
+    if HAS_CHANGES.take() {
+        CHANGES.take();
+    }
+}
+
+#[inline]
+pub fn publish_changes() {
+    if HAS_CHANGES.take() {
+        lifecycle::guarded(|| republish(CHANGES.take()));
+    }
+}
+
+#[cold]
+fn republish(mut changes: Vec<Change>) -> Option<()> {
+    let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
+    let dbid = process::database();
+    changes.sort_unstable();
+    changes.dedup();
+    let (mut stale, mut schemas, mut roots) = (Vec::new(), Vec::new(), Vec::new());
+    for change in changes {
+        match change {
+            Change::Relation(relid) => stale.push(relid),
+            Change::Database(altered) => publish_database(altered),
+            Change::Schema(namespace) => schemas.push(namespace),
+            Change::Parent(relid) => {
+                let old_root = relations::identity(dbid, relid).map(|identity| identity.root);
+                roots.extend(old_root.filter(|&root| root != catalogs.root(relid)));
+            }
+        }
+    }
+    if !schemas.is_empty() || !roots.is_empty() {
+        let mut editor = TABLE.edit().ok()?;
+        let affected = editor
+            .descriptions()
+            .filter(|(_, it)| schemas.contains(&it.namespace) || roots.contains(&it.root));
+        let affected = affected
+            .map(|(key, _)| relations::split(key))
+            .filter(|&(database, _)| database == dbid);
+        stale.extend(affected.map(|(_, relid)| relid));
+    }
+    for relid in stale.into_iter().filter(|&relid| relid != TEMPORARY && is_published(dbid, relid))
+    {
+        publish(&catalogs, dbid, relid);
+    }
+    Some(())
+}

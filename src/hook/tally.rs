@@ -1,0 +1,140 @@
+//! Counts a settled request: by lock type and mode, on its relation, and for its statement.
+
+use pglockext_core::counters::{Failure, LockTotals, Outcome, Path, Tally};
+use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
+
+use super::attach::Backend;
+use super::history::{self, FinishedWait};
+use super::trace::{self, Event};
+use super::{held, locals, relations, statement};
+use crate::pg::catalog;
+use crate::pg::clock::{self, Timestamp};
+use crate::pg::locallock::LocalLock;
+use crate::shmem::lock_stats::LockCell;
+
+locals! {
+    static RELATION_LOCKS: u32 = 0;
+    /// What resets have taken out of this backend's slot.
+    static BEFORE_RESET: Option<LockTotals> = None;
+    static RECENT_MAX_WAIT: u64 = 0;
+}
+
+/// How many relation locks the backend holds.
+#[inline]
+pub fn relation_locks() -> u32 {
+    RELATION_LOCKS.get()
+}
+
+pub fn own_totals(backend: Backend) -> LockTotals {
+    let mut totals = lifetime_totals(backend);
+    totals.counters.max_wait = RECENT_MAX_WAIT.take();
+    totals
+}
+
+fn lifetime_totals(backend: Backend) -> LockTotals {
+    let mut totals = BEFORE_RESET.get().unwrap_or_default();
+    totals.add(&backend.slot.locks.sum());
+    totals
+}
+
+#[inline]
+fn cell(backend: Backend, tag: LockTag, mode: LockMode) -> Option<&'static LockCell> {
+    if !backend.slot.locks.is_from(backend.epoch) {
+        catch_up_with_reset(backend);
+    }
+    backend.slot.locks.cell(tag.kind, mode)
+}
+
+#[cold]
+#[inline(never)]
+fn catch_up_with_reset(backend: Backend) {
+    BEFORE_RESET.set(Some(lifetime_totals(backend)));
+    backend.slot.locks.restart(backend.epoch);
+}
+
+/// `since` is the time of the grant, for an ineligible lock.
+#[inline(always)]
+pub fn granted(
+    backend: Backend,
+    entry: LocalLock,
+    hash: u32,
+    context_depth: u8,
+    path: Path,
+    since: Timestamp,
+) {
+    let (tag, mode) = (entry.tag(), entry.mode());
+    let is_relation = tag.is(LockType::Relation);
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(is_relation.into()));
+    if catalog::is_probing() {
+        return;
+    }
+    cell(backend, tag, mode).inspect(|cell| cell.counters.grants[path as usize].add_own(1));
+    statement::count_grant(context_depth, path);
+    if is_relation {
+        relations::count_grant(backend, tag.field1, tag.field2, path);
+    }
+    held::insert(backend, entry, hash, (path == Path::Ineligible).then_some(since));
+    trace::record(|| Event::Granted { tag, mode, path });
+}
+
+#[inline(always)]
+pub fn released(backend: Backend, entry: LocalLock, hash: u32, is_eligible: bool) {
+    let (tag, mode) = (entry.tag(), entry.mode());
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(tag.is(LockType::Relation).into()));
+    if catalog::is_probing() {
+        return;
+    }
+    if let Some(since) = held::remove(backend, entry, hash, !is_eligible) {
+        cell(backend, tag, mode).inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
+    }
+    trace::record(|| Event::Released { tag, mode });
+}
+
+pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
+    let micros = clock::elapsed(wait.started_at, wait.ended_at);
+    RECENT_MAX_WAIT.set(RECENT_MAX_WAIT.get().max(micros));
+    cell(backend, wait.tag, wait.mode).inspect(|cell| cell.waited_for(micros));
+    let tally = Tally { wait: Some(micros), failure: wait.outcome.failure(), path: None };
+    conflicted(backend, wait.tag, wait.mode, wait.row, tally, context_depth);
+    if wait.outcome != Outcome::Granted {
+        trace::record(|| Event::Failed { tag: wait.tag, mode: wait.mode });
+    }
+    history::wait_ended(wait);
+}
+
+/// The request failed without sleeping.
+pub fn refused(
+    backend: Backend,
+    tag: LockTag,
+    mode: LockMode,
+    row: Option<AwaitedRow>,
+    failure: Failure,
+    context_depth: u8,
+) {
+    conflicted(
+        backend,
+        tag,
+        mode,
+        row,
+        Tally { failure: Some(failure), ..Tally::NOTHING },
+        context_depth,
+    );
+    trace::record(|| Event::Failed { tag, mode });
+}
+
+fn conflicted(
+    backend: Backend,
+    tag: LockTag,
+    mode: LockMode,
+    row: Option<AwaitedRow>,
+    tally: Tally,
+    context_depth: u8,
+) {
+    let counters = tally.counters();
+    cell(backend, tag, mode).inspect(|cell| cell.counters.add(&counters));
+    statement::count_conflict(context_depth, &counters);
+    if let Some((dbid, relid)) = row.map(|row| (row.dbid, row.relid)).or(tag.relation_key()) {
+        let is_for_row = row.is_some() || tag.is(LockType::Tuple);
+        relations::count(backend, relations::Event { dbid, relid, tally, is_for_row });
+    }
+}

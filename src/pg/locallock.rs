@@ -1,0 +1,257 @@
+//! The backend's private table of its locks, whose callbacks the hook replaces.
+//!
+//! This is the one private layout that counting depends on, so [`LocalLockTable::find`] checks it in
+//! every process before anything is written.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::NonNull;
+
+use pglockext_core::tag::{LockMode, LockTag};
+use pgrx::pg_sys;
+
+use super::process::global;
+
+const TABLE_NAME: &CStr = c"LOCALLOCK hash";
+/// The size of an `HTAB`, behind which dynahash stores the table's name.
+const HTAB_SIZE: usize = 96;
+
+type HashFn = unsafe extern "C" fn(*const c_void, usize) -> u32;
+type MatchFn = unsafe extern "C" fn(*const c_void, *const c_void, usize) -> c_int;
+type KeyCopyFn = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
+
+/// The start of dynahash's `HTAB`, the same from 14 to 18.
+#[repr(C)]
+struct Htab {
+    header: *mut c_void,
+    directory: *mut c_void,
+    hash: Option<HashFn>,
+    matches: Option<MatchFn>,
+    key_copy: Option<KeyCopyFn>,
+    allocate: *mut c_void,
+    context: pg_sys::MemoryContext,
+    name: *const c_char,
+}
+
+unsafe extern "C" {
+    fn tag_hash(key: *const c_void, size: usize) -> u32;
+    fn hash_get_num_entries(table: *mut Htab) -> std::ffi::c_long;
+}
+
+/// A `LOCALLOCKTAG`.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Key {
+    tag: LockTag,
+    mode: i32,
+}
+
+const _: () = assert!(size_of::<Key>() == size_of::<pg_sys::LOCALLOCKTAG>());
+const _: () = assert!(std::mem::offset_of!(pg_sys::LOCALLOCK, tag) == 0);
+
+/// What happens in the table. These run under the server's locks and during abort, so they must not
+/// raise, panic, allocate or lock.
+pub trait Observer {
+    /// A search starts. If `key` is an entry's own address, that entry is about to be removed.
+    fn lookup(key: *const c_void, tag: LockTag, mode: i32, hash: u32);
+    /// The search added an entry, of which only the tag and mode are valid yet.
+    fn added(entry: LocalLock);
+    /// The search found an entry.
+    fn found(entry: LocalLock);
+    /// The entry is being removed. It must not be used after this call.
+    fn removed(entry: LocalLock);
+}
+
+pub struct LocalLockTable(NonNull<Htab>);
+
+impl LocalLockTable {
+    /// The table, if it is laid out as expected and nobody has replaced its callbacks; else why not.
+    pub fn find() -> Result<Self, &'static str> {
+        // SAFETY: the children of a memory context form a list of live contexts. The table is
+        // only read once its context says that the name lies in it, `HTAB_SIZE` bytes into a chunk.
+        unsafe {
+            let first = (*global!(TopMemoryContext)).firstchild.as_mut();
+            let context = std::iter::successors(first, |context| context.nextchild.as_mut())
+                .find(|context| {
+                    !context.ident.is_null() && CStr::from_ptr(context.ident) == TABLE_NAME
+                })
+                .ok_or("the table was not found")?;
+            let table = context.ident.wrapping_sub(HTAB_SIZE).cast::<Htab>().cast_mut();
+            let fields = table.as_ref().filter(|_| table.is_aligned()).ok_or("its size differs")?;
+            if fields.name != context.ident || fields.context != std::ptr::from_mut(context) {
+                return Err("its fields are not where they are expected");
+            }
+            let is_stock =
+                fields.hash.is_some_and(|it| std::ptr::fn_addr_eq(it, tag_hash as HashFn))
+                    && fields
+                        .matches
+                        .is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcmp as MatchFn))
+                    && fields
+                        .key_copy
+                        .is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcpy as KeyCopyFn));
+            NonNull::new(table)
+                .filter(|_| is_stock)
+                .map(Self)
+                .ok_or("its callbacks are not the server's own")
+        }
+    }
+
+    /// Replaces the callbacks. The hash function changes, so this declines unless the table is empty.
+    pub fn observe<O: Observer>(&self) -> bool {
+        let table = self.0.as_ptr();
+        // SAFETY: `find` verified the layout, no search is under way, and the new callbacks compare
+        // and copy keys exactly as the old ones did.
+        unsafe {
+            if hash_get_num_entries(table) != 0 {
+                return false;
+            }
+            (*table).hash = Some(hash::<O>);
+            (*table).matches = Some(matches::<O>);
+            (*table).key_copy = Some(key_copy::<O>);
+        }
+        true
+    }
+}
+
+unsafe extern "C" fn hash<O: Observer>(key: *const c_void, _size: usize) -> u32 {
+    // SAFETY: dynahash passes a key of this table.
+    let Key { tag, mode } = unsafe { *key.cast::<Key>() };
+    let hash = tag.hash_with(mode as u32);
+    O::lookup(key, tag, mode, hash);
+    hash
+}
+
+unsafe extern "C" fn matches<O: Observer>(
+    entry: *const c_void,
+    key: *const c_void,
+    _size: usize,
+) -> c_int {
+    let lock = LocalLock(entry.cast());
+    if entry == key {
+        O::removed(lock);
+        return 0;
+    }
+    // SAFETY: dynahash passes an entry, which starts with its key, and a key.
+    if unsafe { *entry.cast::<[u8; size_of::<Key>()]>() != *key.cast::<[u8; size_of::<Key>()]>() } {
+        return 1;
+    }
+    O::found(lock);
+    0
+}
+
+unsafe extern "C" fn key_copy<O: Observer>(
+    entry: *mut c_void,
+    key: *const c_void,
+    _size: usize,
+) -> *mut c_void {
+    // SAFETY: dynahash passes a new entry, which starts with its key, and a key.
+    unsafe { entry.cast::<Key>().write(*key.cast::<Key>()) };
+    O::added(LocalLock(entry.cast()));
+    entry
+}
+
+/// An entry of the table. Its memory stays readable for the life of the process, since dynahash
+/// reuses entries and never frees them; its fields are meaningful from `added` to `removed`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct LocalLock(*const pg_sys::LOCALLOCK);
+
+macro_rules! field {
+    ($entry:expr, $($name:ident).+) => {{
+        // SAFETY: see `LocalLock`. The read makes no reference, and this process is the only writer.
+        unsafe { (*$entry.0).$($name).+ }
+    }};
+}
+
+impl LocalLock {
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
+    #[inline]
+    pub fn tag(self) -> LockTag {
+        // SAFETY: see `LocalLock`; a `LOCALLOCK` starts with its tag.
+        unsafe { *self.0.cast::<LockTag>() }
+    }
+
+    /// The server refuses other modes before it makes an entry.
+    #[inline]
+    pub fn mode(self) -> LockMode {
+        LockMode::from_raw(field!(self, tag.mode)).unwrap_or(LockMode::AccessExclusive)
+    }
+
+    /// How often the backend holds this lock.
+    #[inline]
+    pub fn holds(self) -> i64 {
+        field!(self, nLocks)
+    }
+
+    /// The tag's hash in the shared lock table.
+    #[inline]
+    pub fn hashcode(self) -> u32 {
+        field!(self, hashcode)
+    }
+
+    /// For a held lock: whether it was granted through the shared lock table.
+    #[inline]
+    pub fn is_in_shared_table(self) -> bool {
+        !field!(self, lock).is_null()
+    }
+
+    /// The modes that are granted and those that are awaited on this lock's object, as masks.
+    /// Both are empty unless the lock is held in the shared table.
+    #[inline]
+    pub fn shared_modes(self) -> (u32, u32) {
+        let lock = field!(self, lock);
+        if lock.is_null() || self.holds() == 0 {
+            return (0, 0);
+        }
+        // SAFETY: a `LOCK` lives in shared memory that is never unmapped. Others write the masks, so
+        // they are read once, as whole words.
+        unsafe {
+            let granted = (&raw const (*lock).grantMask).read_volatile();
+            (granted as u32, (&raw const (*lock).waitMask).read_volatile() as u32)
+        }
+    }
+
+    /// For a lock that was just granted: whether the session, not the transaction, owns it.
+    pub fn is_session_lock(self) -> bool {
+        let owners = field!(self, lockOwners);
+        // SAFETY: the array has `numLockOwners` items for as long as it is not null.
+        !owners.is_null() && field!(self, numLockOwners) > 0 && unsafe { (*owners).owner.is_null() }
+    }
+}
+
+/// This backend's words of `fpLockBits`, one for each group.
+#[derive(Clone, Copy)]
+pub struct FastPathBits {
+    words: *const u64,
+    groups: u32,
+}
+
+impl FastPathBits {
+    /// One group that is always empty.
+    pub const NONE: Self = Self { words: &0, groups: 1 };
+
+    pub fn of_this_backend() -> Self {
+        let proc = global!(MyProc);
+        if proc.is_null() {
+            return Self::NONE;
+        }
+        // SAFETY: `MyProc` points into shared memory.
+        #[cfg(feature = "pg18")]
+        let words = unsafe { (*proc).fpLockBits };
+        // SAFETY: as above.
+        #[cfg(not(feature = "pg18"))]
+        let words = unsafe { &raw const (*proc).fpLockBits };
+        Self { words, groups: super::process::fastpath_groups() }
+    }
+
+    /// A relation's group, and that group's bits.
+    #[inline]
+    pub fn of(self, relid: u32) -> (usize, u64) {
+        let group = pglockext_core::fastpath::group_of(relid, self.groups) as usize;
+        // SAFETY: the group is below `groups`. A strong locker may clear bits at any time, so the
+        // word is read once.
+        (group, unsafe { self.words.add(group).read_volatile() })
+    }
+}

@@ -1,0 +1,158 @@
+//! A statement as the server's hooks present it, and where in a session this backend stands.
+
+use std::ffi::c_char;
+use std::marker::PhantomData;
+
+use pgrx::pg_sys;
+
+use super::process::global;
+
+unsafe extern "C" {
+    safe fn GetCurrentTransactionNestLevel() -> i32;
+    safe fn pgstat_get_my_query_id() -> i64;
+    fn pg_trigger_depth(call: pg_sys::FunctionCallInfo) -> usize;
+}
+
+/// A statement whose text is valid for `'a`.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    /// 0 if it has none.
+    pub queryid: i64,
+    pub is_utility: bool,
+    string: *const c_char,
+    location: i32,
+    length: i32,
+    lifetime: PhantomData<&'a c_char>,
+}
+
+impl<'a> Source<'a> {
+    /// # Safety
+    /// `string` is null, or terminated and valid for `'a`.
+    #[inline]
+    pub unsafe fn of_query(query: &pg_sys::Query, string: *const c_char) -> Self {
+        Self {
+            queryid: query_id(query.queryId),
+            is_utility: !query.utilityStmt.is_null(),
+            string,
+            location: query.stmt_location,
+            length: query.stmt_len,
+            lifetime: PhantomData,
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::of_query`].
+    #[inline]
+    pub unsafe fn of_plan(plan: &pg_sys::PlannedStmt, string: *const c_char) -> Self {
+        Self {
+            queryid: query_id(plan.queryId),
+            is_utility: !plan.utilityStmt.is_null(),
+            string,
+            location: plan.stmt_location,
+            length: plan.stmt_len,
+            lifetime: PhantomData,
+        }
+    }
+
+    /// Calls `read` with the client's whole query string, which may have statements of any kind.
+    #[inline]
+    pub fn with_message<T>(read: impl FnOnce(Source<'_>) -> T) -> T {
+        let string = global!(debug_query_string);
+        read(Source {
+            queryid: 0,
+            is_utility: true,
+            string,
+            location: -1,
+            length: 0,
+            lifetime: PhantomData,
+        })
+    }
+
+    /// Identifies the query string that the statement is part of.
+    #[inline]
+    pub fn string_address(&self) -> usize {
+        self.string.addr()
+    }
+
+    /// Where the statement starts in its query string, and its length if it does not run to the end.
+    #[inline]
+    pub fn span(&self) -> (usize, Option<usize>) {
+        match (usize::try_from(self.location), usize::try_from(self.length)) {
+            (Ok(start), Ok(length @ 1..)) => (start, Some(length)),
+            (start, _) => (start.unwrap_or(0), None),
+        }
+    }
+
+    /// The start of the statement's text, in whole characters and at most `max` bytes.
+    #[inline]
+    pub fn text(&self, max: usize) -> &'a [u8] {
+        if self.string.is_null() {
+            return &[];
+        }
+        let (start, length) = self.span();
+        // A few bytes more show whether the last character is whole.
+        let limit = length.unwrap_or(usize::MAX).min(max + 4);
+        // SAFETY: the string is terminated, and no byte beyond its end is read. An extension may
+        // pair a statement with another string, so the location is checked too.
+        unsafe {
+            if start != 0 && libc::strnlen(self.string, start) < start {
+                return &[];
+            }
+            let text = self.string.add(start);
+            super::text::clip(
+                std::slice::from_raw_parts(text.cast(), libc::strnlen(text, limit)),
+                max,
+            )
+        }
+    }
+}
+
+#[cfg(feature = "pg18")]
+const fn query_id(id: i64) -> i64 {
+    id
+}
+
+#[cfg(not(feature = "pg18"))]
+const fn query_id(id: u64) -> i64 {
+    id as i64
+}
+
+/// The id in this backend's row of pg_stat_activity, which Bind reports before it takes any lock.
+pub fn reported_queryid() -> i64 {
+    pgstat_get_my_query_id()
+}
+
+/// 1 in a transaction, and one more for each savepoint.
+#[inline]
+pub fn transaction_level() -> i32 {
+    GetCurrentTransactionNestLevel()
+}
+
+#[inline]
+pub fn is_in_trigger() -> bool {
+    // SAFETY: the function takes no argument and returns a global.
+    unsafe { pg_trigger_depth(std::ptr::null_mut()) != 0 }
+}
+
+/// False once an error has unwound to the top; true while a procedure rolls back.
+pub fn is_in_portal() -> bool {
+    !global!(ActivePortal).is_null()
+}
+
+/// The `PGPROC` number of a parallel worker's leader.
+pub fn parallel_leader() -> Option<usize> {
+    // SAFETY: `MyProc` is null or points into shared memory.
+    let leader = unsafe { global!(MyProc).as_ref() }?.lockGroupLeader;
+    super::process::number_of(leader).filter(|_| is_parallel_worker())
+}
+
+#[inline]
+pub fn is_parallel_worker() -> bool {
+    global!(ParallelWorkerNumber) >= 0
+}
+
+/// Has the server compute query ids, unless `compute_query_id` is off.
+pub fn enable_query_ids() {
+    // SAFETY: it sets a flag.
+    unsafe { pg_sys::EnableQueryId() };
+}

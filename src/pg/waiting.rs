@@ -1,0 +1,245 @@
+//! What the server knows of this backend's sleep on a lock, and of the error that ends one.
+//! All but [`find_row_wait_callback`] and [`deadlock_members`] are safe in lock callbacks.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_int, c_void};
+
+use pglockext_core::counters::Outcome;
+use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
+use pgrx::pg_sys::{self, ErrorContextCallback};
+
+use super::catalog;
+use super::clock::{self, Timestamp};
+use super::process::global;
+use crate::error::Code;
+
+// From utils/timeout.h, which pgrx does not bind.
+const DEADLOCK_TIMEOUT: c_int = 1;
+const STATEMENT_TIMEOUT: c_int = 3;
+/// 25P04, from 17 on.
+const TRANSACTION_TIMEOUT: c_int = 2 | 5 << 6 | 32 << 12 | 4 << 24;
+
+unsafe extern "C" {
+    fn get_timeout_start_time(timeout: c_int) -> Timestamp;
+    fn get_timeout_finish_time(timeout: c_int) -> Timestamp;
+    fn geterrcode() -> c_int;
+    #[cfg(feature = "pg18")]
+    safe fn GetAwaitedLock() -> *const c_void;
+    #[cfg(not(feature = "pg18"))]
+    safe fn IsWaitingForLock() -> bool;
+}
+
+/// When this backend last went to sleep on a lock. Nothing else arms the deadlock timer.
+#[inline]
+pub fn last_sleep_start() -> Timestamp {
+    // SAFETY: the timeout exists, and the function only reads its record.
+    unsafe { get_timeout_start_time(DEADLOCK_TIMEOUT) }
+}
+
+pub fn is_asleep() -> bool {
+    #[cfg(feature = "pg18")]
+    return !GetAwaitedLock().is_null();
+    #[cfg(not(feature = "pg18"))]
+    IsWaitingForLock()
+}
+
+/// A callback that stays at the far end of `error_context_stack`, and so sees each report before
+/// anyone can catch it. It adds nothing to the report.
+pub struct ErrorWatch(UnsafeCell<ErrorContextCallback>);
+
+// SAFETY: a backend has one thread.
+unsafe impl Sync for ErrorWatch {}
+
+impl ErrorWatch {
+    pub const fn new<O: ErrorObserver>() -> Self {
+        let (previous, arg) = (std::ptr::null_mut(), std::ptr::null_mut());
+        Self(UnsafeCell::new(ErrorContextCallback {
+            previous,
+            callback: Some(on_report::<O>),
+            arg,
+        }))
+    }
+
+    /// Error recovery drops the callback, so each lock request renews it.
+    #[inline]
+    pub fn renew(&'static self) {
+        let own = self.0.get();
+        let mut link = &raw mut pg_sys::error_context_stack;
+        // SAFETY: every link is the global or a field of a callback whose frame is live. Whoever
+        // pushed the last one restores the stack from that field, which leaves ours, a static, on top.
+        unsafe {
+            while *link != own {
+                if (*link).is_null() {
+                    *link = own;
+                    return;
+                }
+                link = &raw mut (**link).previous;
+            }
+        }
+    }
+
+    /// The top of the stack, to compare with later.
+    #[inline]
+    pub fn mark(&'static self) -> usize {
+        self.renew();
+        global!(error_context_stack).addr()
+    }
+
+    /// How many callbacks have been pushed since `mark`, up to `limit`.
+    #[inline]
+    pub fn depth_since(&self, mark: usize, limit: usize) -> usize {
+        // SAFETY: the callbacks on the stack are live.
+        let previous =
+            |callback: &*mut ErrorContextCallback| unsafe { Some(callback.as_ref()?.previous) };
+        let callbacks = std::iter::successors(Some(global!(error_context_stack)), previous);
+        let is_above = |it: &*mut ErrorContextCallback| {
+            !it.is_null() && it.addr() != mark && *it != self.0.get()
+        };
+        callbacks.take(limit).take_while(is_above).count()
+    }
+}
+
+pub trait ErrorObserver {
+    /// The server is reporting something that can end a lock request. `None` is a full lock table.
+    fn reported(outcome: Option<Outcome>);
+}
+
+unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
+    // SAFETY: context callbacks run while a report is open.
+    let code = unsafe { geterrcode() };
+    let is = |known: Code| code == known as c_int;
+    let outcome = if is(Code::ERRCODE_T_R_DEADLOCK_DETECTED) {
+        Some(Outcome::Deadlock)
+    } else if is(Code::ERRCODE_LOCK_NOT_AVAILABLE) {
+        Some(Outcome::LockTimeout)
+    } else if is(Code::ERRCODE_QUERY_CANCELED) {
+        Some(if statement_timed_out() { Outcome::StatementTimeout } else { Outcome::Canceled })
+    } else if code == TRANSACTION_TIMEOUT {
+        Some(Outcome::StatementTimeout)
+    } else if is(Code::ERRCODE_ADMIN_SHUTDOWN) {
+        Some(Outcome::Terminated)
+    } else if is(Code::ERRCODE_OUT_OF_MEMORY) {
+        None
+    } else {
+        return;
+    };
+    O::reported(outcome);
+}
+
+/// A timeout and a cancel share their SQLSTATE; the timer tells them apart in any language.
+fn statement_timed_out() -> bool {
+    // SAFETY: the timeout exists, and the function only reads its record.
+    let due = unsafe { get_timeout_finish_time(STATEMENT_TIMEOUT) };
+    global!(StatementTimeout) > 0 && (clock::message_start()..=clock::now()).contains(&due)
+}
+
+/// The pids in the deadlock report that is being raised: the victim, then each one's blocker.
+/// Only for [`ErrorObserver::reported`].
+pub fn deadlock_members(mut member: impl FnMut(i32)) {
+    unsafe extern "C-unwind" {
+        fn CopyErrorData() -> *mut pg_sys::ErrorData;
+    }
+    let transaction = global!(CurTransactionContext);
+    if transaction.is_null() {
+        return;
+    }
+    // SAFETY: a report is open. The copy must be made outside ErrorContext, and goes with the
+    // transaction or savepoint that the error aborts. No frame up to the server has a destructor.
+    let detail = unsafe {
+        let caller = pg_sys::MemoryContextSwitchTo(transaction);
+        let detail = (*CopyErrorData()).detail;
+        pg_sys::MemoryContextSwitchTo(caller);
+        if detail.is_null() { c"" } else { CStr::from_ptr(detail) }
+    };
+    // In every translation, a line's first number is the pid of the process that it describes.
+    for line in detail.to_bytes().split(|&byte| byte == b'\n') {
+        let digits = line.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty());
+        digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).map(&mut member);
+    }
+}
+
+/// lmgr.c's private `XactLockTableWaitInfo`, the same from 14 to 18.
+#[repr(C)]
+struct RowWaitInfo {
+    operation: u32,
+    relation: pg_sys::Relation,
+    ctid: pg_sys::ItemPointer,
+}
+
+/// The address of the newest error context callback.
+pub fn top_callback() -> usize {
+    // SAFETY: the callbacks on the stack are live.
+    let top = unsafe { global!(error_context_stack).as_ref() };
+    top.and_then(|top| top.callback).map_or(0, |callback| callback as usize)
+}
+
+/// Makes the server push the callback that describes row waits, and look a lock up while it is there.
+/// The lock is that of a transaction that ended long ago. False if the lock table is full.
+pub fn find_row_wait_callback(around_lookups: impl Fn(bool)) -> bool {
+    let frozen = pg_sys::FrozenTransactionId;
+    let Some(_held) =
+        catalog::Catalogs::try_hold(LockTag::transaction(frozen.into()), LockMode::Share)
+    else {
+        return false;
+    };
+    let mut relation = pg_sys::RelationData::default();
+    let mut ctid = pg_sys::ItemPointerData { ip_posid: 1, ..Default::default() };
+    around_lookups(true);
+    // SAFETY: the lock is held already, so the call neither waits nor fails, and only a report would
+    // read the relation.
+    unsafe {
+        pg_sys::XactLockTableWait(frozen, &mut relation, &mut ctid, pg_sys::XLTW_Oper::XLTW_Lock)
+    };
+    around_lookups(false);
+    true
+}
+
+/// The row that the current request for a transaction's lock is about, if `callback` is on top.
+pub fn awaited_row(callback: usize) -> Option<AwaitedRow> {
+    if callback == 0 || top_callback() != callback {
+        return None;
+    }
+    // SAFETY: XactLockTableWait() pushed this callback, so its argument is live, with an open
+    // relation and a valid ctid.
+    unsafe {
+        let info = (*global!(error_context_stack)).arg.cast::<RowWaitInfo>().as_ref()?;
+        let operation = RowOperation::from_raw(info.operation)?;
+        let (id, ctid) = (info.relation.as_ref()?.rd_lockInfo.lockRelId, info.ctid.as_ref()?);
+        Some(AwaitedRow {
+            operation,
+            dbid: id.dbId.to_u32(),
+            relid: id.relId.to_u32(),
+            block: u32::from(ctid.ip_blkid.bi_hi) << 16 | u32::from(ctid.ip_blkid.bi_lo),
+            offset: ctid.ip_posid,
+            multixact: multixact(info, operation),
+        })
+    }
+}
+
+/// # Safety
+/// `info` is that of a running `XactLockTableWait()`.
+unsafe fn multixact(info: &RowWaitInfo, operation: RowOperation) -> Option<u32> {
+    use RowOperation::{Delete, Lock, LockUpdated, Update};
+    // SAFETY: for these operations heapam passes the `t_self` of a tuple whose buffer it keeps pinned.
+    // The header is read only if it does lie in shared buffers, where a stale value does no harm.
+    unsafe {
+        let is_heap = std::ptr::eq((*info.relation).rd_tableam, GetHeapamTableAmRoutine());
+        if !is_heap || !matches!(operation, Update | Delete | Lock | LockUpdated) {
+            return None;
+        }
+        let offset = std::mem::offset_of!(pg_sys::HeapTupleData, t_self);
+        let header = (*info.ctid.byte_sub(offset).cast::<pg_sys::HeapTupleData>()).t_data;
+        let place = header.addr().checked_sub(pg_sys::BufferBlocks.addr())?;
+        if place >= pg_sys::NBuffers as usize * pg_sys::BLCKSZ as usize || !header.is_aligned() {
+            return None;
+        }
+        let is_multi = u32::from((&raw const (*header).t_infomask).read_volatile())
+            & pg_sys::HEAP_XMAX_IS_MULTI
+            != 0;
+        is_multi.then(|| (&raw const (*header).t_choice.t_heap.t_xmax).read_volatile().into())
+    }
+}
+
+unsafe extern "C" {
+    safe fn GetHeapamTableAmRoutine() -> *const pg_sys::TableAmRoutine;
+}

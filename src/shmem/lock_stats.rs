@@ -1,0 +1,210 @@
+//! Counts by lock type and mode: each backend's own, and the totals of those that have exited.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pglockext_core::counters::{LockTotals, WAIT_BUCKETS, wait_bucket};
+use pglockext_core::saved::LockRow;
+use pglockext_core::tag::{LockMode, LockType};
+use zerocopy::FromZeros;
+
+use super::cells::{Count, SharedCounters};
+use super::segment::{Locked, Segment};
+use super::slot::{self, Slot};
+use super::status;
+use crate::error::Result;
+
+const MODES: usize = LockMode::ALL.len();
+const KINDS: usize = LockType::ALL.len() * MODES;
+/// Combinations of database, type and mode. A database uses about a dozen.
+const RETIRED_ROWS: usize = 4096;
+/// How far a row may stand from its hashed place.
+const PROBES: usize = 64;
+
+#[derive(FromZeros)]
+pub struct LockCell {
+    pub counters: SharedCounters,
+    total_hold: Count,
+    max_hold: Count,
+    wait_histogram: [Count; WAIT_BUCKETS],
+}
+
+impl LockCell {
+    #[inline]
+    pub fn held_for(&self, micros: u64) {
+        self.total_hold.add_own(micros);
+        self.max_hold.set(self.max_hold.get().max(micros));
+    }
+
+    pub fn waited_for(&self, micros: u64) {
+        self.wait_histogram.get(wait_bucket(micros)).inspect(|bucket| bucket.add_own(1));
+    }
+
+    fn get(&self) -> Option<LockTotals> {
+        let totals = LockTotals {
+            counters: self.counters.get(),
+            total_hold: self.total_hold.get(),
+            max_hold: self.max_hold.get(),
+            wait_histogram: self.wait_histogram.each_ref().map(Count::get),
+        };
+        (totals != LockTotals::default()).then_some(totals)
+    }
+
+    fn add(&self, more: &LockTotals) {
+        self.counters.add(&more.counters);
+        self.total_hold.add(more.total_hold);
+        self.max_hold.raise_to(more.max_hold);
+        self.wait_histogram
+            .iter()
+            .zip(more.wait_histogram)
+            .for_each(|(count, more)| count.add(more));
+    }
+
+    fn clear(&self) {
+        self.counters.clear();
+        self.wait_histogram
+            .iter()
+            .chain([&self.total_hold, &self.max_hold])
+            .for_each(|it| it.set(0));
+    }
+}
+
+/// Only its owner may write a slot, so a reset just raises the epoch. Readers take the cells of an
+/// older epoch for zero, and the owner clears them before it counts again.
+#[derive(FromZeros)]
+pub struct BackendLocks {
+    epoch: AtomicU64,
+    cells: [LockCell; KINDS],
+}
+
+#[derive(FromZeros)]
+#[repr(align(128))]
+pub struct Epoch(AtomicU64);
+
+#[derive(FromZeros)]
+struct Retired {
+    dbid: u32,
+    /// The position in [`BackendLocks`] plus one; 0 if the row is free.
+    kind: u8,
+    cell: LockCell,
+}
+
+static EPOCH: Segment<Epoch> = Segment::new(c"pglockext epoch");
+static RETIRED: Locked<Retired> = Locked::new(c"pglockext_locks");
+
+pub fn request() {
+    EPOCH.request(|| 1);
+    RETIRED.request(|| RETIRED_ROWS);
+}
+
+pub fn epoch() -> Option<&'static Epoch> {
+    EPOCH.items().first()
+}
+
+#[inline]
+fn kind_of(lock_type: u8, mode: u8) -> usize {
+    (usize::from(lock_type) * MODES + usize::from(mode)).wrapping_sub(1)
+}
+
+impl BackendLocks {
+    /// `None` for a lock type that this release does not know.
+    #[inline]
+    pub fn cell(&self, lock_type: u8, mode: LockMode) -> Option<&LockCell> {
+        self.cells.get(kind_of(lock_type, mode as u8))
+    }
+
+    #[inline]
+    pub fn is_from(&self, epoch: &Epoch) -> bool {
+        self.epoch.load(Ordering::Acquire) == epoch.0.load(Ordering::Relaxed)
+    }
+
+    /// For the owner.
+    pub fn restart(&self, epoch: &Epoch) {
+        let epoch = epoch.0.load(Ordering::Relaxed);
+        self.cells.iter().filter(|cell| cell.get().is_some()).for_each(LockCell::clear);
+        self.epoch.store(epoch, Ordering::Release);
+    }
+
+    /// The sum of the cells, of whatever epoch.
+    pub fn sum(&self) -> LockTotals {
+        let mut sum = LockTotals::default();
+        self.cells.iter().filter_map(LockCell::get).for_each(|totals| sum.add(&totals));
+        sum
+    }
+
+    /// The sum since the last reset.
+    pub fn current_sum(&self) -> LockTotals {
+        if self.is_current() { self.sum() } else { LockTotals::default() }
+    }
+
+    fn is_current(&self) -> bool {
+        epoch().is_some_and(|epoch| self.is_from(epoch))
+    }
+
+    fn current(&self) -> impl Iterator<Item = (usize, LockTotals)> {
+        let cells = self.cells.iter().take(if self.is_current() { KINDS } else { 0 });
+        cells.enumerate().filter_map(|(kind, cell)| Some((kind, cell.get()?)))
+    }
+}
+
+/// Moves an exiting backend's counts to the totals, and frees its slot.
+pub fn retire(slot: &Slot) {
+    let Ok(mut rows) = RETIRED.write() else { return };
+    for (kind, totals) in slot.locks.current() {
+        add_retired(&mut rows, slot.dbid.load(Ordering::Relaxed), kind, &totals);
+    }
+    slot.pid.store(0, Ordering::Release);
+}
+
+/// For start-up, when no other process runs.
+pub fn restore(saved: &[LockRow]) {
+    let Ok(mut rows) = RETIRED.write() else { return };
+    for row in saved {
+        add_retired(&mut rows, row.dbid, kind_of(row.lock_type, row.mode), &row.totals);
+    }
+}
+
+fn add_retired(rows: &mut [Retired], dbid: u32, kind: usize, totals: &LockTotals) {
+    let Some(kind) = (kind < KINDS).then(|| kind as u8 + 1) else { return };
+    let start = (dbid as usize).wrapping_mul(7919).wrapping_add(usize::from(kind) * 41);
+    let places = (0..PROBES).map(|probe| start.wrapping_add(probe) % RETIRED_ROWS);
+    let fits = |row: &Retired| row.kind == 0 || (row.dbid, row.kind) == (dbid, kind);
+    let place = places.clone().find(|&place| fits(&rows[place])).or_else(|| {
+        let least = places.min_by_key(|&place| rows[place].cell.counters.get().severity())?;
+        rows[least].cell.clear();
+        status::peek()?.evicted.add(1);
+        Some(least)
+    });
+    if let Some(row) = place.map(|place| &mut rows[place]) {
+        (row.dbid, row.kind) = (dbid, kind);
+        row.cell.add(totals);
+    }
+}
+
+pub fn rows() -> Result<Vec<LockRow>> {
+    let mut sums = BTreeMap::<(u32, usize), LockTotals>::new();
+    let retired = RETIRED.read()?;
+    for row in retired.iter().filter(|row| row.kind != 0) {
+        sums.extend(row.cell.get().map(|totals| ((row.dbid, usize::from(row.kind) - 1), totals)));
+    }
+    for slot in slot::all().iter().filter(|slot| slot.pid.load(Ordering::Acquire) != 0) {
+        for (kind, totals) in slot.locks.current() {
+            sums.entry((slot.dbid.load(Ordering::Relaxed), kind)).or_default().add(&totals);
+        }
+    }
+    drop(retired);
+    let row = |((dbid, kind), totals)| LockRow {
+        dbid,
+        lock_type: (kind / MODES) as u8,
+        mode: (kind % MODES) as u8 + 1,
+        totals,
+    };
+    Ok(sums.into_iter().map(row).collect())
+}
+
+pub fn reset() -> Result<()> {
+    let mut rows = RETIRED.write()?;
+    rows.iter_mut().filter(|row| row.kind != 0).for_each(FromZeros::zero);
+    epoch().inspect(|epoch| epoch.0.store(epoch.0.load(Ordering::Relaxed) + 1, Ordering::Relaxed));
+    Ok(())
+}

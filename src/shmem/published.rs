@@ -1,0 +1,147 @@
+//! Reads what other backends publish, by `PGPROC` number. Nothing here takes a lock, and without
+//! preload everything is `None`. The caller applies the privilege rules.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use pglockext_core::redact;
+use pglockext_core::saved::StatementKey;
+use pglockext_core::tag::{AwaitedRow, LockMode, LockTag};
+
+use super::holdings::{self, HeldLock, Holdings, Record};
+use super::{slot, statements};
+use crate::pg::{process, text};
+
+/// A top-level statement of some backend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Statement {
+    /// Its entry in the statistics. `queryid` is 0 until parse analysis has ended.
+    pub key: StatementKey,
+    /// With credentials taken out. `None` if text is not tracked or found no room.
+    pub text: Option<String>,
+    /// Whether it started inside a savepoint, where an error keeps the earlier locks.
+    pub in_savepoint: bool,
+    /// Whether it is the backend's running or latest statement.
+    pub is_current: bool,
+    serial: u64,
+}
+
+impl Statement {
+    pub fn queryid(&self) -> Option<i64> {
+        (self.key.queryid != 0).then_some(self.key.queryid)
+    }
+}
+
+/// Where a held lock came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub statement: Statement,
+    /// False if a later statement may be the one that matters.
+    pub is_exact: bool,
+    /// Whether an advisory lock was taken for the session, so that it outlives an abort.
+    pub is_session_lock: bool,
+}
+
+/// Whether this process runs with the hook.
+pub fn is_hooked(proc: usize, pid: i32) -> bool {
+    slot::all().get(proc).is_some_and(|slot| slot.pid.load(Relaxed) == pid)
+}
+
+/// The row that the backend's wait for the lock of `xid` is about.
+pub fn awaited_row(proc: usize, xid: u32) -> Option<AwaitedRow> {
+    slot::all().get(proc).filter(|slot| slot.pid.load(Relaxed) != 0)?.awaited_row.read(xid)
+}
+
+/// The running or latest top-level statement.
+pub fn current_statement(proc: usize) -> Option<Statement> {
+    let holdings = holdings_of(proc)?;
+    statement(holdings, || Some(holdings.current.load(Relaxed)))
+}
+
+/// The statement that took a lock which the backend or prepared transaction is known to hold.
+pub fn lock_origin(proc: usize, tag: LockTag, mode: LockMode) -> Option<Origin> {
+    let holdings = holdings_of(proc)?;
+    listed_origin(holdings, tag, mode)
+        .map(|origin| Origin { is_exact: true, ..origin })
+        .or_else(|| overflow_origin(holdings, true))
+}
+
+/// The first statement of the transaction that wrote or row-locked a table.
+pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
+    let holdings = holdings_of(proc)?;
+    let origin = |mode| listed_origin(holdings, LockTag::relation(dbid, relid), mode);
+    match (origin(LockMode::RowExclusive), origin(LockMode::RowShare)) {
+        (Some(write), Some(lock)) => {
+            let same = write.statement.serial == lock.statement.serial;
+            let is_exact = same && write.is_exact && lock.is_exact;
+            let first = std::cmp::min_by_key(write, lock, |origin| origin.statement.serial);
+            Some(Origin { is_exact, ..first })
+        }
+        (write, lock) => write.or(lock).or_else(|| overflow_origin(holdings, false)),
+    }
+}
+
+/// The earliest statement whose transaction-level locks are still held, or else the current one.
+pub fn first_statement(proc: usize) -> Option<Statement> {
+    let holdings = holdings_of(proc)?;
+    statement(holdings, || {
+        let held = holdings.locks.as_flattened().iter().filter(|lock| lock.get().is_some());
+        let held = held.filter(|lock| lock.flags.load(Relaxed) & HeldLock::SESSION == 0);
+        let numbers =
+            held.map(|lock| lock.record.load(Relaxed)).chain([holdings.current.load(Relaxed)]);
+        let serial =
+            |number: u8| Some(holdings.records.get(usize::from(number))?.serial.load(Relaxed));
+        Some(numbers.filter_map(|number| Some((serial(number)?, number))).min()?.1)
+    })
+}
+
+/// A prepared transaction's place keeps its last contents, which are void once the XID differs.
+fn holdings_of(proc: usize) -> Option<&'static Holdings> {
+    let holdings = holdings::of(proc)?;
+    let owner = holdings.owner.load(Acquire);
+    (owner != 0 && process::prepared_xid(proc).is_none_or(|xid| xid == owner)).then_some(holdings)
+}
+
+fn listed_origin(holdings: &Holdings, tag: LockTag, mode: LockMode) -> Option<Origin> {
+    let lock = holdings.find(tag, mode)?;
+    let record = || Some(lock.record.load(Relaxed)).filter(|_| lock.get() == Some((tag, mode)));
+    let flags = lock.flags.load(Relaxed);
+    Some(Origin {
+        statement: statement(holdings, record)?,
+        is_exact: flags & HeldLock::TAKEN_AGAIN == 0,
+        is_session_lock: flags & HeldLock::SESSION != 0,
+    })
+}
+
+fn overflow_origin(holdings: &Holdings, is_exact: bool) -> Option<Origin> {
+    let statement = statement(holdings, || Some(holdings.overflow.load(Relaxed)))?;
+    Some(Origin { statement, is_exact, is_session_lock: false })
+}
+
+fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Statement> {
+    let mut buffer = [0; statements::MAX_TEXT];
+    let (mut statement, flags, length) = holdings.changes.read(|| {
+        let number = number()?;
+        let record = holdings.records.get(usize::from(number))?;
+        let flags = record.flags.load(Relaxed);
+        let statement = Statement {
+            key: StatementKey {
+                userid: record.userid.load(Relaxed),
+                dbid: holdings.dbid.load(Relaxed),
+                queryid: record.queryid.load(Relaxed),
+                toplevel: true,
+            },
+            text: None,
+            in_savepoint: flags & Record::IN_SAVEPOINT != 0,
+            is_current: holdings.current.load(Relaxed) == number,
+            serial: record.serial.load(Relaxed),
+        };
+        Some((statement, flags, holdings.text.read(record.text_range(), &mut buffer).len()))
+    })??;
+    let bytes = buffer[..length].trim_ascii();
+    let tag =
+        (flags & Record::MAY_HOLD_CREDENTIAL != 0).then(|| redact::credential_tag(bytes)).flatten();
+    let bytes = tag.map_or(bytes, str::as_bytes);
+    statement.text = (!bytes.is_empty())
+        .then(|| text::decode(bytes, holdings.encoding.load(Relaxed)).into_owned());
+    Some(statement)
+}

@@ -1,0 +1,101 @@
+//! Counters and names by relation.
+
+use pglockext_core::saved::{RelationIdentity, RelationRow};
+use zerocopy::FromZeros;
+
+use super::cells::FixedName;
+use super::slot::Slot;
+use super::table::{CacheCell, Description, Editor, Handle, Key, Table};
+use crate::error::Result;
+use crate::settings;
+
+/// Stands for all temporary relations of a database.
+pub const TEMPORARY: u32 = 0;
+
+#[derive(FromZeros)]
+pub struct Identity {
+    pub namespace: u32,
+    /// 0 until the relation has been named.
+    pub root: u32,
+    kind: u8,
+    pub schema: FixedName,
+    pub name: FixedName,
+}
+
+impl Identity {
+    fn get(&self) -> Option<RelationIdentity> {
+        let (schema, name) = (self.schema.get()?, self.name.get()?);
+        Some(RelationIdentity {
+            namespace: self.namespace,
+            root: self.root,
+            kind: self.kind,
+            schema,
+            name,
+        })
+    }
+}
+
+impl Description for Identity {
+    #[inline]
+    fn cache(slot: &Slot) -> &[CacheCell] {
+        &slot.relations
+    }
+
+    fn depends_on(&self, own: Key) -> Option<Key> {
+        (self.root != 0).then(|| key(split(own).0, self.root))
+    }
+}
+
+pub static TABLE: Table<Identity> = Table::new([
+    c"pglockext_relations",
+    c"pglockext relations header",
+    c"pglockext relations index",
+    c"pglockext relations keys",
+    c"pglockext relations totals",
+]);
+
+pub fn request() {
+    TABLE.request(settings::MAX_RELATIONS.get());
+}
+
+#[inline]
+pub fn key(dbid: u32, relid: u32) -> Key {
+    Key { first: u64::from(dbid) << 32 | u64::from(relid), second: 0, kind: 1 }
+}
+
+/// The database and relation in a key.
+pub fn split(key: Key) -> (u32, u32) {
+    ((key.first >> 32) as u32, key.first as u32)
+}
+
+/// What a backend last published about a relation.
+pub fn identity(dbid: u32, relid: u32) -> Option<RelationIdentity> {
+    TABLE.describe(key(dbid, relid), Identity::get)
+}
+
+pub fn set_identity(editor: &mut Editor<'_, Identity>, entry: Handle, identity: &RelationIdentity) {
+    let shared = editor.description(entry);
+    (shared.namespace, shared.root, shared.kind) =
+        (identity.namespace, identity.root, identity.kind);
+    shared.schema.restore(&identity.schema);
+    shared.name.restore(&identity.name);
+}
+
+/// Every known relation, also those that are there for their names alone.
+pub fn rows() -> Result<Vec<RelationRow>> {
+    let rows = TABLE.rows(Identity::get)?.into_iter().map(|row| {
+        let (dbid, relid) = split(row.key);
+        RelationRow { dbid, relid, identity: row.description, totals: row.totals }
+    });
+    Ok(rows.collect())
+}
+
+pub fn restore(rows: &[RelationRow]) {
+    let Ok(mut editor) = TABLE.edit() else { return };
+    for row in rows {
+        let entry = editor.restore(key(row.dbid, row.relid), &row.totals);
+        if let (Some(entry), Some(identity)) = (entry, &row.identity) {
+            set_identity(&mut editor, entry, identity);
+        }
+    }
+}

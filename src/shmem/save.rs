@@ -1,0 +1,101 @@
+//! Statistics over a clean restart. The postmaster reads and writes the file, and nothing that
+//! goes wrong with it may stop the server.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::sync::atomic::Ordering::Relaxed;
+
+use pglockext_core::saved::Saved;
+
+use super::{databases, lock_stats, relations, statements, status};
+use crate::error::Result;
+use crate::pg::{clock, report, startup};
+use crate::settings;
+
+// Relative to the data directory, which is the server's working directory.
+const FILE: &str = "pg_stat/pglockext.stat";
+const UNFINISHED: &str = "pg_stat/pglockext.stat.tmp";
+const SET_ASIDE: &str = "pg_stat/pglockext.stat.bad";
+/// More than the largest tables can fill.
+const MAX_FILE_SIZE: u64 = 1 << 30;
+
+/// Loads the file and removes it, so that a crash or a base backup does not bring old counts back.
+pub fn restore() {
+    let Some(status) = status::peek() else { return };
+    status.stats_reset.store(clock::now(), Relaxed);
+    startup::on_clean_shutdown(save);
+    match read() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => set_aside(&error),
+        Ok(saved) => {
+            if settings::SAVE.get() {
+                load(&saved);
+            }
+            if let Err(error) = fs::remove_file(FILE) {
+                report::log(&format!("pglockext could not remove file \"{FILE}\": {error}"), None);
+            }
+        }
+    }
+}
+
+fn read() -> io::Result<Saved> {
+    let metadata = fs::metadata(FILE)?;
+    if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
+        return Err(io::Error::other(pglockext_core::saved::Unreadable::Foreign));
+    }
+    let mut bytes = Vec::new();
+    File::open(FILE)?.read_to_end(&mut bytes)?;
+    Saved::decode(&bytes, startup::system_identifier()).map_err(io::Error::other)
+}
+
+fn set_aside(reason: &io::Error) {
+    let hint = match fs::rename(FILE, SET_ASIDE) {
+        Ok(()) => format!("Statistics start from zero. The file was renamed to \"{SET_ASIDE}\"."),
+        Err(error) => {
+            format!("Statistics start from zero. The file could not be renamed: {error}.")
+        }
+    };
+    report::log(&format!("pglockext ignores file \"{FILE}\": {reason}"), Some(&hint));
+}
+
+fn load(saved: &Saved) {
+    if let Some(status) = status::peek() {
+        status.stats_reset.store(saved.stats_reset, Relaxed);
+        status.evicted.set(saved.evicted);
+        status.dropped.set(saved.dropped);
+    }
+    saved.databases.iter().for_each(|(dbid, name)| databases::publish(*dbid, name));
+    lock_stats::restore(&saved.locks);
+    statements::restore(&saved.statements);
+    relations::restore(&saved.relations);
+}
+
+fn save() {
+    if !settings::SAVE.get() {
+        return;
+    }
+    if let Err(error) = collect().map_err(io::Error::other).and_then(|saved| write(&saved)) {
+        report::log(&format!("pglockext could not write file \"{FILE}\": {error}"), None);
+    }
+}
+
+fn collect() -> Result<Saved> {
+    let status = status::get()?;
+    Ok(Saved {
+        system_identifier: startup::system_identifier(),
+        stats_reset: status.stats_reset.load(Relaxed),
+        evicted: status.evicted.get(),
+        dropped: status.total_dropped(),
+        databases: databases::all(),
+        locks: lock_stats::rows()?,
+        statements: statements::rows()?.into_iter().map(|(row, _text)| row).collect(),
+        relations: relations::rows()?,
+    })
+}
+
+fn write(saved: &Saved) -> io::Result<()> {
+    let mut file = File::create(UNFINISHED)?;
+    file.write_all(&saved.encode().map_err(io::Error::other)?)?;
+    file.sync_all()?;
+    fs::rename(UNFINISHED, FILE)
+}

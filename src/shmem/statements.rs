@@ -1,0 +1,90 @@
+//! Counters and example text by statement.
+
+use pglockext_core::redact;
+use pglockext_core::saved::{StatementKey, StatementRow, Text};
+use zerocopy::FromZeros;
+
+use super::cells::FixedText;
+use super::slot::Slot;
+use super::table::{CacheCell, Description, Handle, Key, Table};
+use crate::error::Result;
+use crate::settings;
+
+/// The most bytes of a statement's text that are kept.
+pub const MAX_TEXT: usize = 1021;
+
+#[derive(FromZeros)]
+pub struct Example(FixedText<MAX_TEXT>);
+
+impl Description for Example {
+    #[inline]
+    fn cache(slot: &Slot) -> &[CacheCell] {
+        &slot.statements
+    }
+}
+
+pub static TABLE: Table<Example> = Table::new([
+    c"pglockext_statements",
+    c"pglockext statements header",
+    c"pglockext statements index",
+    c"pglockext statements keys",
+    c"pglockext statements totals",
+]);
+
+pub fn request() {
+    TABLE.request(settings::MAX_STATEMENTS.get());
+}
+
+#[inline]
+fn table_key(key: StatementKey) -> Key {
+    let second = u64::from(key.userid) << 32 | u64::from(key.dbid);
+    Key { first: key.queryid as u64, second, kind: 1 + u32::from(key.toplevel) }
+}
+
+fn statement_key(key: Key) -> StatementKey {
+    let (userid, dbid) = ((key.second >> 32) as u32, key.second as u32);
+    StatementKey { userid, dbid, queryid: key.first as i64, toplevel: key.kind == 2 }
+}
+
+/// Takes no lock.
+#[inline]
+pub fn find(key: StatementKey) -> Option<Handle> {
+    TABLE.find(table_key(key))
+}
+
+/// Finds or adds a statement, and gives it `text` if it has none.
+#[cold]
+pub fn enter(key: StatementKey, text: Option<&[u8]>, may_hold_credential: bool) -> Option<Handle> {
+    let tag = text.filter(|_| may_hold_credential).and_then(redact::credential_tag);
+    let mut editor = TABLE.edit().ok()?;
+    let entry = editor.enter(table_key(key))?;
+    if let Some(text) = tag.map(str::as_bytes).or(text).filter(|_| !entry.is_described()) {
+        editor.description(entry).0.set(text);
+    }
+    Some(entry)
+}
+
+/// Charges a statement with time that others waited for its locks. Takes no lock.
+pub fn add_blocking_time(key: StatementKey, micros: u64) {
+    if let Some(entry) = find(key) {
+        TABLE.add_blocking_time(entry, micros);
+    }
+}
+
+/// The statements that have counted anything since the last reset.
+pub fn rows() -> Result<Vec<(StatementRow, Option<Text>)>> {
+    let rows =
+        TABLE.rows(|example| example.0.get())?.into_iter().filter(|row| !row.totals.is_empty());
+    Ok(rows
+        .map(|row| {
+            (StatementRow { key: statement_key(row.key), totals: row.totals }, row.description)
+        })
+        .collect())
+}
+
+pub fn restore(rows: &[StatementRow]) {
+    let Ok(mut editor) = TABLE.edit() else { return };
+    for row in rows {
+        editor.restore(table_key(row.key), &row.totals);
+    }
+}

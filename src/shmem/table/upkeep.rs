@@ -1,0 +1,229 @@
+//! What is done to a table under its lock: adding, evicting, resetting and reading.
+
+use std::sync::atomic::Ordering::*;
+
+use pglockext_core::eviction::{self, Worth};
+use pglockext_core::saved::Totals;
+
+use super::{Body, Description, EXECUTIONS, Handle, Header, Key, Table};
+use crate::error::{Error, Result};
+use crate::pg::clock;
+use crate::shmem::segment::WriteGuard;
+use crate::shmem::{slot, status};
+
+pub struct Row<T> {
+    pub key: Key,
+    pub totals: Totals,
+    pub description: T,
+}
+
+/// A table, locked exclusively.
+pub struct Editor<'a, D: 'static> {
+    table: &'a Table<D>,
+    header: &'static Header,
+    bodies: WriteGuard<Body<D>>,
+}
+
+impl<D: Description> Table<D> {
+    pub fn edit(&self) -> Result<Editor<'_, D>> {
+        let header = self.header.items().first().ok_or_else(Error::not_preloaded)?;
+        Ok(Editor { table: self, header, bodies: self.bodies.write()? })
+    }
+
+    /// How long ago room was last made, if the table is full again. Takes no lock.
+    pub fn full_since_sweep(&self) -> Option<u64> {
+        let header = self.header.items().first()?;
+        let is_full = header.used.load(Relaxed) as usize >= self.heads.items().len();
+        is_full.then(|| clock::elapsed(header.swept_at.load(Relaxed), clock::now()))
+    }
+
+    /// Reads one entry's description.
+    pub fn describe<T>(&self, key: Key, read: impl FnOnce(&D) -> Option<T>) -> Option<T> {
+        let bodies = self.bodies.read().ok()?;
+        read(&bodies.get(self.find(key)?.position as usize)?.description)
+    }
+
+    /// Every entry, with what `read` takes from its description.
+    pub fn rows<T>(&self, read: impl Fn(&D) -> T) -> Result<Vec<Row<T>>> {
+        let bodies = self.bodies.read()?;
+        let entries = self.totals().into_iter().zip(self.heads.items()).zip(bodies.iter());
+        let rows = entries.filter_map(|((totals, head), body)| {
+            let key = head.key();
+            (key.kind != 0).then(|| Row { key, totals, description: read(&body.description) })
+        });
+        Ok(rows.collect())
+    }
+
+    pub fn reset(&self) -> Result<()> {
+        let mut editor = self.edit()?;
+        let now = clock::now();
+        for position in 0..self.extent() {
+            editor.clear(position, now);
+        }
+        Ok(())
+    }
+
+    /// No entry from this position on has ever been used.
+    fn extent(&self) -> usize {
+        match self.header.items().first() {
+            Some(header) if header.swept_at.load(Relaxed) == 0 => {
+                header.used.load(Relaxed) as usize
+            }
+            _ => self.heads.items().len(),
+        }
+    }
+
+    /// The totals at each position, caches included; empty if memory is short. The caller holds the lock.
+    fn totals(&self) -> Vec<Totals> {
+        let mut all = Vec::new();
+        if all.try_reserve_exact(self.extent()).is_err() {
+            return all;
+        }
+        let entries = self.heads.items().iter().zip(self.sums.items()).take(self.extent());
+        all.extend(entries.map(|(head, sums)| Totals {
+            counters: sums.counters.get(),
+            executions: sums.executions.get(),
+            peak_relations: head.peak_relations.load(Relaxed),
+            blocking_time: sums.blocking_time.get(),
+            row_waits: sums.row_waits.get(),
+            row_wait_time: sums.row_wait_time.get(),
+            since: sums.since.load(Relaxed),
+        }));
+        for (position, counts) in slot::used().flat_map(|slot| self.cached(slot)) {
+            let Some(totals) = all.get_mut(position) else { continue };
+            totals.executions += u64::from(counts[EXECUTIONS]);
+            totals
+                .counters
+                .grants
+                .iter_mut()
+                .zip(counts)
+                .for_each(|(sum, more)| *sum += u64::from(more));
+        }
+        all
+    }
+}
+
+impl<D: Description> Editor<'_, D> {
+    /// Finds or adds an entry, and makes room if it must. `None` if no room could be made.
+    pub fn enter(&mut self, key: Key) -> Option<Handle> {
+        if let Some(found) = self.table.find(key) {
+            return Some(found);
+        }
+        let heads = self.table.heads.items();
+        if self.header.used.load(Relaxed) as usize >= heads.len() {
+            self.sweep();
+        }
+        let from = self.header.next_free.load(Relaxed) as usize;
+        let position =
+            (from..heads.len()).find(|&position| heads[position].kind.load(Relaxed) == 0)?;
+        self.header.next_free.store(position as u32 + 1, Relaxed);
+        self.header.used.fetch_add(1, Relaxed);
+        self.clear(position, clock::now());
+        self.bodies[position].description.zero();
+        let head = &heads[position];
+        head.is_described.store(false, Relaxed);
+        head.first.store(key.first, Relaxed);
+        head.second.store(key.second, Relaxed);
+        head.kind.store(key.kind, Release);
+        self.link(position);
+        self.table.find(key)
+    }
+
+    /// The entry's description, for the caller to fill in.
+    pub fn description(&mut self, entry: Handle) -> &mut D {
+        entry.head.is_described.store(true, Relaxed);
+        &mut self.bodies[entry.position as usize].description
+    }
+
+    /// The keys and descriptions of all entries.
+    pub fn descriptions(&mut self) -> impl Iterator<Item = (Key, &mut D)> {
+        let entries = self.table.heads.items().iter().zip(self.bodies.iter_mut());
+        let entries = entries.take(self.table.extent());
+        entries
+            .map(|(head, body)| (head.key(), &mut body.description))
+            .filter(|(key, _)| key.kind != 0)
+    }
+
+    /// Adds an entry with saved totals.
+    pub fn restore(&mut self, key: Key, totals: &Totals) -> Option<Handle> {
+        let entry = self.enter(key)?;
+        let sums = self.table.sums_of(entry)?;
+        sums.counters.add(&totals.counters);
+        sums.executions.add(totals.executions);
+        sums.blocking_time.add(totals.blocking_time);
+        sums.row_waits.add(totals.row_waits);
+        sums.row_wait_time.add(totals.row_wait_time);
+        sums.since.store(totals.since, Relaxed);
+        entry.raise_peak(totals.peak_relations);
+        Some(entry)
+    }
+
+    fn link(&self, position: usize) {
+        let index = self.table.index.items();
+        let home = self.table.heads.items()[position].key().hash();
+        let mut places = (0..index.len()).map(|step| &index[(home + step) % index.len()]);
+        places
+            .find(|item| item.load(Relaxed) == 0)
+            .inspect(|item| item.store(position as u32 + 1, Release));
+    }
+
+    fn clear(&mut self, position: usize, now: clock::Timestamp) {
+        let (head, sums) =
+            (&self.table.heads.items()[position], &self.table.sums.items()[position]);
+        sums.counters.clear();
+        for count in [&sums.executions, &sums.blocking_time, &sums.row_waits, &sums.row_wait_time] {
+            count.set(0);
+        }
+        sums.since.store(now, Relaxed);
+        head.peak_relations.store(0, Relaxed);
+        head.generation.fetch_add(1, Release);
+        let body = &mut self.bodies[position];
+        (body.usage, body.uses_at_sweep) = (0, 0);
+    }
+
+    fn sweep(&mut self) {
+        let heads = self.table.heads.items();
+        let mut worths = self.age();
+        let victims = eviction::victims(&mut worths);
+        for &(_, position) in victims {
+            heads[position as usize].kind.store(0, Relaxed);
+            heads[position as usize].generation.fetch_add(1, Release);
+        }
+        self.header.used.fetch_sub(victims.len() as u32, Relaxed);
+        self.header.next_free.store(0, Relaxed);
+        self.header.swept_at.store(clock::now(), Relaxed);
+        status::peek().inspect(|status| status.evicted.add(victims.len() as u64));
+
+        self.table.index.items().iter().for_each(|item| item.store(0, Relaxed));
+        (0..heads.len())
+            .filter(|&it| heads[it].kind.load(Relaxed) != 0)
+            .for_each(|it| self.link(it));
+    }
+
+    /// Ages each entry of a full table, and returns its worth and position.
+    fn age(&mut self) -> Vec<(Worth, u32)> {
+        let totals = self.table.totals();
+        let mut worths = Vec::new();
+        if worths.try_reserve_exact(totals.len()).is_err() {
+            return worths;
+        }
+        for ((totals, body), position) in totals.iter().zip(self.bodies.iter_mut()).zip(0..) {
+            let uses = totals.counters.acquired() + totals.executions;
+            body.usage = eviction::aged_usage(body.usage, uses.saturating_sub(body.uses_at_sweep));
+            body.uses_at_sweep = uses;
+            worths.push((
+                Worth::new(&totals.counters, totals.blocking_time != 0, body.usage),
+                position,
+            ));
+        }
+        for (position, head) in self.table.heads.items().iter().enumerate().take(worths.len()) {
+            let needed = self.bodies[position].description.depends_on(head.key());
+            let worth = worths[position].0;
+            let needed = needed.and_then(|key| self.table.find(key));
+            if let Some(other) = needed.and_then(|entry| worths.get_mut(entry.position as usize)) {
+                other.0 = other.0.max(worth);
+            }
+        }
+        worths
+    }
+}

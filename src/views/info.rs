@@ -1,0 +1,46 @@
+//! `info` and `reset()`.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::stat_backends;
+use crate::error::{Error, Result};
+use crate::shmem::{self, status};
+use crate::sql::{Args, Rows, Time, sql_rows, sql_value};
+
+sql_rows!(pglockext_info, read);
+sql_value!(pglockext_reset, reset);
+
+fn read(_: &Args, rows: &mut Rows) -> Result<()> {
+    let status = status::get()?;
+    let lockers = stat_backends::lockers()?;
+    let hooked = lockers.iter().filter(|locker| locker.counters.is_some()).count();
+    rows.push(|row| {
+        row.set("version", env!("CARGO_PKG_VERSION"));
+        row.set("hooked_backends", hooked);
+        row.set("unhooked_backends", lockers.len() - hooked);
+        row.set("sampler_pid", None::<i32>);
+        row.set("evicted", status.evicted.get());
+        row.set("dropped", status.total_dropped());
+        row.set("history_since", None::<Time>);
+        row.set("stats_reset", Time(status.stats_reset.load(Relaxed)));
+    })
+}
+
+fn reset(args: &Args) -> Result<()> {
+    let target: String = args.required("target")?;
+    let (statistics, _history) = match target.as_str() {
+        "statistics" => (true, false),
+        "history" => (false, true),
+        "all" => (true, true),
+        _ => {
+            let hint = "Use \"statistics\", \"history\" or \"all\".";
+            return Err(Error::invalid_argument("target", format_args!("\"{target}\""), hint));
+        }
+    };
+    status::get()?;
+    if statistics {
+        crate::hook::settle();
+        shmem::reset_statistics()?;
+    }
+    Ok(())
+}
