@@ -195,6 +195,6 @@ need_pgtap() {
 want_test_programs() {
     PATH=$PATH:$LOCAL/debian/usr/bin
     have promtool || unpack_package prometheus || true
-    have prometheus-sql-exporter || unpack_package prometheus-sql-exporter || true
+    have prometheus-postgres-exporter || unpack_package prometheus-postgres-exporter || true
     have chromium || (install_packages chromium fonts-dejavu-core) || true
 }
