@@ -4,10 +4,9 @@ use pglockext_core::tag::{LockMode, LockType};
 use pglockext_graph::remedy::{self, Release, Remedy};
 use pglockext_graph::{PartyId, Root, WaitId};
 
-use super::hooked::{self, LockQuery};
+use super::hooked;
 use super::signal::{Guard, Signal};
-use super::wait::Reason;
-use super::{Actor, Actors, Snapshot, Wait};
+use super::{Actor, Actors, LockQuery, Reason, Snapshot, Wait};
 use crate::describe::Described;
 use crate::names::Names;
 use crate::pg::activity::{Activity, ProcessKind, State};

@@ -1,9 +1,11 @@
-//! What the hook has published about a process. Without the hook, nothing is known.
+//! What the hook has published about a holder. Without the hook, nothing is known.
 
-use pglockext_core::tag::{AwaitedRow, LockMode, LockTag};
+use pglockext_core::tag::{LockMode, LockTag, LockType};
 
-use super::wait::Wait;
+use super::wait::{Reason, Wait};
 use crate::pg::wait_queues::Process;
+use crate::shmem::published::{self, Origin, Statement};
+use crate::shmem::relations;
 
 /// The statement that took a lock.
 #[derive(Clone, Debug)]
@@ -14,21 +16,58 @@ pub struct LockQuery {
     pub exact: bool,
 }
 
-pub fn awaited_row(_waiter: Process, _tag: &LockTag) -> Option<AwaitedRow> {
-    None
+impl LockQuery {
+    fn new(statement: Statement, exact: bool) -> Self {
+        Self { queryid: statement.queryid(), text: statement.text, exact }
+    }
 }
 
-/// The statement by which `holder`, which holds the awaited lock in `mode`, got in the way of `wait`.
-pub fn lock_query(_holder: Process, _mode: LockMode, _wait: &Wait) -> Option<LockQuery> {
-    None
+impl From<Origin> for LockQuery {
+    fn from(origin: Origin) -> Self {
+        Self::new(origin.statement, origin.is_exact)
+    }
+}
+
+/// The statement by which `holder`, which has the awaited lock in `mode`, got in the way of `wait`.
+pub fn lock_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQuery> {
+    let origin = || published::lock_origin(holder.proc, wait.tag, mode);
+    let guess = |statement: Option<Statement>| Some(LockQuery::new(statement?, false));
+    match (wait.reason, wait.relation_key()) {
+        (Reason::OldSnapshot, _) => guess(published::first_statement(holder.proc)),
+        (Reason::OldLocker, Some((dbid, relid))) => {
+            let table = LockTag::relation(dbid, relid);
+            let mut modes =
+                [LockMode::RowExclusive, LockMode::RowShare, LockMode::AccessShare].into_iter();
+            modes.find_map(|mode| published::lock_origin(holder.proc, table, mode)).map(Into::into)
+        }
+        (Reason::Row | Reason::RowQueue | Reason::UniqueKey | Reason::ExclusionKey, Some(key)) => {
+            // Failing that, the statement that got the transaction its ID was its first write.
+            writer_of(holder, key).map(Into::into).or_else(|| guess(Some(origin()?.statement)))
+        }
+        (Reason::Lock(Some(LockType::Transaction | LockType::VirtualXid)), _) => {
+            guess(Some(origin()?.statement))
+        }
+        _ => origin().map(Into::into),
+    }
+}
+
+/// The statement in which a process waits, and so stands in the way of those behind it.
+pub fn waiting_query(waiter: Process) -> Option<LockQuery> {
+    Some(LockQuery::new(published::current_statement(waiter.proc)?, true))
+}
+
+/// An index is locked only while a statement writes to it, so its table is asked for first.
+fn writer_of(holder: Process, (dbid, relid): (u32, u32)) -> Option<Origin> {
+    let index = relations::identity(dbid, relid).filter(|relation| relation.kind == b'i');
+    published::row_origin(holder.proc, dbid, index.map_or(relid, |index| index.root))
 }
 
 /// Whether the process is inside a savepoint, so that an error would keep its earlier locks.
-pub fn in_savepoint(_process: Process) -> Option<bool> {
-    None
+pub fn in_savepoint(process: Process) -> Option<bool> {
+    Some(published::current_statement(process.proc)?.in_savepoint)
 }
 
 /// Whether the lock outlasts its holder's transaction.
-pub fn is_session_lock(_holder: Process, _tag: &LockTag, _mode: LockMode) -> Option<bool> {
-    None
+pub fn is_session_lock(holder: Process, tag: &LockTag, mode: LockMode) -> Option<bool> {
+    Some(published::lock_origin(holder.proc, *tag, mode)?.is_session_lock)
 }

@@ -16,5 +16,6 @@ mod words;
 
 pub use actor::{Actor, Actors};
 pub use blocker::Blocker;
+pub use hooked::LockQuery;
 pub use snapshot::Snapshot;
-pub use wait::Wait;
+pub use wait::{Reason, Wait};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_graph::{Edge, EdgeKind, Graph, Holder, Party, PartyId, Queue, WaitId, Waiter};
 
+use super::hooked::{self, LockQuery};
 use super::turns::{self, Turn};
 use super::wait::Wait;
 use crate::pg::clock::{self, Timestamp};
@@ -73,6 +74,15 @@ impl Snapshot {
     pub fn request(&self, id: WaitId) -> (LockTag, LockMode) {
         let target = self.targets[id.queue];
         (target.tag, self.waiters[target.first_waiter + id.position].mode)
+    }
+
+    /// The statement by which `blocker` is in the way of `waiter`, which waits for it directly.
+    pub fn lock_query(&self, blocker: PartyId, waiter: PartyId) -> Option<LockQuery> {
+        let wait = self.graph.node(waiter).wait?;
+        match LockMode::in_mask(self.graph.modes_against(blocker, wait)).next_back() {
+            Some(mode) => hooked::lock_query(self.process(blocker), mode, &self.wait(wait)),
+            None => hooked::waiting_query(self.process(blocker)),
+        }
     }
 
     /// As `wait_edges.kind`.

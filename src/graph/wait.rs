@@ -2,13 +2,13 @@
 
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType, RowOperation};
 
-use super::hooked;
 use crate::describe::{About, Described};
 use crate::names::Names;
 use crate::pg::activity::{self, Activity};
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::{self, Process, Waiter};
 use crate::pg::{multixact, prepared};
+use crate::shmem::published;
 
 /// The server serialises `NOTIFY` by a lock on row 0 of `pg_database`.
 const NOTIFY_QUEUE: (u32, u32) = (1262, 0);
@@ -90,7 +90,7 @@ impl Wait {
         match tag.lock_type() {
             Some(LockType::Tuple) => Self { tuple_mode: Some(waiter.mode), ..wait },
             Some(LockType::Transaction) => {
-                match (hooked::awaited_row(waiter.process, &tag), waiter.clue) {
+                match (published::awaited_row(waiter.process.proc, tag.field1), waiter.clue) {
                     (None, None) => wait.of_concurrent_command(waiter, blocker),
                     (row, clue) => wait.for_row(row, clue),
                 }
