@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use pglockext_core::counters::LockTotals;
 use pglockext_load::fault::{Consequence, Fault};
 use pglockext_load::latency::Latencies;
 use pglockext_load::tally::{Locks, Tally};
@@ -11,6 +10,7 @@ use pglockext_load::tally::{Locks, Tally};
 use super::plan::{Board, Job, Report, SECOND, Seat};
 use super::player::Player;
 use super::scratch;
+use crate::hook::own_counters;
 use crate::pg::load::server::{self, monotonic_now};
 use crate::pg::load::session::Session;
 use crate::pg::load::worker::{self, Database, worker_main};
@@ -21,10 +21,6 @@ const WARM_UP_TRANSACTIONS: usize = 10;
 const WARM_UP_TIME: u64 = SECOND;
 
 worker_main!(pglockext_load_worker, main);
-
-fn own_counters() -> Option<LockTotals> {
-    None
-}
 
 fn main(argument: u64) {
     worker::die_on_termination();

@@ -1,6 +1,6 @@
 //! Dynamic background workers, from the side that starts them and from the inside.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -149,7 +149,7 @@ type Handler = unsafe extern "C-unwind" fn(c_int);
 
 unsafe extern "C-unwind" {
     fn die(signal: c_int);
-    fn SetLatch(latch: *mut pg_sys::Latch);
+    fn SetLatch(latch: *mut c_void);
 }
 
 /// Makes SIGTERM end this worker as it ends a client's backend, also while it waits for a lock.
@@ -162,7 +162,7 @@ pub fn defer_termination() {
     unsafe extern "C-unwind" fn note(_: c_int) {
         TERMINATION_REQUESTED.store(true, Relaxed);
         // SAFETY: setting a latch is allowed in a signal handler.
-        unsafe { SetLatch(pg_sys::MyLatch) }
+        unsafe { SetLatch(pg_sys::MyLatch.cast()) }
     }
     // SAFETY: ignoring a signal needs no handler.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
