@@ -6,6 +6,7 @@
 
 mod describe;
 mod error;
+mod explain;
 mod graph;
 mod hook;
 mod load;
@@ -23,6 +24,7 @@ pgrx::pg_module_magic!();
 #[allow(unsafe_code)]
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
+    explain::init();
     if pg::startup::is_preloading() {
         settings::define();
         shmem::request();

@@ -63,36 +63,37 @@ pub trait Observer {
 
 pub struct LocalLockTable(NonNull<Htab>);
 
+/// The table, if it is laid out as expected; else why not. Its callbacks may be anyone's.
+pub(super) fn locate() -> Result<NonNull<pg_sys::HTAB>, &'static str> {
+    // SAFETY: the children of a memory context form a list of live contexts. The table is
+    // only read once its context says that the name lies in it, `HTAB_SIZE` bytes into a chunk.
+    unsafe {
+        let first = (*global!(TopMemoryContext)).firstchild.as_mut();
+        let context = std::iter::successors(first, |context| context.nextchild.as_mut())
+            .find(|context| !context.ident.is_null() && CStr::from_ptr(context.ident) == TABLE_NAME)
+            .ok_or("the table was not found")?;
+        let table = NonNull::new(context.ident.wrapping_sub(HTAB_SIZE).cast::<Htab>().cast_mut());
+        let table = table.filter(|table| table.is_aligned()).ok_or("its size differs")?;
+        let fields = table.as_ref();
+        if fields.name != context.ident || fields.context != std::ptr::from_mut(context) {
+            return Err("its fields are not where they are expected");
+        }
+        Ok(table.cast())
+    }
+}
+
 impl LocalLockTable {
     /// The table, if it is laid out as expected and nobody has replaced its callbacks; else why not.
     pub fn find() -> Result<Self, &'static str> {
-        // SAFETY: the children of a memory context form a list of live contexts. The table is
-        // only read once its context says that the name lies in it, `HTAB_SIZE` bytes into a chunk.
-        unsafe {
-            let first = (*global!(TopMemoryContext)).firstchild.as_mut();
-            let context = std::iter::successors(first, |context| context.nextchild.as_mut())
-                .find(|context| {
-                    !context.ident.is_null() && CStr::from_ptr(context.ident) == TABLE_NAME
-                })
-                .ok_or("the table was not found")?;
-            let table = context.ident.wrapping_sub(HTAB_SIZE).cast::<Htab>().cast_mut();
-            let fields = table.as_ref().filter(|_| table.is_aligned()).ok_or("its size differs")?;
-            if fields.name != context.ident || fields.context != std::ptr::from_mut(context) {
-                return Err("its fields are not where they are expected");
-            }
-            let is_stock =
-                fields.hash.is_some_and(|it| std::ptr::fn_addr_eq(it, tag_hash as HashFn))
-                    && fields
-                        .matches
-                        .is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcmp as MatchFn))
-                    && fields
-                        .key_copy
-                        .is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcpy as KeyCopyFn));
-            NonNull::new(table)
-                .filter(|_| is_stock)
-                .map(Self)
-                .ok_or("its callbacks are not the server's own")
-        }
+        let table = locate()?.cast::<Htab>();
+        // SAFETY: `locate` verified the layout.
+        let fields = unsafe { table.as_ref() };
+        let is_stock = fields.hash.is_some_and(|it| std::ptr::fn_addr_eq(it, tag_hash as HashFn))
+            && fields.matches.is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcmp as MatchFn))
+            && fields
+                .key_copy
+                .is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcpy as KeyCopyFn));
+        is_stock.then_some(Self(table)).ok_or("its callbacks are not the server's own")
     }
 
     /// Replaces the callbacks. The hash function changes, so this declines unless the table is empty.

@@ -5,6 +5,9 @@
 pub mod activity;
 pub mod catalog;
 pub mod clock;
+pub mod dry_run;
+#[cfg(feature = "pg18")]
+pub mod explain_option;
 pub mod fastpath_state;
 pub mod lifecycle;
 pub mod load;
@@ -12,12 +15,14 @@ pub mod locallock;
 pub mod lock_status;
 pub mod multixact;
 pub mod objects;
+pub mod own_locks;
 pub mod prepared;
 pub mod process;
 pub mod query_hooks;
 pub mod report;
 pub mod roles;
 pub mod row_locking;
+pub mod stages;
 pub mod startup;
 pub mod statement;
 pub mod text;

@@ -7,11 +7,13 @@ use pglockext_core::fastpath::group_of;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 
 use super::gids::Gids;
-use crate::describe::Described;
+use crate::describe::{About, Described};
 use crate::error::Result;
 use crate::names::Names;
 use crate::pg::lock_status::{self, Entry, Predicate};
 use crate::pg::{fastpath_state, process};
+use crate::privileges::Viewer;
+use crate::shmem::published::{self, Statement};
 use crate::sql::{Args, Row, Rows, Time, Value, sql_rows};
 
 sql_rows!(pglockext_locks, read);
@@ -27,8 +29,10 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("granted", granted);
             row.set("fastpath", entry.fastpath);
             row.set("waitstart", entry.wait_start.filter(|_| !granted).map(Time));
-            Described::new(&entry.tag, mode, None, &names).set(row);
+            let about = about(entry).filter(|_| !granted);
+            Described::new(&entry.tag, mode, about, &names).set(row);
             set_places(row, entry, mode);
+            set_statement(row, statement(entry, mode, granted), names.viewer());
         })?;
     }
     predicates.sort_unstable_by_key(|lock| (lock.pid, lock.vxid, lock.target));
@@ -51,6 +55,32 @@ fn worst_first(entries: &[Entry]) -> Vec<(&Entry, LockMode, bool)> {
         (granted, since, !blocks, entry.tag.kind, Reverse(mode), entry.owner.pid, entry.tag)
     });
     locks
+}
+
+/// The row or key behind a wait for a transaction.
+fn about(entry: &Entry) -> Option<About> {
+    let proc = entry.owner.proc.filter(|_| entry.tag.is(LockType::Transaction))?;
+    published::awaited_row(proc, entry.tag.field1).map(About::from)
+}
+
+/// The statement that took the lock or waits for it.
+fn statement(entry: &Entry, mode: LockMode, granted: bool) -> Option<Statement> {
+    let proc = entry.owner.proc?;
+    if !granted {
+        published::current_statement(proc)
+    } else if entry.tag.is(LockType::VirtualXid) {
+        // A transaction has this one from its start, before any statement.
+        None
+    } else {
+        Some(published::lock_origin(proc, entry.tag, mode)?.statement)
+    }
+}
+
+fn set_statement(row: &mut Row<'_>, statement: Option<Statement>, viewer: &Viewer) {
+    let statement = statement.as_ref();
+    let visible = statement.filter(|it| viewer.sees_role(it.key.userid));
+    row.set("lock_queryid", visible.and_then(Statement::queryid));
+    row.set("lock_query", statement.and_then(|it| viewer.query(it.key.userid, it.text.as_deref())));
 }
 
 /// Where the lock manager keeps the lock, or would.

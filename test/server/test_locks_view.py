@@ -61,6 +61,32 @@ def test_rows_equal_those_of_pg_locks(session, connect):
     assert {row.gid for row in rows if row.pid is not None} == {None}
 
 
+def test_each_lock_has_the_statement_that_took_it(session, connect):
+    session.execute(ACCT + "CREATE TABLE t (); CREATE ROLE alice LOGIN")
+    holder, waiter, prepared = connect(), connect(), connect()
+    advisory, read = "SELECT pg_advisory_lock(-2)", "SELECT count(*) FROM t"
+    write, queued = (f"UPDATE acct SET bal = {n} WHERE id = 1" for n in (1, 2))
+    for statement in (advisory, "BEGIN", read, write, "SELECT 42"):
+        holder.execute(statement)
+    for statement in ("BEGIN", "LOCK t IN SHARE MODE", "PREPARE TRANSACTION 'kept'", "SELECT 43"):
+        prepared.execute(statement)
+    waiter.send_blocked(queued, session)
+
+    rows = session.rows("TABLE pglockext.locks")
+    took = {(row.gid or row.pid, row.object, row.granted): row.lock_query for row in rows}
+    assert took[holder.pid, "advisory key -2", True] == advisory
+    assert took[holder.pid, "relation public.t", True] == read
+    assert took[holder.pid, "relation public.acct", True] == write
+    assert took["kept", "relation public.t", True] == "LOCK t IN SHARE MODE"
+    assert took[waiter.pid, "row (0,1) of public.acct", False] == queued
+    queryid = session.value("SELECT query_id FROM pg_stat_activity WHERE pid = %s", [waiter.pid])
+    assert (rows[0].locktype, rows[0].lock_queryid) == ("transactionid", queryid)
+
+    others = "SELECT lock_queryid, lock_query FROM pglockext.locks WHERE pid = %s"
+    seen = {tuple(row.values()) for row in connect("alice").rows(others, [holder.pid])}
+    assert seen == {(None, "<insufficient privilege>"), (None, None)}
+
+
 def test_places_in_the_lock_manager(session, connect):
     session.execute("CREATE TABLE t ()")
     other = connect()

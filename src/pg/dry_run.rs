@@ -1,0 +1,103 @@
+//! A subtransaction that always rolls back.
+
+use std::ffi::CStr;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, ErrorData};
+
+use super::text;
+use crate::error::Code;
+
+/// An error of the server, copied into the memory of the function that is being called.
+pub struct Caught(*mut ErrorData);
+
+/// Runs `work`, and undoes it whether it returns or raises. Its memory is freed too.
+pub fn rolled_back<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
+    // SAFETY: this is the sequence by which the server's own languages catch an error. The error
+    // is copied out of its context and flushed before the rollback, which may raise another.
+    unsafe {
+        let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        pg_sys::MemoryContextSwitchTo(memory);
+        let outcome = outcome.map_err(|payload| match payload.downcast_ref() {
+            Some(CaughtError::PostgresError(_)) => {
+                let error = pg_sys::CopyErrorData();
+                pg_sys::FlushErrorState();
+                Ok(Caught(error))
+            }
+            _ => Err(payload),
+        });
+        pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        pg_sys::MemoryContextSwitchTo(memory);
+        pg_sys::CurrentResourceOwner = owner;
+        outcome.map_err(|caught| caught.unwrap_or_else(|payload| resume_unwind(payload)))
+    }
+}
+
+/// Sets `lock_timeout` until the subtransaction ends.
+pub fn set_lock_timeout(milliseconds: i32) {
+    let value = text::to_c_string(&milliseconds.to_string());
+    // SAFETY: both strings are terminated, and the server copies the value.
+    unsafe {
+        pg_sys::set_config_option(
+            c"lock_timeout".as_ptr(),
+            value.as_ptr(),
+            pg_sys::GucContext::PGC_USERSET,
+            pg_sys::GucSource::PGC_S_SESSION,
+            pg_sys::GucAction::GUC_ACTION_LOCAL,
+            true,
+            0,
+            false,
+        );
+    }
+}
+
+/// The ID of the current subtransaction, if it has written.
+pub fn own_xid() -> Option<u32> {
+    // SAFETY: a transaction is open.
+    Some(unsafe { pg_sys::GetCurrentTransactionIdIfAny() }.into_inner()).filter(|&xid| xid != 0)
+}
+
+impl Caught {
+    fn data(&mut self) -> &mut ErrorData {
+        // SAFETY: the copy is ours alone, and its memory lasts for the function's call.
+        unsafe { &mut *self.0 }
+    }
+
+    pub fn is(&mut self, code: Code) -> bool {
+        self.data().sqlerrcode == code as i32
+    }
+
+    /// Makes the error's position refer to `source` rather than to the client's own query.
+    pub fn point_into(&mut self, source: &CStr) {
+        let error = self.data();
+        if error.cursorpos > 0 {
+            error.internalpos = std::mem::take(&mut error.cursorpos);
+            error.internalquery = copy(source);
+        }
+    }
+
+    /// Adds a detail and a hint where the server gave none.
+    pub fn annotate(&mut self, detail: Option<&str>, hint: &str) {
+        let error = self.data();
+        for (field, words) in [(&mut error.detail, detail), (&mut error.hint, Some(hint))] {
+            if let (true, Some(words)) = (field.is_null(), words) {
+                *field = copy(&text::to_c_string(words));
+            }
+        }
+    }
+
+    pub fn rethrow(self) -> ! {
+        // SAFETY: the error is a whole copy of one at level ERROR.
+        unsafe { pg_sys::ReThrowError(self.0) };
+        // ReThrowError() does not return.
+        std::process::abort()
+    }
+}
+
+fn copy(string: &CStr) -> *mut std::ffi::c_char {
+    // SAFETY: the string is terminated.
+    unsafe { pg_sys::pstrdup(string.as_ptr()) }
+}

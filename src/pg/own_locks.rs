@@ -1,0 +1,56 @@
+//! The locks that this backend holds, from its private table.
+
+use std::ffi::c_void;
+
+use pglockext_core::tag::{LockMode, LockTag};
+use pgrx::pg_sys;
+
+use super::lock_status::tag_of;
+
+unsafe extern "C" {
+    fn hash_seq_search(scan: *mut pg_sys::HASH_SEQ_STATUS) -> *mut c_void;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OwnLock {
+    pub tag: LockTag,
+    pub mode: LockMode,
+    /// How many times it is held. It rises with each request for it that is not released.
+    pub count: i64,
+    /// Whether it was granted by the fast path.
+    pub fastpath: bool,
+    /// Whether anyone holds or awaits a strong lock on the same object.
+    pub meets_strong_lock: bool,
+}
+
+/// Ordered by tag and mode; `None` if the table is not as expected.
+pub fn all() -> Option<Vec<OwnLock>> {
+    let table = super::locallock::locate().ok()?.as_ptr();
+    let (mut scan, mut locks) = (pg_sys::HASH_SEQ_STATUS::default(), Vec::new());
+    // SAFETY: the table holds `LOCALLOCK`s, and the scan runs to its end. The shared `LOCK` of a
+    // held lock stays in place, and its masks are single words.
+    unsafe {
+        pg_sys::hash_seq_init(&mut scan, table);
+        while let Some(local) = hash_seq_search(&mut scan).cast::<pg_sys::LOCALLOCK>().as_ref() {
+            let Some(mode) = LockMode::from_raw(local.tag.mode).filter(|_| local.nLocks > 0) else {
+                continue;
+            };
+            let fastpath = local.lock.is_null();
+            let modes = || {
+                (&raw const (*local.lock).grantMask).read_volatile()
+                    | (&raw const (*local.lock).waitMask).read_volatile()
+            };
+            let meets_strong_lock = !fastpath && modes() as u32 & LockMode::STRONG != 0;
+            let (tag, count) = (tag_of(&local.tag.lock), local.nLocks);
+            locks.push(OwnLock { tag, mode, count, fastpath, meets_strong_lock });
+        }
+    }
+    locks.sort_unstable_by_key(|lock| (lock.tag, lock.mode));
+    Some(locks)
+}
+
+/// Releases a session-level lock once.
+pub fn release_session_lock(tag: &LockTag, mode: LockMode) {
+    // SAFETY: `LockTag` has the layout of `LOCKTAG`. For a lock that is not held, the server warns.
+    unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), mode as _, true) };
+}
