@@ -10,7 +10,6 @@ mod hooked;
 mod signal;
 mod snapshot;
 pub mod tree;
-mod turns;
 mod wait;
 mod words;
 

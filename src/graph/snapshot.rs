@@ -6,11 +6,11 @@ use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_graph::{Edge, EdgeKind, Graph, Holder, Party, PartyId, Queue, WaitId, Waiter};
 
 use super::hooked::{self, LockQuery};
-use super::turns::{self, Turn};
 use super::wait::Wait;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::{self, Process, WaitQueues};
 use crate::pg::{activity, process};
+use crate::row_queue::{self, Queued};
 
 /// An awaited object.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +44,7 @@ impl Snapshot {
             let holders = &copy.holders[lock.holders.clone()];
             builder.add(lock.tag, false, holders, &copy.waiters[lock.waiters.clone()]);
         }
-        for turn in turns::all() {
+        for turn in row_queue::queued() {
             builder.add_turn(turn);
         }
         builder.finish()
@@ -129,7 +129,7 @@ impl Builder {
     }
 
     /// Models a turn as a lock that the backend ahead holds.
-    fn add_turn(&mut self, Turn { waiter, ahead, row, since }: Turn) {
+    fn add_turn(&mut self, Queued { waiter, ahead, row, since }: Queued) {
         let mode = LockMode::Exclusive;
         if let (Some(process), Some(ahead)) =
             (wait_queues::occupant(waiter), wait_queues::occupant(ahead))

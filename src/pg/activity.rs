@@ -166,7 +166,7 @@ impl Activity {
                 index_build: index_build(status),
                 in_transaction: local_transaction_id(pgproc) != 0,
                 has_subtransactions: (*pgproc).subxidStatus.count > 0,
-                committing: delays_checkpoint(pgproc) || (*pgproc).syncRepState != 0,
+                committing: is_committing(pgproc),
                 wait_event_info: (&raw const (*pgproc).wait_event_info).read_volatile(),
                 raw_type: status.st_backendType,
             }
@@ -299,6 +299,12 @@ unsafe fn local_transaction_id(pgproc: *const PGPROC) -> u32 {
         #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
         return (*pgproc).vxid.lxid;
     }
+}
+
+/// Whether the process is flushing its commit record, or waiting for a standby to confirm it.
+pub(super) unsafe fn is_committing(pgproc: *const PGPROC) -> bool {
+    // SAFETY: the caller passes a PGPROC in shared memory.
+    unsafe { delays_checkpoint(pgproc) || (*pgproc).syncRepState != 0 }
 }
 
 unsafe fn delays_checkpoint(pgproc: *const PGPROC) -> bool {

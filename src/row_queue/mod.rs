@@ -18,13 +18,14 @@ mod wait;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
+use pglockext_core::tag::LockTag;
 use pglockext_turns::{Joined, Key};
 use pgrx::{GucContext, GucFlags, GucRegistry, pg_sys};
 
-use crate::pg::process;
+use crate::hook::outside_wait;
 use crate::pg::row_locking::{self, Row, Standing, Watcher, setting, sleep};
+use crate::pg::{clock, process};
 
-#[allow(unused_imports)]
 pub use table::{Queued, queued};
 
 /// The index of `pglockext.row_queue` among its choices.
@@ -91,7 +92,11 @@ impl Watcher for RowQueue {
             _ => return None,
         };
         if turns::join(key, row) == Joined::Waiting {
+            let (block, offset) = row.ctid();
+            let tuple = LockTag::tuple(process::database(), row.relid(), block, offset);
+            outside_wait::begin(tuple, clock::now());
             wait::for_turn(key, row, sighting);
+            outside_wait::end();
         }
         Some(key)
     }

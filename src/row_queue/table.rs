@@ -3,11 +3,13 @@
 //! One LWLock guards every change, for a few stores. Only a backend that found its row contended
 //! takes it, and nobody is woken while it is held. Readers take no lock.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use pglockext_core::tag::LockTag;
 use pglockext_turns::{Bucket, Joined, Key, Member, Queues, Seat, Status, Then};
 use zerocopy::FromZeros;
 
+use crate::pg::clock::{self, Timestamp};
 use crate::pg::process;
 use crate::pg::row_locking::{Row, sleep};
 use crate::shmem::segment::{Segment, SharedLock};
@@ -30,6 +32,7 @@ struct Wanted {
     relid: AtomicU32,
     /// The block number above the offset's 16 bits.
     ctid: AtomicU64,
+    since: AtomicI64,
 }
 
 pub fn request() {
@@ -88,6 +91,7 @@ pub fn join(key: Key, row: &Row) -> Joined {
         wanted.database.store(process::database(), Relaxed);
         wanted.relid.store(row.relid(), Relaxed);
         wanted.ctid.store(u64::from(block) << 16 | u64::from(offset), Relaxed);
+        wanted.since.store(clock::now(), Relaxed);
     }
     let Ok(_held) = LOCK.exclusive() else {
         return Joined::Refused;
@@ -121,28 +125,25 @@ fn change(key: Key, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
     then
 }
 
-/// A backend that sleeps in a queue. Processes are `PGPROC` numbers.
+/// A backend that sleeps in a queue.
+#[derive(Clone, Copy, Debug)]
 pub struct Queued {
-    pub proc: usize,
-    /// Who has the turn, and so holds the row or is the next to get it.
+    /// A `PGPROC` number.
+    pub waiter: usize,
+    /// The number of the one with the turn, who holds the row or is the next to get it.
     pub ahead: usize,
-    pub database: u32,
-    pub relid: u32,
-    /// The version that the sleeper's snapshot sees.
-    pub ctid: (u32, u16),
+    /// The version that the waiter's snapshot sees, as the tag of a tuple lock.
+    pub row: LockTag,
+    pub since: Timestamp,
 }
 
 /// Everyone who sleeps in a queue. Takes no lock, so a queue may move while it is read.
 pub fn queued() -> impl Iterator<Item = Queued> {
-    SEATS.items().iter().zip(WANTED.items()).enumerate().filter_map(|(proc, (seat, wanted))| {
+    SEATS.items().iter().zip(WANTED.items()).enumerate().filter_map(|(waiter, (seat, wanted))| {
         let ahead = status(seat.waits_in()?)?.owner as usize;
+        let (database, relid) = (wanted.database.load(Relaxed), wanted.relid.load(Relaxed));
         let ctid = wanted.ctid.load(Relaxed);
-        (ahead != proc).then(|| Queued {
-            proc,
-            ahead,
-            database: wanted.database.load(Relaxed),
-            relid: wanted.relid.load(Relaxed),
-            ctid: ((ctid >> 16) as u32, ctid as u16),
-        })
+        let row = LockTag::tuple(database, relid, (ctid >> 16) as u32, ctid as u16);
+        (ahead != waiter).then(|| Queued { waiter, ahead, row, since: wanted.since.load(Relaxed) })
     })
 }

@@ -5,6 +5,8 @@
 //! at the row:
 //!
 //! - If it has the same holder as a tick ago, the queue is dissolved and all wait as usual.
+//!   A holder that is committing is part of no deadlock, and gets a whole `deadlock_timeout`:
+//!   a slow disk is the worst moment to set a crowd loose.
 //! - If it is changing hands outside the queue, the turn moves on by one. Dissolving the queue
 //!   would add to that crowd, and the crowd would then keep the next queue from moving.
 //!
@@ -15,7 +17,7 @@ use pglockext_turns::{Key, Status};
 use pgrx::GucSetting;
 
 use super::table;
-use crate::pg::row_locking::{Row, Sighting, sleep};
+use crate::pg::row_locking::{Row, Sighting, Standing, sleep, transaction};
 
 /// `pglockext.row_queue_patience`: the longest tick, in milliseconds.
 pub static PATIENCE: GucSetting<i32> = GucSetting::<i32>::new(50);
@@ -32,17 +34,14 @@ struct Sleeper {
     tick: u64,
     lock_timeout: Option<u64>,
     sighting: Sighting,
-    sighted: u64,
+    /// When the row was first seen as in `sighting`.
+    first_sighted: u64,
+    last_sighted: u64,
 }
 
 /// Returns when this backend no longer waits in the queue. `sighting` is from just before it joined.
 pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
-    let arrived = sleep::now();
-    let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
-        .min(PATIENCE.get() as u64 * 1_000)
-        .max(SHORTEST_TICK);
-    let mut sleeper =
-        Sleeper { arrived, tick, lock_timeout: sleep::lock_timeout(), sighting, sighted: arrived };
+    let mut sleeper = Sleeper::new(sighting);
     while let Some(queue) = table::waits_in().and_then(table::status) {
         let now = sleep::now();
         let give_up = sleeper.time_to_give_up(queue);
@@ -57,6 +56,15 @@ pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
 }
 
 impl Sleeper {
+    fn new(sighting: Sighting) -> Self {
+        let now = sleep::now();
+        let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
+            .min(PATIENCE.get() as u64 * 1_000)
+            .max(SHORTEST_TICK);
+        let lock_timeout = sleep::lock_timeout();
+        Self { arrived: now, tick, lock_timeout, sighting, first_sighted: now, last_sighted: now }
+    }
+
     /// Leaving starts the real `lock_timeout`, so that it comes a little late and never early.
     fn time_to_give_up(&self, queue: Status) -> u64 {
         self.lock_timeout.map_or(u64::MAX, |timeout| {
@@ -66,7 +74,7 @@ impl Sleeper {
     }
 
     fn time_to_look(&self, queue: Status) -> u64 {
-        queue.since.max(self.sighted) + self.tick
+        queue.since.max(self.last_sighted) + self.tick
     }
 
     fn time_to_wake(&self, queue: Status, now: u64) -> u64 {
@@ -82,12 +90,21 @@ impl Sleeper {
 
     fn look(&mut self, key: Key, row: &Row, queue: Status, now: u64) {
         let sighting = row.look_again(self.sighting);
-        let steps = if sighting == self.sighting { queue.waiting + 1 } else { 1 };
-        for _ in 0..steps {
-            if !table::advance(key) {
-                break;
+        self.last_sighted = now;
+        if sighting != self.sighting {
+            (self.sighting, self.first_sighted) = (sighting, now);
+            table::advance(key);
+        } else if !self.may_await_commit(now) {
+            for _ in 0..=queue.waiting {
+                if !table::advance(key) {
+                    break;
+                }
             }
         }
-        (self.sighting, self.sighted) = (sighting, now);
+    }
+
+    fn may_await_commit(&self, now: u64) -> bool {
+        now < self.first_sighted + sleep::deadlock_timeout()
+            && matches!(self.sighting.standing, Standing::HeldBy(xid) if transaction::is_committing(xid))
     }
 }

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{SubXactEvent, XactEvent};
+use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
+
+use crate::pg::{activity, process};
 
 unsafe extern "C-unwind" {
     fn RegisterXactCallback(
@@ -25,6 +27,16 @@ thread_local! {
 /// Subtransactions are numbered in the order of their start, from 1 for the transaction itself.
 pub fn current_subtransaction() -> u32 {
     GetCurrentSubTransactionId()
+}
+
+/// Whether the top-level transaction `xid` only waits for its commit to be durable. Takes no lock.
+pub fn is_committing(xid: u32) -> bool {
+    // SAFETY: the backends' PGPROCs come first in the array, and each field read is one word.
+    (0..process::max_backends()).any(|number| unsafe {
+        let pgproc = (*pg_sys::ProcGlobal).allProcs.add(number);
+        (&raw const (*pgproc).xid).read_volatile().into_inner() == xid
+            && activity::is_committing(pgproc)
+    })
 }
 
 /// From now on, calls `callback(first)` when the subtransactions from `first` on have aborted, and
