@@ -1,0 +1,174 @@
+"""pgbench on hot rows, with and without the row queue. Rewrites the figures of docs/row-queue.md."""
+
+import os
+import re
+import resource
+import statistics
+import sys
+from dataclasses import dataclass, field
+
+from harness import ROOT, Cluster
+from line_plot import line_plot
+
+PAGE = ROOT / "docs/row-queue.md"
+METHODS = ("key_lock", "chain")
+SETTINGS = ("off", *METHODS)
+# The least that the better method must reach, as a ratio to the setting off.
+FLOOR, UNCONTENDED_FLOOR = 0.9, 0.97
+UPDATE = "UPDATE t SET v = v + 1 WHERE k = :k;"
+# Up to this many clients, connecting and warming up are too quick to matter.
+FEW_CLIENTS = 100
+
+
+@dataclass(frozen=True)
+class Point:
+    clients: int
+    rows: int = 1
+    synchronous_commit: str = "on"
+    half_selects: bool = False
+    zipfian: bool = False
+    rounds: int = field(default=1, compare=False)
+
+    def script(self) -> str:
+        key = f"random_zipfian(1, {self.rows}, 1.1)" if self.zipfian else f"random(1, {self.rows})"
+        mixed = f"\\if random(0, 1) = 0\n{UPDATE}\n\\else\nSELECT v FROM t WHERE k = :k;\n\\endif"
+        return f"\\set k {key}\n{mixed if self.half_selects else UPDATE}\n"
+
+
+TARGETS = {
+    Point(8, rounds=3): FLOOR,
+    Point(64, rounds=3): 2,
+    Point(400): 4,
+    Point(400, rows=100): FLOOR,
+    Point(8, synchronous_commit="off", rounds=3): FLOOR,
+    Point(400, synchronous_commit="off"): FLOOR,
+    Point(64, rows=100, synchronous_commit="off", rounds=3): FLOOR,
+}
+CURVES = {
+    "one-row": ("One row, all updates", [Point(clients) for clients in (8, 64, 400, 1000)]),
+    "uniform": (
+        "100 rows, half updates",
+        [Point(clients, 100, half_selects=True) for clients in (10, 70, 400, 1000)],
+    ),
+    "zipfian": (
+        "100 rows, half updates, Zipfian",
+        [Point(clients, 100, half_selects=True, zipfian=True) for clients in (10, 70, 400, 1000)],
+    ),
+}
+
+Results = dict[Point, dict[str, float]]
+
+
+def create_table(cluster: Cluster, rows: int) -> None:
+    cluster.psql(f"""
+        DROP TABLE IF EXISTS t;
+        CREATE TABLE t (k int PRIMARY KEY, v int) WITH (autovacuum_enabled = off);
+        INSERT INTO t SELECT generate_series(1, {rows}), 0""")
+
+
+def tps(cluster: Cluster, point: Point, setting: str) -> float:
+    create_table(cluster, point.rows)
+    few = point.clients <= FEW_CLIENTS
+    seconds = 2 if few else 4 + point.clients // 300
+    result = cluster.pgbench(
+        *("--protocol=prepared", "--jobs=2", "--progress=1"),
+        *("--client", point.clients, "--time", seconds),
+        script=point.script(),
+        settings={"pglockext.row_queue": setting, "synchronous_commit": point.synchronous_commit},
+    )
+    if few:
+        return result.tps
+    # Leaves out the connecting, the first second of work, and the end, when the crowd thins out.
+    progress = re.findall(r"progress: ([\d.]+) s, ([\d.]+) tps", result.output)
+    working = [float(rate) for at, rate in progress if float(at) < seconds + 0.5 and float(rate)]
+    return statistics.mean(working[1:]) if working[1:] else result.tps
+
+
+def measure(cluster: Cluster, point: Point) -> dict[str, float]:
+    rounds = [{each: tps(cluster, point, each) for each in SETTINGS} for _ in range(point.rounds)]
+    print(point, rounds, file=sys.stderr)
+    return {each: statistics.median(run[each] for run in rounds) for each in SETTINGS}
+
+
+def uncontended(cluster: Cluster, rows: int) -> dict[str, float]:
+    """One client picks a setting at random for each UPDATE, so that all meet the same noise."""
+    create_table(cluster, 100_000)
+    update = f"UPDATE t SET v = v + 1 WHERE k >= :k AND k < :k + {rows};"
+    branches = "".join(
+        f"\\if :choice = {index}\nSET pglockext.row_queue = {setting};\n{update}\n\\endif\n"
+        for index, setting in enumerate(SETTINGS)
+    )
+    script = f"\\set k random(1, {100_001 - rows})\n\\set choice random(0, 2)\n{branches}"
+    output = cluster.pgbench("--protocol=prepared", "--time=8", "-r", script=script).output
+    latencies = re.findall(r"^\s*([\d.]+)\s+(?:\d+\s+)*UPDATE", output, re.MULTILINE)
+    return {each: 1000 / float(ms) for each, ms in zip(SETTINGS, latencies, strict=True)}
+
+
+def best_ratio(rates: dict[str, float]) -> float:
+    return max(rates[method] for method in METHODS) / rates["off"]
+
+
+def table(heading: list[str], lines: list[tuple[list[str], dict[str, float]]]) -> str:
+    def cells(rates: dict[str, float]) -> list[str]:
+        queued = (f"{rates[each]:,.0f} ({rates[each] / rates['off']:.2f}x)" for each in METHODS)
+        return [f"{rates['off']:,.0f}", *queued]
+
+    head = [*heading, *(f"`{each}`, tps" for each in SETTINGS)]
+    rows = [head, ["---:"] * len(head), *([*first, *cells(rates)] for first, rates in lines)]
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+
+
+def write_page(machine: str, results: Results, alone: dict[int, dict[str, float]]) -> None:
+    more = [point for point in TARGETS if point not in CURVES["one-row"][1]]
+    blocks = {
+        "machine": machine,
+        "more": table(
+            ["`synchronous_commit`", "Rows", "Clients"],
+            [([p.synchronous_commit, str(p.rows), str(p.clients)], results[p]) for p in more],
+        ),
+        "uncontended": table(
+            ["Rows a statement"], [([str(n)], rates) for n, rates in alone.items()]
+        ),
+    }
+    (PAGE.parent / "images").mkdir(exist_ok=True)
+    for name, (title, points) in CURVES.items():
+        series = {each: {p.clients: results[p][each] for p in points} for each in SETTINGS}
+        image = f"images/row-queue-{name}.svg"
+        (PAGE.parent / image).write_text(line_plot(f"{title}: tps", "clients", series))
+        lines = table(["Clients"], [([f"{p.clients:,}"], results[p]) for p in points])
+        blocks[name] = f"![{title}]({image})\n\n{lines}"
+    text = PAGE.read_text()
+    for name, block in blocks.items():
+        print(f"{block}\n")
+        before, rest = text.split(f"<!-- {name} -->")
+        after = rest[rest.index("<!-- end -->") :]
+        text = f"{before}<!-- {name} -->\n{block}\n{after}"
+    PAGE.write_text(text)
+
+
+def main() -> None:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    load = os.getloadavg()[0]
+    points = dict.fromkeys([*TARGETS, *(p for _, curve in CURVES.values() for p in curve)])
+    # Leaves room for the backends of the last run, which may still be exiting.
+    settings = {"fsync": True, "max_connections": 1200, "checkpoint_timeout": "1h"}
+    with Cluster(settings | {"max_wal_size": "8GB"}, preload=["pglockext"]) as cluster:
+        version = cluster.connect().value("SHOW server_version")
+        results = {point: measure(cluster, point) for point in points}
+        alone = {rows: uncontended(cluster, rows) for rows in (1, 100)}
+    machine = f"PostgreSQL {version} and pgbench on the same {os.cpu_count()} cores"
+    write_page(f"{machine}; load average {load:.1f} at the start.", results, alone)
+
+    checks = [(str(point), results[point], least) for point, least in TARGETS.items()]
+    checks.append(("without contention", alone[1], UNCONTENDED_FLOOR))
+    misses = [
+        f"{name}: {best_ratio(rates):.2f}x is below {least}x"
+        for name, rates, least in checks
+        if best_ratio(rates) < least
+    ]
+    sys.exit("\n".join(misses) or 0)
+
+
+if __name__ == "__main__":
+    main()
