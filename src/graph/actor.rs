@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use crate::names::Names;
-use crate::pg::activity::Activity;
+use crate::pg::activity::{Activity, ProcessKind, State};
 use crate::pg::clock::Timestamp;
 use crate::pg::prepared::{self, Prepared};
 use crate::pg::wait_queues::Process;
@@ -60,6 +60,15 @@ impl Actor {
     pub fn xact_start(&self) -> Option<Timestamp> {
         let prepared_at = self.prepared.as_ref().map(|prepared| prepared.prepared_at);
         prepared_at.or(self.activity.as_ref().and_then(|activity| activity.xact_start))
+    }
+
+    /// Whether a backend is known to have left the transaction that it was in at `time`.
+    pub fn has_moved_on(&self, time: Timestamp) -> bool {
+        self.activity.as_ref().is_none_or(|activity| {
+            let reports = activity.state != Some(State::Disabled)
+                && !matches!(activity.kind, ProcessKind::WalSender | ProcessKind::Startup);
+            reports && activity.xact_start.is_none_or(|start| start > time)
+        })
     }
 
     /// Fills `pid`, `gid` and the `@activity` columns.

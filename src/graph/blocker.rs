@@ -1,79 +1,17 @@
 //! A root: what kind of holder it is, what it holds, and what would free its waiters.
 
+use std::collections::BTreeSet;
+
 use pglockext_core::tag::{LockMode, LockType};
 use pglockext_graph::remedy::{self, Release, Remedy};
 use pglockext_graph::{PartyId, Root, WaitId};
 
 use super::hooked;
+use super::kind::{self, Kind, Scope};
 use super::signal::{Guard, Signal};
 use super::{Actor, Actors, LockQuery, Reason, Snapshot, Wait};
 use crate::describe::Described;
 use crate::names::Names;
-use crate::pg::activity::{Activity, ProcessKind, State};
-use crate::pg::process;
-
-/// The column `blockers.kind`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Active,
-    IdleInTransaction,
-    Idle,
-    Committing,
-    PreparedTransaction,
-    Autovacuum,
-    WraparoundAutovacuum,
-    Recovery,
-    Cycle,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Active => "active",
-            Self::IdleInTransaction => "idle_in_transaction",
-            Self::Idle => "idle",
-            Self::Committing => "committing",
-            Self::PreparedTransaction => "prepared_transaction",
-            Self::Autovacuum => "autovacuum",
-            Self::WraparoundAutovacuum => "wraparound_autovacuum",
-            Self::Recovery => "recovery",
-            Self::Cycle => "cycle",
-        }
-    }
-
-    fn of(actor: &Actor) -> Self {
-        let Some(activity) = &actor.activity else {
-            return match &actor.prepared {
-                Some(prepared) if !prepared.busy => Self::PreparedTransaction,
-                _ if actor.pid().is_none() => Self::Committing,
-                _ => Self::Active,
-            };
-        };
-        match activity.kind {
-            ProcessKind::Startup => Self::Recovery,
-            ProcessKind::Autovacuum => Self::Autovacuum,
-            ProcessKind::WraparoundAutovacuum => Self::WraparoundAutovacuum,
-            ProcessKind::Other if activity.committing => Self::Committing,
-            ProcessKind::Other => Self::of_session(activity),
-        }
-    }
-
-    fn of_session(activity: &Activity) -> Self {
-        let is_idle = match activity.state {
-            Some(State::Idle) => return Self::Idle,
-            Some(State::IdleInTransaction | State::IdleInAbortedTransaction) => {
-                return Self::IdleInTransaction;
-            }
-            Some(State::Disabled) => activity.wait_event() == Some("ClientRead"),
-            _ => false,
-        };
-        match (is_idle, activity.in_transaction) {
-            (true, true) => Self::IdleInTransaction,
-            (true, false) => Self::Idle,
-            (false, _) => Self::Active,
-        }
-    }
-}
 
 /// The lock by which a root holds up the most waiters.
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +31,7 @@ pub struct Blocker<'a> {
     pub held: Option<Held>,
     /// Those that share a lock on the awaited row with the root, and will be waited for next.
     pub(super) sharers: Vec<Actor>,
+    scope: Scope,
     pub(super) release: Release,
     pub(super) remedy: Remedy,
     /// The remedy, step by step; empty if there is none.
@@ -143,40 +82,41 @@ impl<'a> Blocker<'a> {
             }
             kind => kind,
         };
-        let sharers = held.filter(|_| kind != Kind::Cycle).and_then(|it| it.wait.next_blockers());
-        let sharers: Vec<_> = sharers.into_iter().flatten().map(|it| actors.read(it)).collect();
-        let release = if matches!(kind, Kind::Active) && held.is_some_and(|it| rotates(&it.wait)) {
-            Release::ByItself
-        } else {
-            release(&actor, kind, || holds_session_lock(snapshot, root.party))
+        let scope = match kind {
+            _ if holds_session_lock(snapshot, root.party) => Scope::Session,
+            Kind::Active if held.is_some_and(|it| rotates(&it.wait)) => Scope::Moment,
+            _ => Scope::Transaction,
         };
-        Self {
-            root,
-            actor,
-            kind,
-            held,
-            sharers,
-            release,
-            remedy: Remedy::None,
-            signals: Vec::new(),
-        }
+        let release = kind::release(&actor, kind, scope, snapshot);
+        // It was not idle in the snapshot, but ending its transaction.
+        let kind =
+            if (kind, release) == (Kind::Idle, Release::ByItself) { Kind::Active } else { kind };
+        let sharers = held.filter(|_| kind != Kind::Cycle).and_then(|it| it.wait.next_blockers());
+        let sharers = sharers.into_iter().flatten().map(|it| actors.read(it)).collect();
+        let (remedy, signals) = (Remedy::None, Vec::new());
+        Self { root, actor, kind, held, sharers, scope, release, remedy, signals }
     }
 
     /// `None` unless every step can be taken.
     fn plan_signals(&self, snapshot: &Snapshot, actors: &Actors) -> Option<Vec<Signal>> {
+        let waiting =
+            |party| Some(Guard::Statement { begun_by: snapshot.graph.waits_since(party)? });
         match &self.remedy {
-            Remedy::CancelQueued(parties) => {
-                let queued = parties.iter().map(|&party| actors.read(snapshot.process(party)));
-                queued.map(|actor| Signal::cancel(&actor, Guard::Statement)).collect()
-            }
+            Remedy::CancelQueued(parties) => (parties.iter())
+                .map(|&party| {
+                    Signal::cancel(&actors.read(snapshot.process(party)), waiting(party)?)
+                })
+                .collect(),
             Remedy::CancelRoot | Remedy::TerminateRoot => {
-                let guard = match self.kind {
-                    Kind::Cycle => Guard::Statement,
-                    _ if holds_session_lock(snapshot, self.root.party) => Guard::Session,
+                let guard = match (self.kind, self.scope) {
+                    (Kind::Cycle, _) => waiting(self.root.party)?,
+                    (_, Scope::Session) => Guard::Session,
                     _ => Guard::Transaction,
                 };
                 let sharers = self.sharers.iter().map(|sharer| {
-                    signal(sharer, release(sharer, Kind::of(sharer), || false), Guard::Transaction)
+                    let release =
+                        kind::release(sharer, Kind::of(sharer), Scope::Transaction, snapshot);
+                    signal(sharer, release, Guard::Transaction)
                 });
                 std::iter::once(signal(&self.actor, self.release, guard)).chain(sharers).collect()
             }
@@ -193,40 +133,19 @@ fn signal(actor: &Actor, release: Release, guard: Guard) -> Option<Signal> {
     }
 }
 
-fn release(actor: &Actor, kind: Kind, holds_session_lock: impl Fn() -> bool) -> Release {
-    match (kind, &actor.activity) {
-        (Kind::PreparedTransaction | Kind::Committing, _)
-        | (Kind::Recovery | Kind::WraparoundAutovacuum, _) => Release::NotByUs,
-        (_, None) => Release::ByItself,
-        _ if actor.process.pid == process::pid() => Release::NotByUs,
-        (Kind::Autovacuum, _) => Release::ByHarmlessCancel,
-        (Kind::Idle | Kind::IdleInTransaction, _) => Release::ByTermination,
-        (Kind::Active | Kind::Cycle, Some(activity)) => {
-            let in_savepoint = hooked::in_savepoint(actor.process).unwrap_or(
-                activity.has_subtransactions && activity.xact_start != activity.query_start,
-            );
-            // A cancel ends only the innermost savepoint, and never a session's own locks.
-            if in_savepoint || holds_session_lock() {
-                Release::ByTermination
-            } else {
-                Release::ByCancel
-            }
-        }
-    }
-}
-
 /// Whether somebody waits for a lock that the party may keep beyond its transaction.
 fn holds_session_lock(snapshot: &Snapshot, party: PartyId) -> bool {
-    snapshot.graph.blocked_by(party).any(|wait| {
+    let advisory = snapshot.graph.blocked_by(party).filter_map(|wait| {
         let (tag, _) = snapshot.request(wait);
         matches!(tag.lock_type(), Some(LockType::Advisory | LockType::UserLock))
-            && LockMode::in_mask(snapshot.graph.modes_against(party, wait)).any(|mode| {
-                hooked::is_session_lock(snapshot.process(party), &tag, mode).unwrap_or(true)
-            })
+            .then(|| (tag, snapshot.graph.modes_against(party, wait)))
+    });
+    advisory.collect::<BTreeSet<_>>().into_iter().any(|(tag, modes)| {
+        let is_session_lock = |mode| hooked::is_session_lock(snapshot.process(party), &tag, mode);
+        LockMode::in_mask(modes).any(|mode| is_session_lock(mode).unwrap_or(true))
     })
 }
 
-/// Such locks are held for one short step, and then pass to the next waiter.
 fn rotates(wait: &Wait) -> bool {
     use LockType::{Extend, FrozenId, Page, SpecToken, Tuple};
     matches!(wait.tag.lock_type(), Some(Extend | FrozenId | Page | SpecToken | Tuple))

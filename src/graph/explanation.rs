@@ -3,7 +3,7 @@
 use pglockext_core::tag::LockType;
 use pglockext_graph::remedy::{Release, Remedy};
 
-use super::blocker::Kind;
+use super::kind::Kind;
 use super::wait::Reason;
 use super::{Blocker, Snapshot, words};
 use crate::names::Names;
@@ -161,8 +161,8 @@ impl Blocker<'_> {
             (Kind::WraparoundAutovacuum, _) => WRAPAROUND,
             (Kind::Autovacuum, _) => AUTOVACUUM,
             (_, Release::ByItself) => self.rotation_advice(),
-            _ if self.signals.is_empty() => FUTILE,
             (Kind::Cycle, _) => DEADLOCK,
+            _ if self.signals.is_empty() => FUTILE,
             (Kind::Idle, _) => IDLE,
             (Kind::IdleInTransaction, _) => IDLE_IN_TRANSACTION,
             (Kind::Active, Release::ByTermination) => CANCEL_IS_NOT_ENOUGH,
@@ -183,7 +183,7 @@ impl Blocker<'_> {
         match self.held.and_then(|held| held.wait.tag.lock_type()) {
             Some(LockType::Extend | LockType::Page) => ROTATING_WRITERS,
             Some(LockType::FrozenId) => ROTATING_VACUUMS,
-            _ => ROTATING,
+            _ => PASSING,
         }
     }
 }
@@ -213,8 +213,8 @@ const AUTOVACUUM: &str = "The server cancels it once a session has waited for it
 const DEADLOCK: &str = "The server breaks this up after deadlock_timeout, by reordering a queue or \
     by failing one of them. The remedy picks the last to have begun waiting.";
 const FUTILE: &str = "A signal to this root would free nobody until the others are dealt with.";
-const ROTATING: &str = "This lock is held for moments and passes from one backend to the next, so \
-    a signal would not help.";
+const PASSING: &str =
+    "The lock is passing from one backend to the next, so a signal would not help.";
 const ROTATING_WRITERS: &str = "This lock is held for moments and passes from one writer to the \
     next, so a signal would not help. Use fewer concurrent writers, partition the table, or look \
     at the latency of its storage.";

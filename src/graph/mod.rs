@@ -7,6 +7,7 @@ mod actor;
 mod blocker;
 mod explanation;
 mod hooked;
+mod kind;
 mod signal;
 mod snapshot;
 pub mod tree;

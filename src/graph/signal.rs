@@ -12,7 +12,10 @@ use crate::pg::utc;
 pub enum Guard {
     Session,
     Transaction,
-    Statement,
+    /// The one that was waiting. There is no signal if the current one is younger than that wait.
+    Statement {
+        begun_by: Timestamp,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +33,8 @@ impl Signal {
         let also = match guard {
             Guard::Session => None,
             Guard::Transaction => activity.xact_start.map(|start| ("xact_start", start)),
-            Guard::Statement => activity.query_start.map(|start| ("query_start", start)),
+            Guard::Statement { begun_by } if activity.query_start > Some(begun_by) => return None,
+            Guard::Statement { .. } => activity.query_start.map(|start| ("query_start", start)),
         };
         let backend_start = activity.backend_start?;
         Some(Self { pid: activity.pid, terminates: false, backend_start, also })

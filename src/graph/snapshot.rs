@@ -23,6 +23,8 @@ struct Target {
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
+    /// The queues were copied between these two times.
+    pub begun_at: Timestamp,
     pub taken_at: Timestamp,
     pub graph: Graph,
     /// How long the lock partitions were held for it.
@@ -36,8 +38,9 @@ pub struct Snapshot {
 impl Snapshot {
     /// Takes no lock of the lock manager while nobody waits in it.
     pub fn take() -> Self {
-        let copy = WaitQueues::copy();
         let mut builder = Builder::default();
+        builder.snapshot.begun_at = clock::now();
+        let copy = WaitQueues::copy();
         builder.snapshot.taken_at = clock::now();
         builder.snapshot.held_for = copy.held_for;
         for lock in &copy.locks {

@@ -6,7 +6,7 @@ use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_graph::PartyId;
 use pglockext_graph::fold::{self, Content};
 
-use super::blocker::Kind;
+use super::kind::Kind;
 use super::wait::Reason;
 use super::{Actor, Actors, Blocker, Snapshot, words};
 use crate::names::Names;

@@ -58,6 +58,7 @@ pub enum ProcessKind {
     Startup,
     Autovacuum,
     WraparoundAutovacuum,
+    WalSender,
     Other,
 }
 
@@ -186,22 +187,17 @@ pub fn busy_since(proc: usize, pid: i32) -> Option<i64> {
     }
 }
 
-/// Whether a process other than those in `except` has been in one transaction in database `dbid`
-/// since `time` or longer.
+/// Whether a process, other than autovacuum and those in `except`, has been in one transaction in
+/// database `dbid` since `time` or longer.
 pub fn transaction_older_than(dbid: u32, time: i64, except: &[i32]) -> bool {
-    status_slots().any(|slot| {
-        // SAFETY: the slot is in shared memory, and the fields are aligned words.
-        let (pid, database, start) = unsafe {
-            (
-                (&raw const (*slot).st_procpid).read_volatile(),
-                (&raw const (*slot).st_databaseid).read_volatile(),
-                (&raw const (*slot).st_xact_start_timestamp).read_volatile(),
-            )
-        };
+    // SAFETY: each slot is in shared memory, and the fields are aligned words.
+    status_slots().any(|slot| unsafe {
+        let pid = (&raw const (*slot).st_procpid).read_volatile();
         pid > 0
             && !except.contains(&pid)
-            && database.to_u32() == dbid
-            && (1..=time).contains(&start)
+            && (*slot).st_backendType != BackendType::B_AUTOVAC_WORKER
+            && (*slot).st_databaseid.to_u32() == dbid
+            && (1..=time).contains(&(&raw const (*slot).st_xact_start_timestamp).read_volatile())
     })
 }
 
@@ -323,6 +319,7 @@ fn process_kind(backend_type: BackendType::Type, status_flags: u8) -> ProcessKin
         BackendType::B_STARTUP => ProcessKind::Startup,
         BackendType::B_AUTOVAC_WORKER if wraparound => ProcessKind::WraparoundAutovacuum,
         BackendType::B_AUTOVAC_WORKER => ProcessKind::Autovacuum,
+        BackendType::B_WAL_SENDER => ProcessKind::WalSender,
         _ => ProcessKind::Other,
     }
 }

@@ -1,7 +1,12 @@
 """The views of the wait graph tell the truth, keep secrets, and never make things worse."""
 
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from scene import ALTER, LIVE_VIEWS, READ, Scene, has, update
+
+from harness import ROOT
 
 ACTIVITY = """datname, usename, application_name, client_addr, backend_type, backend_start, state,
     state_change, wait_event_type, wait_event, xact_start, backend_xid, backend_xmin, query"""
@@ -89,6 +94,21 @@ def test_a_stale_remedy_does_nothing(scene):
     assert scene.observer.rows(terminate.replace(f"({a.pid})", f"({other.pid})")) == []
     a.execute("COMMIT; BEGIN")
     assert scene.observer.rows(terminate) == []
+
+
+def test_a_root_that_has_moved_on_is_not_blamed(scene, db):
+    """Under a stream of short transactions, a root often ends between snapshot and activity."""
+    seen = []
+    with ThreadPoolExecutor() as pool:
+        while len(seen) < 200:
+            load = pool.submit(db.pgbench, "--client=8", "--transactions=300", script=update(1))
+            while not load.done():
+                seen += scene.rows("blockers")
+                scene.rows("wait_chains")
+            load.result()
+    for blocker in seen:
+        assert blocker.kind != "idle"
+        assert blocker.remedy is None or "xact_start" in blocker.remedy
 
 
 def test_a_remedy_ignores_the_sessions_settings(scene):
@@ -182,3 +202,12 @@ def test_without_preloading(new_cluster):
     for view in LIVE_VIEWS:
         assert scene.rows(view)
     scene.cure(terminated=[a], freed=[b])
+
+
+def test_the_runbooks_queries_run(scene):
+    ddl_queue(scene)
+    text = (ROOT / "docs/runbook.md").read_text()
+    queries = re.findall(r"\*\*Query\.\*\*\s+(?:```sql|`)([^`]+)`", text)
+    assert len(queries) == text.count("**Query.**") > 0
+    for query in queries:
+        scene.observer.execute(query)

@@ -1,0 +1,104 @@
+//! Kinds of root, and what makes each let go.
+
+use pglockext_graph::remedy::Release;
+
+use super::{Actor, Snapshot, hooked};
+use crate::pg::activity::{Activity, ProcessKind, State};
+use crate::pg::process;
+
+/// The column `blockers.kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Active,
+    IdleInTransaction,
+    Idle,
+    Committing,
+    PreparedTransaction,
+    Autovacuum,
+    WraparoundAutovacuum,
+    Recovery,
+    Cycle,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::IdleInTransaction => "idle_in_transaction",
+            Self::Idle => "idle",
+            Self::Committing => "committing",
+            Self::PreparedTransaction => "prepared_transaction",
+            Self::Autovacuum => "autovacuum",
+            Self::WraparoundAutovacuum => "wraparound_autovacuum",
+            Self::Recovery => "recovery",
+            Self::Cycle => "cycle",
+        }
+    }
+
+    pub fn of(actor: &Actor) -> Self {
+        let Some(activity) = &actor.activity else {
+            return match &actor.prepared {
+                Some(prepared) if !prepared.busy => Self::PreparedTransaction,
+                _ if actor.pid().is_none() => Self::Committing,
+                _ => Self::Active,
+            };
+        };
+        match activity.kind {
+            ProcessKind::Startup => Self::Recovery,
+            ProcessKind::Autovacuum => Self::Autovacuum,
+            ProcessKind::WraparoundAutovacuum => Self::WraparoundAutovacuum,
+            _ if activity.committing => Self::Committing,
+            ProcessKind::WalSender | ProcessKind::Other => Self::of_session(activity),
+        }
+    }
+
+    fn of_session(activity: &Activity) -> Self {
+        let is_idle = match activity.state {
+            Some(State::Idle) => return Self::Idle,
+            Some(State::IdleInTransaction | State::IdleInAbortedTransaction) => {
+                return Self::IdleInTransaction;
+            }
+            Some(State::Disabled) => activity.wait_event() == Some("ClientRead"),
+            _ => false,
+        };
+        match (is_idle, activity.in_transaction) {
+            (true, true) => Self::IdleInTransaction,
+            (true, false) => Self::Idle,
+            (false, _) => Self::Active,
+        }
+    }
+}
+
+/// How long the locks in question last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// One short step, after which they pass to the next waiter.
+    Moment,
+    Transaction,
+    Session,
+}
+
+/// What would make `actor` give up locks that it held when `snapshot` was taken.
+pub fn release(actor: &Actor, kind: Kind, scope: Scope, snapshot: &Snapshot) -> Release {
+    use Kind::{Committing, PreparedTransaction, Recovery, WraparoundAutovacuum};
+    if matches!(kind, PreparedTransaction | Committing | Recovery | WraparoundAutovacuum) {
+        return Release::NotByUs;
+    }
+    let Some(activity) = &actor.activity else { return Release::ByItself };
+    match (kind, scope) {
+        (_, Scope::Moment) => Release::ByItself,
+        // Activity is read after the snapshot. A signal would strike innocent work.
+        (_, Scope::Transaction) if actor.has_moved_on(snapshot.begun_at) => Release::ByItself,
+        _ if actor.process.pid == process::pid() => Release::NotByUs,
+        (Kind::Autovacuum, _) => Release::ByHarmlessCancel,
+        (Kind::Idle | Kind::IdleInTransaction, _) | (_, Scope::Session) => Release::ByTermination,
+        // A cancel ends only the innermost savepoint.
+        _ if in_savepoint(actor, activity) => Release::ByTermination,
+        _ => Release::ByCancel,
+    }
+}
+
+fn in_savepoint(actor: &Actor, activity: &Activity) -> bool {
+    let is_likely = activity.has_subtransactions && activity.xact_start != activity.query_start;
+    hooked::in_savepoint(actor.process).unwrap_or(is_likely)
+}
