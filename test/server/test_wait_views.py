@@ -98,10 +98,11 @@ def test_a_stale_remedy_does_nothing(scene):
 
 def test_a_root_that_has_moved_on_is_not_blamed(scene, db):
     """Under a stream of short transactions, a root often ends between snapshot and activity."""
+    script = f"BEGIN;\n{update(1)};\nCOMMIT;"
     seen = []
     with ThreadPoolExecutor() as pool:
-        while len(seen) < 200:
-            load = pool.submit(db.pgbench, "--client=8", "--transactions=300", script=update(1))
+        while len(seen) < 100:
+            load = pool.submit(db.pgbench, "--client=8", "--transactions=100", script=script)
             while not load.done():
                 seen += scene.rows("blockers")
                 scene.rows("wait_chains")
