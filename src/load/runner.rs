@@ -59,6 +59,8 @@ fn main(_argument: u64) {
     while let Ok(Some(run)) = registry::write(next_run) {
         conduct::conduct(&run);
     }
+    // If it was terminated, runs may still be queued.
+    tend();
 }
 
 fn take_office(registry: &mut Registry) -> bool {
