@@ -127,3 +127,21 @@ def test_names_are_not_looked_up_in_the_wrong_database(session, server, db, view
     rows = db.connect().rows(query, [twin.pid])
     assert {row.datname for row in rows} == {"twin"}
     assert not any("public.here" in row.all or "also_here" in row.all for row in rows)
+
+
+def test_a_standby_shows_replayed_strong_locks(new_cluster):
+    primary = new_cluster()
+    locker = primary.connect()
+    locker.execute("CREATE TABLE t (); CREATE TABLE free ()")
+    standby = primary.standby()
+    locker.execute("BEGIN; LOCK t")
+    primary.catch_up(standby)
+
+    session = standby.connect()
+    startup = session.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'startup'")
+    row = session.row("SELECT * FROM pglockext.strong_locks WHERE relation_name = 'public.t'")
+    assert (row.pid, row.gid, row.granted, row.counter_value) == (startup, None, True, 1)
+    error = session.error("SELECT pglockext.explain_locks('TABLE t')")
+    assert f"Process {startup} holds AccessExclusiveLock" in error.diag.message_detail
+    objects = session.column("SELECT object FROM pglockext.explain_locks('TABLE free', true)")
+    assert objects == ["relation public.free"]
