@@ -89,10 +89,11 @@ impl Caught {
         }
     }
 
+    // Only some versions declare that ReThrowError() does not return.
+    #[allow(unreachable_code)]
     pub fn rethrow(self) -> ! {
         // SAFETY: the error is a whole copy of one at level ERROR.
         unsafe { pg_sys::ReThrowError(self.0) };
-        // ReThrowError() does not return.
         std::process::abort()
     }
 }
