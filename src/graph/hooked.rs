@@ -1,5 +1,6 @@
 //! What the hook has published about a holder. Without the hook, nothing is known.
 
+use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 
 use super::wait::{Reason, Wait};
@@ -10,6 +11,8 @@ use crate::shmem::relations;
 /// The statement that took a lock.
 #[derive(Clone, Debug)]
 pub struct LockQuery {
+    /// Its entry in the statistics.
+    pub key: StatementKey,
     pub queryid: Option<i64>,
     pub text: Option<String>,
     /// False if another statement of the transaction could have been the one.
@@ -18,7 +21,7 @@ pub struct LockQuery {
 
 impl LockQuery {
     fn new(statement: Statement, exact: bool) -> Self {
-        Self { queryid: statement.queryid(), text: statement.text, exact }
+        Self { key: statement.key, queryid: statement.queryid(), text: statement.text, exact }
     }
 }
 

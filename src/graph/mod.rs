@@ -8,6 +8,7 @@ mod blocker;
 mod explanation;
 mod hooked;
 mod kind;
+mod refused;
 mod signal;
 mod snapshot;
 pub mod tree;

@@ -23,6 +23,7 @@ pub mod report;
 pub mod roles;
 pub mod row_locking;
 pub mod stages;
+pub mod sampler;
 pub mod startup;
 pub mod statement;
 pub mod text;

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::stat_backends;
 use crate::error::{Error, Result};
+use crate::history;
 use crate::shmem::{self, status};
 use crate::sql::{Args, Rows, Time, sql_rows, sql_value};
 
@@ -14,21 +15,22 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let status = status::get()?;
     let lockers = stat_backends::lockers()?;
     let hooked = lockers.iter().filter(|locker| locker.counters.is_some()).count();
+    let history_since = history::store::complete_since()?;
     rows.push(|row| {
         row.set("version", env!("CARGO_PKG_VERSION"));
         row.set("hooked_backends", hooked);
         row.set("unhooked_backends", lockers.len() - hooked);
-        row.set("sampler_pid", None::<i32>);
+        row.set("sampler_pid", history::store::sampler_pid());
         row.set("evicted", status.evicted.get());
         row.set("dropped", status.total_dropped());
-        row.set("history_since", None::<Time>);
+        row.set("history_since", Time(history_since));
         row.set("stats_reset", Time(status.stats_reset.load(Relaxed)));
     })
 }
 
 fn reset(args: &Args) -> Result<()> {
     let target: String = args.required("target")?;
-    let (statistics, _history) = match target.as_str() {
+    let (of_statistics, of_history) = match target.as_str() {
         "statistics" => (true, false),
         "history" => (false, true),
         "all" => (true, true),
@@ -38,9 +40,12 @@ fn reset(args: &Args) -> Result<()> {
         }
     };
     status::get()?;
-    if statistics {
+    if of_statistics {
         crate::hook::settle();
         shmem::reset_statistics()?;
+    }
+    if of_history {
+        history::store::reset()?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ pub mod blockers;
 pub mod counters;
 pub mod fastpath;
 pub mod gids;
+pub mod history;
 pub mod info;
 pub mod lock_table;
 pub mod locks;

@@ -40,7 +40,7 @@ pub enum Failure {
 
 /// How a wait ended.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Outcome {
     Granted,
     LockTimeout,

@@ -17,6 +17,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
     FromBytes,
     IntoBytes,
     Immutable,
+    serde::Serialize,
+    serde::Deserialize,
 )]
 pub struct LockTag {
     pub field1: u32,
@@ -154,7 +156,9 @@ impl LockType {
 
 /// The server's `LOCKMODE`.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum LockMode {
     AccessShare = 1,
     RowShare,

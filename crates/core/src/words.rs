@@ -6,7 +6,7 @@ const DATABASE_CLASS: u32 = 1262;
 const SUBSCRIPTION_CLASS: u32 = 6100;
 
 /// What a wait on a transaction is about. The lock's tag does not say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum About {
     Row {
         dbid: u32,

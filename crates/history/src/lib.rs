@@ -1,0 +1,14 @@
+//! The parts of the history that need no server. Times are in microseconds.
+
+pub mod pile_ups;
+pub mod records;
+pub mod ring;
+pub mod shelf;
+pub mod tenure;
+
+pub type Timestamp = i64;
+
+/// 0 if the clock was set back.
+fn elapsed(start: Timestamp, end: Timestamp) -> u64 {
+    u64::try_from(end.saturating_sub(start)).unwrap_or(0)
+}

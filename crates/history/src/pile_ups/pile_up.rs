@@ -1,0 +1,133 @@
+//! One pile-up. Each sample calls `begin_sample`, `add` for each sighting, and `finish_sample`.
+
+use pglockext_core::tag::LockTag;
+
+use super::{Member, PAUSE, RECURRENCES, STUCK, Sample, Sighting};
+use crate::records::{Culprit, Incident};
+use crate::tenure::Tenure;
+use crate::{Timestamp, elapsed};
+
+#[derive(Default)]
+pub struct PileUp {
+    pub incident: Incident,
+    pub is_incident: bool,
+    pub subject: LockTag,
+    /// How many incidents on its subject came just before it.
+    pub recurrences: u32,
+    /// The start of the longest wait in the last sample that had any.
+    pub oldest_wait: Timestamp,
+    /// The first sample without it, if it was not in the last.
+    pub gone_at: Option<Timestamp>,
+    /// `None` before the first sighting.
+    root: Option<Member>,
+    root_since: Timestamp,
+    tenure: Tenure<(usize, i32)>,
+    /// How many wait in the current sample.
+    waiting: usize,
+    last_long_wait: Timestamp,
+}
+
+impl PileUp {
+    pub fn new(id: u64, recurrences: u32) -> Self {
+        let incident = Incident { id, started_at: Timestamp::MAX, ..Incident::default() };
+        Self { incident, recurrences, ..Self::default() }
+    }
+
+    pub fn adopt(incident: Incident) -> Self {
+        Self { incident, is_incident: true, ..Self::default() }
+    }
+
+    pub fn is_recurring(&self) -> bool {
+        self.is_incident && self.recurrences >= RECURRENCES
+    }
+
+    pub fn has_root(&self, sighting: &Sighting) -> bool {
+        match self.root {
+            Some(root) => root == sighting.root,
+            None => self.incident.culprit.party.pid.unwrap_or(0) == sighting.root.pid,
+        }
+    }
+
+    pub fn is_stuck(&self, sample: &Sample) -> bool {
+        self.incident.root_changes >= RECURRENCES.into()
+            && self.gone_at.is_none()
+            && elapsed(self.root_since, sample.at) >= STUCK
+    }
+
+    pub fn begin_sample(&mut self, sample: &Sample) {
+        // Its oldest wait may have ended only just now, and then has a row that names this pile-up.
+        let longest = elapsed(self.oldest_wait.max(sample.horizon), sample.at);
+        if std::mem::take(&mut self.waiting) > 0 && longest >= sample.min_wait {
+            self.saw_long_wait(sample);
+        }
+    }
+
+    /// `is_known` says whether a wait was in the last sample.
+    pub fn add(
+        &mut self,
+        sample: &Sample,
+        sighting: &Sighting,
+        is_known: impl Fn(&Member, Timestamp) -> bool,
+        describe: impl FnOnce() -> Option<(Culprit, bool)>,
+    ) {
+        if self.waiting == 0 {
+            self.follow_root(sample, sighting, describe);
+            self.oldest_wait = sample.at;
+        }
+        for (member, since) in &sighting.waiters {
+            let unseen = elapsed(self.incident.last_seen.max(*since), sample.at);
+            let is_known = is_known(member, *since);
+            self.incident.total_wait += if is_known { 0 } else { unseen }.max(sample.weight);
+            self.oldest_wait = self.oldest_wait.min(*since);
+        }
+        self.waiting += sighting.waiters.len();
+        self.incident.peak_waiters = self.incident.peak_waiters.max(self.waiting);
+        self.incident.started_at = self.incident.started_at.min(self.oldest_wait);
+        if elapsed(self.oldest_wait, sample.at) >= sample.long_wait() {
+            self.saw_long_wait(sample);
+        }
+    }
+
+    /// True if the pile-up is over.
+    pub fn finish_sample(&mut self, sample: &Sample) -> bool {
+        if self.waiting > 0 {
+            (self.incident.last_seen, self.gone_at) = (sample.at, None);
+            return false;
+        }
+        self.gone_at.get_or_insert(self.incident.last_seen.saturating_add_unsigned(sample.weight));
+        !self.is_recurring() || elapsed(self.last_long_wait, sample.at) >= PAUSE
+    }
+
+    pub fn end(self, sample: &Sample) -> Option<Incident> {
+        let ended_at = Some(self.gone_at.unwrap_or(sample.at).min(sample.at));
+        self.is_incident.then_some(Incident { ended_at, ..self.incident })
+    }
+
+    fn saw_long_wait(&mut self, sample: &Sample) {
+        (self.is_incident, self.last_long_wait) = (true, sample.at);
+    }
+
+    fn follow_root(
+        &mut self,
+        sample: &Sample,
+        sighting: &Sighting,
+        describe: impl FnOnce() -> Option<(Culprit, bool)>,
+    ) {
+        let process = |member: Member| (member.proc, member.pid);
+        let earlier = self.root.replace(sighting.root);
+        if earlier != self.root || self.gone_at.is_some() {
+            self.root_since = sample.at;
+        }
+        // The holder of a session lock stays the same root from one transaction to the next.
+        if earlier.is_some_and(|earlier| process(earlier) != process(sighting.root)) {
+            self.incident.root_changes += 1;
+        }
+        self.subject = sighting.subject;
+        if self.tenure.extend(process(sighting.root), sighting.waiters.len() as u64)
+            && let Some((culprit, is_sure)) = describe()
+            && (is_sure || self.incident.culprit.lock.is_none())
+        {
+            self.incident.culprit = culprit;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What is remembered. Records hold OIDs, not names, so that each reader's rights apply.
+
+use std::net::IpAddr;
+
+use pglockext_core::counters::Outcome;
+use pglockext_core::tag::{LockMode, LockTag};
+use pglockext_core::words::About;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+/// The most bytes of a statement's text.
+pub const MAX_QUERY: usize = 1021;
+/// The most bytes of an application's name or a prepared transaction's.
+pub const MAX_LABEL: usize = 200;
+/// The most bytes of an encoded [`Blame`].
+pub const MAX_BLAME: usize = 5200;
+/// The most bytes of an encoded [`Incident`].
+pub const MAX_INCIDENT: usize = 2752;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lock {
+    pub tag: LockTag,
+    pub mode: LockMode,
+    pub about: Option<About>,
+    /// As `wait_reason`.
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Statement {
+    pub queryid: Option<i64>,
+    pub text: Option<String>,
+}
+
+/// A backend or a prepared transaction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Party {
+    pub pid: Option<i32>,
+    pub gid: Option<String>,
+    /// Whose privileges show its queries; 0 for none.
+    pub role: u32,
+    pub application_name: Option<String>,
+    pub client_addr: Option<IpAddr>,
+    pub state: Option<String>,
+    pub xact_start: Option<Timestamp>,
+    /// Its running or latest statement.
+    pub query: Statement,
+    /// The statement by which it was in somebody's way.
+    pub lock_query: Statement,
+}
+
+/// Who held a waiter up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Blame {
+    pub awaited: Lock,
+    pub blocker: Party,
+    /// `None` if the blocker is the root.
+    pub root: Option<Party>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub incident_id: Option<u64>,
+    pub started_at: Timestamp,
+    pub duration: u64,
+    pub outcome: Option<Outcome>,
+    pub lock: Lock,
+    pub waiter: Party,
+    pub blocker: Option<Party>,
+    /// `None` if the blocker is the root.
+    pub root: Option<Party>,
+}
+
+/// A root, and the lock by which it held up the most, in the mode that it held.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Culprit {
+    pub lock: Option<Lock>,
+    pub party: Party,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    pub id: u64,
+    pub started_at: Timestamp,
+    pub last_seen: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub peak_waiters: usize,
+    pub total_wait: u64,
+    pub root_changes: u64,
+    pub culprit: Culprit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deadlock {
+    pub detected_at: Timestamp,
+    /// The victim, then each one's blocker, with what each waited for.
+    pub members: Vec<(Party, Option<Lock>)>,
+}
+
+pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    // Writing these types to a vector cannot fail.
+    postcard::to_stdvec(record).unwrap_or_default()
+}
+
+/// Ignores what follows the record.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(bytes).ok()
+}
+
+/// The whole characters of `text` that fit in `max` bytes.
+pub fn clip(text: &str, max: usize) -> String {
+    text[..text.floor_char_boundary(max)].to_owned()
+}

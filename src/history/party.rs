@@ -1,0 +1,72 @@
+//! Turns what is live into records. All text that enters the history comes through here.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use pglockext_core::redact;
+use pglockext_history::records::{Lock, MAX_LABEL, MAX_QUERY, Party, Statement, clip};
+
+use crate::graph::{Actor, LockQuery, Wait};
+use crate::pg::activity::Activity;
+use crate::pg::text;
+use crate::settings;
+use crate::shmem::{holdings, published};
+use crate::views::activity::query_text;
+
+/// A waiter, with the statement that it is in.
+pub fn waiter(actor: &Actor) -> Party {
+    let query = match published::current_statement(actor.process.proc) {
+        Some(current) => statement(current.queryid(), current.text.as_deref()),
+        None => reported_query(actor),
+    };
+    Party { query, ..identity(actor) }
+}
+
+/// One who is in the way, with the query that `pg_stat_activity` shows for it.
+pub fn blocker(actor: &Actor, lock_query: Option<LockQuery>) -> Party {
+    let activity = actor.activity.as_ref();
+    Party {
+        client_addr: activity.and_then(|it| it.client_addr),
+        state: activity.and_then(|it| Some(it.state?.name().to_owned())),
+        xact_start: actor.xact_start(),
+        query: reported_query(actor),
+        lock_query: locking_statement(lock_query),
+        ..identity(actor)
+    }
+}
+
+pub fn locking_statement(lock_query: Option<LockQuery>) -> Statement {
+    lock_query.map(|it| statement(it.queryid, it.text.as_deref())).unwrap_or_default()
+}
+
+pub fn awaited(wait: &Wait) -> Lock {
+    Lock { tag: wait.tag, mode: wait.mode, about: wait.about, reason: wait.reason.name().into() }
+}
+
+fn identity(actor: &Actor) -> Party {
+    let application = |it: &Activity| clip(&text::decode_local(&it.application_name), MAX_LABEL);
+    Party {
+        pid: actor.pid(),
+        gid: actor.gid().map(|gid| clip(&gid, MAX_LABEL)),
+        role: actor.role(),
+        application_name: actor.activity.as_ref().map(application),
+        ..Party::default()
+    }
+}
+
+fn statement(queryid: Option<i64>, text: Option<&str>) -> Statement {
+    Statement { queryid, text: text.filter(|it| !it.is_empty()).map(|it| clip(it, MAX_QUERY)) }
+}
+
+fn reported_query(actor: &Actor) -> Statement {
+    let Some(activity) = &actor.activity else { return Statement::default() };
+    let proc = actor.process.proc;
+    let text = match published::current_statement(proc).zip(holdings::of(proc)) {
+        // A backend publishes no text when its own `track_query_text` is off.
+        Some((current, holdings)) => current.text.map(|_| {
+            let decoded = || text::decode(&activity.query, holdings.encoding.load(Relaxed));
+            redact::credential_tag(&activity.query).map_or_else(decoded, Into::into)
+        }),
+        None => settings::tracks_query_text().then(|| query_text(activity)),
+    };
+    statement(activity.queryid, text.as_deref())
+}

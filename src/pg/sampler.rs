@@ -1,0 +1,102 @@
+//! What the sampler needs of the server: a lasting worker, and a look at who sleeps on a lock.
+
+use std::ffi::{c_char, c_int};
+
+use pgrx::pg_sys;
+
+use super::clock::Timestamp;
+use super::process;
+use super::wait_queues::Process;
+
+const RESTART_SECONDS: c_int = 1;
+
+unsafe extern "C-unwind" {
+    fn SignalHandlerForConfigReload(signal: c_int);
+}
+
+/// Registers a worker that runs whenever the server takes queries, on a standby too.
+pub fn register(name: &str, symbol: &str) {
+    let mut worker = pg_sys::BackgroundWorker {
+        bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION)
+            as c_int,
+        bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_ConsistentState,
+        bgw_restart_time: RESTART_SECONDS,
+        ..Default::default()
+    };
+    for (field, value) in [
+        (&mut worker.bgw_type[..], name),
+        (&mut worker.bgw_name[..], name),
+        (&mut worker.bgw_library_name[..], "pglockext"),
+        (&mut worker.bgw_function_name[..], symbol),
+    ] {
+        field.iter_mut().zip(value.bytes()).for_each(|(place, byte)| *place = byte as c_char);
+    }
+    // SAFETY: the server copies `worker`, whose strings are far shorter than their zeroed fields.
+    unsafe { pg_sys::RegisterBackgroundWorker(&mut worker) }
+}
+
+pub fn listen_for_reloads() {
+    // SAFETY: the handler is the server's own, and only sets a flag and a latch.
+    unsafe {
+        #[cfg(feature = "pg18")]
+        pg_sys::pqsignal_be(libc::SIGHUP, Some(SignalHandlerForConfigReload));
+        #[cfg(not(feature = "pg18"))]
+        pg_sys::pqsignal(libc::SIGHUP, Some(SignalHandlerForConfigReload));
+    }
+}
+
+pub fn reload_if_asked() {
+    let pending = &raw mut pg_sys::ConfigReloadPending;
+    // SAFETY: the flag is a `sig_atomic_t` of this process, which is between transactions.
+    unsafe {
+        if pending.read_volatile() != 0 {
+            pending.write_volatile(0);
+            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
+        }
+    }
+}
+
+/// The server restarts a worker that exits with 1, unless it is shutting down.
+pub fn exit_to_restart() {
+    // SAFETY: the caller holds nothing that the server's exit callbacks do not release.
+    unsafe { pg_sys::proc_exit(1) }
+}
+
+/// A process that sleeps in the lock manager.
+#[derive(Clone, Copy, Debug)]
+pub struct Sleeper {
+    pub process: Process,
+    /// The `PGPROC` number of its leader, if it is in a parallel group.
+    pub leader: Option<usize>,
+    /// 0 for a moment after the wait has begun.
+    pub since: Timestamp,
+}
+
+/// Takes no lock, so the list is not of one moment.
+pub fn sleepers() -> Vec<Sleeper> {
+    // SAFETY: the header lasts as long as the server.
+    let count = unsafe { (*pg_sys::ProcGlobal).allProcCount };
+    (0..count as usize).filter_map(sleeper).collect()
+}
+
+/// The process in `PGPROC` number `proc`, if it sleeps in the lock manager. Takes no lock.
+pub fn sleeper(proc: usize) -> Option<Sleeper> {
+    // SAFETY: the number is checked against the array, which lasts as long as the server. Others
+    // write the fields, which are aligned words, so each is read once and no pointer is followed.
+    unsafe {
+        let header = pg_sys::ProcGlobal;
+        let it = (proc < (*header).allProcCount as usize).then(|| (*header).allProcs.add(proc))?;
+        (!(&raw const (*it).waitLock).read_volatile().is_null()).then(|| Sleeper {
+            process: Process { proc, pid: (&raw const (*it).pid).read_volatile() },
+            leader: process::number_of((&raw const (*it).lockGroupLeader).read_volatile()),
+            since: (&raw const (*it).waitStart.value).read_volatile() as Timestamp,
+        })
+    }
+}
+
+/// Runs `work`, and frees what the server allocated for it.
+pub fn with_scratch_memory<T>(work: impl FnOnce() -> T) -> T {
+    let mut scratch = pgrx::PgMemoryContexts::new("pglockext sample");
+    // SAFETY: `work` returns Rust's memory only, since no safe function hands out the server's.
+    unsafe { scratch.switch_to(|_| work()) }
+}

@@ -1,0 +1,168 @@
+//! One sample: the wait queues, with each waiter assigned to one root.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use pglockext_core::saved::StatementKey;
+use pglockext_core::tag::{LockMode, LockTag, LockType};
+use pglockext_graph::PartyId;
+use pglockext_history::pile_ups::{Member, Sighting};
+use pglockext_history::records::{Blame, Culprit, Lock, Party};
+
+use crate::graph::{Actors, Reason, Snapshot, Wait};
+use crate::history::party;
+use crate::pg::clock::Timestamp;
+use crate::pg::wait_queues::Process;
+use crate::pg::{activity, sampler};
+
+#[derive(Clone, Copy)]
+pub struct Waiter {
+    pub party: PartyId,
+    pub since: Timestamp,
+    pub blocker: PartyId,
+    pub root: PartyId,
+    /// The position of its root among [`Picture::roots`].
+    pub group: usize,
+    /// The one among itself and its blockers that waits for the root directly.
+    gate: PartyId,
+}
+
+/// A blocker, and what decides which of its statements is to blame.
+type Conflict = (PartyId, LockTag, LockMode, Option<(u32, u32)>);
+
+#[derive(Default)]
+pub struct Picture {
+    pub snapshot: Snapshot,
+    pub actors: Actors,
+    pub waiters: Vec<Waiter>,
+    /// Largest first.
+    roots: Vec<PartyId>,
+    /// Hundreds can wait for one blocker, which is read once.
+    described: RefCell<HashMap<Conflict, Party>>,
+    charged: RefCell<HashMap<Conflict, Option<StatementKey>>>,
+}
+
+impl Picture {
+    pub fn take() -> Self {
+        let snapshot = Snapshot::take();
+        let (graph, chief) = (&snapshot.graph, snapshot.graph.chief_roots());
+        let mut top_down: Vec<_> = graph.members().collect();
+        top_down.sort_by_key(|(_, node)| node.depth);
+        let mut gates = vec![None; chief.len()];
+        let mut waiters: Vec<_> = (top_down.into_iter())
+            .filter_map(|(party, node)| {
+                let (blocker, root, since) =
+                    (node.parent?, chief[party]?, graph.waits_since(party)?);
+                let inherited = gates[blocker].filter(|_| blocker != root && party != root);
+                let gate = *gates[party].insert(inherited.unwrap_or(party));
+                Some(Waiter { party, since, blocker, root, group: 0, gate })
+            })
+            .collect();
+        // A root that is never the chief one, such as the second of two readers, is no pile-up.
+        let mut groups: HashMap<_, _> = waiters.iter().map(|it| (it.root, 0)).collect();
+        let roots = graph.roots().iter().map(|root| root.party);
+        let roots: Vec<_> = roots.filter(|root| groups.contains_key(root)).collect();
+        groups.extend(roots.iter().copied().zip(0..));
+        waiters.iter_mut().for_each(|it| it.group = groups[&it.root]);
+        Self { snapshot, waiters, roots, ..Self::default() }
+    }
+
+    /// One for each root, in order.
+    pub fn sightings(&self) -> Vec<Sighting> {
+        let sighting = |&root: &PartyId| {
+            let wait = self.chief_wait(root).map(|(wait, _)| wait);
+            let relation = wait.and_then(|wait| wait.relation_key());
+            let subject = relation.map(|(dbid, relid)| LockTag::relation(dbid, relid));
+            let subject = subject.or(wait.map(|wait| wait.tag)).unwrap_or_default();
+            Sighting { root: self.member(root), subject, waiters: Vec::new() }
+        };
+        let mut sightings: Vec<_> = self.roots.iter().map(sighting).collect();
+        for waiter in &self.waiters {
+            sightings[waiter.group].waiters.push((self.member(waiter.party), waiter.since));
+        }
+        sightings
+    }
+
+    /// Whether the wait is still as the snapshot has it. If not, its blocker may have moved on
+    /// before it was read.
+    pub fn still_waits(&self, waiter: PartyId) -> bool {
+        self.snapshot.wait_of(waiter).is_some_and(|wait| {
+            wait.reason == Reason::RowQueue
+                || sampler::sleeper(wait.process.proc).is_some_and(|it| it.since <= wait.since)
+        })
+    }
+
+    /// The root of a group, and whether it was still in the way after it had been read.
+    pub fn culprit(&self, group: usize) -> Option<(Culprit, bool)> {
+        let root = *self.roots.get(group)?;
+        let (wait, mode) = self.chief_wait(root)?;
+        let graph = &self.snapshot.graph;
+        let child = graph.chief_hold(root).map(|hold| graph.waiter(hold.wait).party);
+        let child = child.or_else(|| self.child_of(root))?;
+        let lock = Some(Lock { mode, ..party::awaited(&wait) });
+        Some((Culprit { lock, party: self.describe(root, child)? }, self.still_waits(child)))
+    }
+
+    pub fn blame(&self, waiter: &Waiter) -> Option<Blame> {
+        let gate = if waiter.party == waiter.root { self.child_of(waiter.root) } else { None };
+        let root = (waiter.root != waiter.blocker)
+            .then(|| self.describe(waiter.root, gate.unwrap_or(waiter.gate)));
+        Some(Blame {
+            awaited: party::awaited(&self.snapshot.wait_of(waiter.party)?),
+            blocker: self.describe(waiter.blocker, waiter.party)?,
+            root: root.flatten(),
+        })
+    }
+
+    /// The statement that is charged with the waiter's time.
+    pub fn blamed_statement(&self, waiter: &Waiter) -> Option<StatementKey> {
+        let (mut blocker, mut blocked) = (waiter.blocker, waiter.party);
+        // A tuple lock only marks the first in line for a row that somebody else has locked.
+        if self.snapshot.wait_of(blocked)?.tag.is(LockType::Tuple)
+            && self.snapshot.wait_of(blocker).is_some_and(|wait| wait.reason == Reason::Row)
+        {
+            (blocker, blocked) = (self.snapshot.graph.node(blocker).parent?, blocker);
+        }
+        let find = || Some(self.snapshot.lock_query(blocker, blocked)?.key);
+        *self.charged.borrow_mut().entry(self.conflict(blocker, blocked)?).or_insert_with(find)
+    }
+
+    /// The process that sleeps for the waiter, which may be a parallel worker.
+    pub fn sleeper(&self, waiter: &Waiter) -> Option<Process> {
+        Some(self.snapshot.wait_of(waiter.party)?.process)
+    }
+
+    fn member(&self, party: PartyId) -> Member {
+        let Process { proc, pid } = self.snapshot.process(party);
+        Member { proc, pid, began: activity::busy_since(proc, pid).unwrap_or(0) }
+    }
+
+    fn child_of(&self, party: PartyId) -> Option<PartyId> {
+        Some(self.waiters.iter().find(|it| it.blocker == party)?.party)
+    }
+
+    /// The first wait for the lock by which the root holds up the most, and the mode that it holds.
+    fn chief_wait(&self, root: PartyId) -> Option<(Wait, LockMode)> {
+        match self.snapshot.graph.chief_hold(root) {
+            Some(hold) => {
+                Some((self.snapshot.wait(hold.wait), LockMode::in_mask(hold.modes).next_back()?))
+            }
+            // In a cycle, it may only stand ahead of the others.
+            None => self.snapshot.wait_of(root).map(|wait| (wait, wait.mode)),
+        }
+    }
+
+    fn conflict(&self, blocker: PartyId, blocked: PartyId) -> Option<Conflict> {
+        let wait = self.snapshot.wait_of(blocked)?;
+        Some((blocker, wait.tag, wait.mode, wait.relation_key()))
+    }
+
+    fn describe(&self, blocker: PartyId, blocked: PartyId) -> Option<Party> {
+        let read = || {
+            let lock_query = self.snapshot.lock_query(blocker, blocked);
+            party::blocker(&self.actors.read(self.snapshot.process(blocker)), lock_query)
+        };
+        let mut described = self.described.borrow_mut();
+        Some(described.entry(self.conflict(blocker, blocked)?).or_insert_with(read).clone())
+    }
+}
