@@ -20,7 +20,6 @@ mod scratch;
 mod top_pad;
 mod view;
 
-#[allow(unused_imports)]
 pub use runner::tend;
 
 pub fn init() {
