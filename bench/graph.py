@@ -1,17 +1,18 @@
 """The time that the wait views take in a large pile-up, beside a read of pg_locks."""
 
+import os
 import re
 import resource
 import statistics
 import sys
-import time
 from collections.abc import Callable
+from pathlib import Path
 
 from harness import Cluster, Session
 
 SIZES = (100, 300, 900)
 VIEWS = ("wait_chains", "blockers", "wait_tree", "summary")
-ROUNDS = 41
+ROUNDS = 21
 SCREEN = 24
 UPDATE = "BEGIN; UPDATE acct SET bal = bal + 1 WHERE id = 1"
 READ = "BEGIN; SELECT count(*) FROM acct"
@@ -62,20 +63,28 @@ SHAPES: dict[str, Callable[[Cluster, Session, int], None]] = {
 }
 
 
-def round_trip(session: Session, relation: str) -> float:
-    """Milliseconds to fetch every row and column, without decoding them in Python."""
-    start = time.perf_counter()
+def cpu_time(session: Session) -> float:
+    """The milliseconds that its backend has run, which other work on the machine hardly changes."""
+    process = Path(f"/proc/{session.pid}")
+    # The kernel brings the figure up to date as the backend goes to sleep.
+    while (process / "stat").read_text().rpartition(") ")[2].startswith("R"):
+        os.sched_yield()
+    return int((process / "schedstat").read_text().split()[0]) / 1e6
+
+
+def read_time(session: Session, relation: str) -> float:
+    """The server's time to send every row and column."""
+    start = cpu_time(session)
     result = session.pgconn.exec_(f"TABLE {relation}".encode())
-    elapsed = time.perf_counter() - start
     if result.ntuples == 0:
         raise RuntimeError(f"{relation} gave no row: {result.error_message!r}")
-    return 1000 * elapsed
+    return cpu_time(session) - start
 
 
 def median_times(observer: Session) -> dict[str, float]:
     """Interleaved, so that a change in the machine's load strikes all alike."""
     relations = {"pg_locks": "pg_locks"} | {view: f"pglockext.{view}" for view in VIEWS}
-    rounds = [{k: round_trip(observer, v) for k, v in relations.items()} for _ in range(ROUNDS)]
+    rounds = [{k: read_time(observer, v) for k, v in relations.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(times[name] for times in rounds) for name in relations}
 
 
@@ -124,7 +133,7 @@ def main() -> None:
             "CREATE TABLE acct (id int PRIMARY KEY, bal int); INSERT INTO acct VALUES (1, 0)"
         )
         print(
-            f"PostgreSQL {cluster.major}; median round trip of {ROUNDS}, and its ratio to pg_locks\n"
+            f"PostgreSQL {cluster.major}; median server CPU time of {ROUNDS} reads, and its ratio to pg_locks\n"
         )
         print(
             f"| Pile-up | Waiters | pg_locks | {' | '.join(VIEWS)} | Partitions held | Tree lines |"
