@@ -6,10 +6,11 @@
 
 use std::ffi::{CStr, c_char};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::OnceLock;
-use std::sync::atomic::{Ordering, fence};
 
 use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, ProgressCommandType};
+
+pub use super::status_array::{busy_since, transaction_older_than};
+use super::status_array::{live_proc, stable_copy, status_slot};
 
 /// The `state` of `pg_stat_activity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -173,113 +174,6 @@ impl Activity {
             }
         }
     }
-}
-
-/// Since when the process has been in its transaction or, outside one, in its state. This is far
-/// cheaper than [`Activity::read`], and good for ranking only.
-pub fn busy_since(proc: usize, pid: i32) -> Option<i64> {
-    // SAFETY: both pointers are into shared memory, and the fields are aligned words.
-    unsafe {
-        let slot = status_slot(proc, live_proc(proc, pid)?, pid)?;
-        let xact_start = (&raw const (*slot).st_xact_start_timestamp).read_volatile();
-        let state_start = (&raw const (*slot).st_state_start_timestamp).read_volatile();
-        [xact_start, state_start].into_iter().find(|&time| time != 0)
-    }
-}
-
-/// Whether a process, other than autovacuum and those in `except`, has been in one transaction in
-/// database `dbid` since `time` or longer.
-pub fn transaction_older_than(dbid: u32, time: i64, except: &[i32]) -> bool {
-    // SAFETY: each slot is in shared memory, and the fields are aligned words.
-    status_slots().any(|slot| unsafe {
-        let pid = (&raw const (*slot).st_procpid).read_volatile();
-        pid > 0
-            && !except.contains(&pid)
-            && (*slot).st_backendType != BackendType::B_AUTOVAC_WORKER
-            && (*slot).st_databaseid.to_u32() == dbid
-            && (1..=time).contains(&(&raw const (*slot).st_xact_start_timestamp).read_volatile())
-    })
-}
-
-fn live_proc(proc: usize, pid: i32) -> Option<*const PGPROC> {
-    // SAFETY: `allProcs` has `allProcCount` elements for the life of the server.
-    unsafe {
-        let header = pg_sys::ProcGlobal;
-        (pid != 0 && proc < (*header).allProcCount as usize)
-            .then(|| (*header).allProcs.add(proc).cast_const())
-    }
-}
-
-fn status_slots() -> impl DoubleEndedIterator<Item = *const PgBackendStatus> + Clone {
-    static ADDRESS: OnceLock<usize> = OnceLock::new();
-    #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
-    let auxiliary = pg_sys::AuxProcType::NUM_AUXPROCTYPES as usize;
-    #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
-    let auxiliary = pg_sys::NUM_AUXILIARY_PROCS as usize;
-    // SAFETY: `MaxBackends` is fixed before any process starts.
-    let count = unsafe { pg_sys::MaxBackends } as usize + auxiliary;
-    let base = *ADDRESS.get_or_init(|| {
-        let size = count * size_of::<PgBackendStatus>();
-        // SAFETY: the array exists from start-up, so this only looks it up. The server raises an
-        // error unless the size, and so our idea of the layout, is its own.
-        unsafe { pg_sys::ShmemInitStruct(c"Backend Status Array".as_ptr(), size, &mut false) }
-            .expose_provenance()
-    });
-    let base = std::ptr::with_exposed_provenance::<PgBackendStatus>(base);
-    (0..count).map(move |index| base.wrapping_add(index))
-}
-
-unsafe fn status_slot(
-    proc: usize,
-    pgproc: *const PGPROC,
-    pid: i32,
-) -> Option<*const PgBackendStatus> {
-    // SAFETY: the caller passes a PGPROC in shared memory, and the slots are there too.
-    unsafe {
-        #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
-        let likely = usize::try_from((*pgproc).backendId - 1).unwrap_or(proc);
-        #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
-        let likely = usize::try_from((*pgproc).vxid.procNumber).unwrap_or(proc);
-        let is_its =
-            |slot: &*const PgBackendStatus| (&raw const (**slot).st_procpid).read_volatile() == pid;
-        let mut slots = status_slots();
-        // Auxiliary processes have slots of their own, at the end.
-        let direct = slots.clone().nth(likely).filter(is_its);
-        direct.or_else(|| slots.rfind(is_its))
-    }
-}
-
-/// Copies a slot with its application name and query, retrying while its owner changes it.
-unsafe fn stable_copy(slot: *const PgBackendStatus) -> (PgBackendStatus, Vec<u8>, Vec<u8>) {
-    loop {
-        // SAFETY: the caller passes a slot of the status array. Its two buffers never move, and
-        // have the sizes given here. A copy is used only if no write overlapped it.
-        unsafe {
-            let changes = &raw const (*slot).st_changecount;
-            let before = changes.read_volatile();
-            fence(Ordering::Acquire);
-            let status = slot.read();
-            let name = bounded_copy(status.st_appname, pg_sys::NAMEDATALEN as usize);
-            let query_size = pg_sys::pgstat_track_activity_query_size as usize;
-            let mut query = bounded_copy(status.st_activity_raw, query_size);
-            fence(Ordering::Acquire);
-            if before % 2 == 0 && before == changes.read_volatile() {
-                if query.len() == query_size - 1 {
-                    // The owner cuts a long query at any byte.
-                    let length = query.len() as i32;
-                    let whole = pg_sys::pg_mbcliplen(query.as_ptr().cast(), length, length);
-                    query.truncate(whole as usize);
-                }
-                return (status, name, query);
-            }
-        }
-        pgrx::check_for_interrupts!();
-    }
-}
-
-unsafe fn bounded_copy(text: *const c_char, size: usize) -> Vec<u8> {
-    // SAFETY: the caller passes a buffer of `size` bytes.
-    unsafe { std::slice::from_raw_parts(text.cast(), libc::strnlen(text, size)).to_vec() }
 }
 
 unsafe fn lasting_str(text: *const c_char) -> Option<&'static str> {
