@@ -8,7 +8,7 @@ use crate::pg::own_locks::OwnLock;
 use crate::pg::{fastpath_state, process};
 
 /// Finds a lock in a list from [`crate::pg::own_locks::all`].
-pub fn find<'a>(locks: &'a [OwnLock], tag: LockTag, mode: LockMode) -> Option<&'a OwnLock> {
+pub fn find(locks: &[OwnLock], tag: LockTag, mode: LockMode) -> Option<&OwnLock> {
     locks.get(locks.binary_search_by_key(&(tag, mode), |lock| (lock.tag, lock.mode)).ok()?)
 }
 

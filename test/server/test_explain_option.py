@@ -43,7 +43,9 @@ def test_it_agrees_with_explain_locks(session, connect, statement):
     assert (found["Total"], found["Blocks"]) == (len(rows), "ddl")
 
 
-def test_text(session):
+def test_text(new_cluster):
+    # An automatic ANALYZE can draw OIDs, which would break the stride of the partitions.
+    session = new_cluster({"autovacuum": False}).connect()
     session.execute(SCHEMA)
     assert session.column("EXPLAIN (LOCKS) SELECT * FROM ev WHERE who = 1")[-3:] == [
         "Locks: total=82 fastpath=32 group_full=50",

@@ -77,7 +77,9 @@ def test_the_smallest_size_is_what_older_versions_do(session, connect):
         assert really(session, backend, statement) == (fit.relations, fit.overflowed)
 
 
-def test_unpruned_partitions_fit_at_256(session):
+def test_unpruned_partitions_fit_at_256(new_cluster):
+    # An automatic ANALYZE can draw OIDs, which would break the stride of the partitions.
+    session = new_cluster({"autovacuum": False}).connect()
     session.execute(SCHEMA)
     fit = predictions(session, STATEMENTS[1])
     fitting = [fit[size].relations - fit[size].overflowed for size in (64, 128, 256)]

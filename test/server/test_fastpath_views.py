@@ -43,7 +43,10 @@ def test_too_many_indexes(session, connect, db, major):
     assert session.value("SELECT count(*) FROM pglockext.locks WHERE NOT granted") == 0
 
 
-def test_unpruned_partitions(session, connect, major):
+def test_unpruned_partitions(new_cluster, major):
+    # An automatic ANALYZE can draw OIDs, which would break the stride of the partitions.
+    connect = new_cluster({"autovacuum": False}).connect
+    session = connect()
     session.execute("CREATE TABLE ev (d int, who int) PARTITION BY LIST (d)")
     session.execute("CREATE INDEX ON ev (who)")
     for n in range(40):
