@@ -4,6 +4,8 @@ use common::{evaluate, exercise::exercise, run};
 use proptest::prelude::*;
 use proptest::{collection::vec, sample::select};
 
+type Operation = fn(i64, i64) -> Option<i64>;
+
 /// Separated by `¦`.
 const FRAGMENTS: &str = "\\set a ¦\\if ¦\\elif ¦\\else\n¦\\endif\n¦\\sleep ¦\\gset¦\\aset¦\\;¦\\¦\n¦\r\n¦ ¦;¦:a¦:b¦:n¦::¦'¦\"¦E'¦$$¦\
     $é$¦--¦/*¦*/¦(¦)¦[¦]¦,¦-¦*¦<<¦ is null¦not ¦case when ¦ then ¦ end¦0¦1.5¦9223372036854775807¦random(¦permute(¦SELECT ¦é";
@@ -14,7 +16,7 @@ fn arithmetic() -> impl Strategy<Value = (String, Option<i64>, u8)> {
     leaf.prop_recursive(5, 40, 2, |inner| {
         (inner.clone(), select(vec!['+', '-', '*', '/', '&', '#']), inner).prop_map(
             |(left, symbol, right)| {
-                let (level, apply): (u8, fn(i64, i64) -> Option<i64>) = match symbol {
+                let (level, apply): (u8, Operation) = match symbol {
                     '&' => (0, |a, b| Some(a & b)),
                     '#' => (0, |a, b| Some(a ^ b)),
                     '+' => (1, i64::checked_add),
