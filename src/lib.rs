@@ -4,6 +4,7 @@
 
 #![allow(dead_code, unused_macros)]
 
+mod advice;
 mod describe;
 mod error;
 mod explain;
@@ -14,8 +15,10 @@ mod load;
 mod names;
 mod pg;
 mod privileges;
+mod report;
 mod row_queue;
 mod sampler;
+mod select;
 mod settings;
 mod shmem;
 mod sql;

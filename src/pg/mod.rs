@@ -18,6 +18,7 @@ pub mod objects;
 pub mod own_locks;
 pub mod prepared;
 pub mod process;
+pub mod query;
 pub mod query_hooks;
 pub mod report;
 pub mod roles;

@@ -1,0 +1,53 @@
+//! One row of advice.
+
+use crate::evidence::Subject;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Sessions are stuck or failing now.
+    Critical,
+    /// It has cost time or transactions, and will again.
+    Warning,
+    /// Real, but cheap so far.
+    #[default]
+    Notice,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Critical => "critical",
+            Self::Warning => "warning",
+            Self::Notice => "notice",
+        }
+    }
+
+    pub(crate) fn warning_if(costly: bool) -> Self {
+        if costly { Self::Warning } else { Self::Notice }
+    }
+
+    pub(crate) fn critical_if(ongoing: bool) -> Self {
+        if ongoing { Self::Critical } else { Self::Warning }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Finding {
+    pub severity: Severity,
+    /// The kind's stable name, on which dashboards depend.
+    pub finding: &'static str,
+    pub subject: String,
+    pub evidence: String,
+    pub remedy: String,
+    pub remedy_sql: Option<String>,
+    pub place: Subject,
+    pub queryid: Option<i64>,
+    /// Orders the findings of one rule; more is worse.
+    pub(crate) weight: f64,
+}
+
+impl Finding {
+    pub(crate) fn about(finding: &'static str, place: &Subject) -> Self {
+        Self { finding, subject: place.name(), place: place.clone(), ..Self::default() }
+    }
+}

@@ -1,0 +1,85 @@
+//! Statements that lock all partitions of a table: for want of pruning, or because their plan is generic.
+
+use super::overflow::{self, Overflow, raise_size_sql};
+use crate::evidence::{Relation, Server};
+use crate::family::Family;
+use crate::query::Query;
+use crate::words::{count, list};
+use crate::{Evidence, Finding};
+
+const MANY_PARTITIONS: u64 = 4;
+
+pub(super) fn check(evidence: &Evidence, families: &[Family]) -> Vec<Finding> {
+    let finding = |overflow: Overflow| {
+        let partitions = count(partitions_locked_together(&overflow)?, "partition");
+        let build = if is_generic_plan(&overflow) { generic_plan } else { unpruned };
+        Some(build(&overflow, &partitions, &evidence.server))
+    };
+    overflow::all(evidence, families).filter_map(finding).collect()
+}
+
+/// How many partitions one statement locks, if they are many.
+pub(super) fn partitions_locked_together(overflow: &Overflow) -> Option<u64> {
+    let partitions = overflow.count(Relation::is_partition);
+    let of_parent = overflow.family.root()?.eligible;
+    let on_average = grants(overflow, Relation::is_partition).checked_div(of_parent)?;
+    // The average hides one bad statement among many that prune.
+    let by_statement =
+        overflow.statement.map(|it| it.peak_relations).filter(|&peak| peak > partitions);
+    let together = by_statement.unwrap_or(on_average).min(partitions);
+    (together >= MANY_PARTITIONS).then_some(together)
+}
+
+fn grants(overflow: &Overflow, is_wanted: fn(&Relation) -> bool) -> u64 {
+    overflow
+        .family
+        .sum(|member| if is_wanted(member) && !member.is_toast() { member.eligible } else { 0 })
+}
+
+/// A generic plan locks every partition before it prunes, but then only the indexes that it scans.
+fn is_generic_plan(overflow: &Overflow) -> bool {
+    let of_indexes = grants(overflow, Relation::is_index);
+    let spares_indexes = of_indexes * 2 < grants(overflow, Relation::is_partition);
+    let query = Query::new(overflow.statement.and_then(|statement| statement.query.as_deref()));
+    let key = overflow.catalog.map(|table| table.partition_key.as_slice()).unwrap_or_default();
+    let could_prune = if key.is_empty() || overflow.statement.is_none() {
+        of_indexes > 0 && (overflow.statement.is_none() || query.has_parameters())
+    } else {
+        key.iter().any(|column| query.compares_with_parameter(column))
+    };
+    spares_indexes && could_prune
+}
+
+fn generic_plan(overflow: &Overflow, partitions: &str, server: &Server) -> Finding {
+    let cause =
+        format!("A cached generic plan locks {partitions} before its parameters can prune any.");
+    Finding {
+        remedy: format!(
+            "Set plan_cache_mode to force_custom_plan in the sessions or the function that run it, or do not \
+             prepare it: a custom plan locks only the partitions that it reads.{}",
+            server.more_slots(overflow.size_that_fits(server))
+        ),
+        remedy_sql: Some("SET plan_cache_mode = force_custom_plan;".to_owned()),
+        ..overflow.finding("generic_plan", &cause)
+    }
+}
+
+fn unpruned(overflow: &Overflow, partitions: &str, server: &Server) -> Finding {
+    let cause = format!(
+        "One statement locks {partitions}, {} in all, and a backend has {} slots.",
+        count(overflow.locked.len() as u64, "relation"),
+        server.slots()
+    );
+    let key =
+        overflow.catalog.map(|table| list(&table.partition_key)).filter(|key| !key.is_empty());
+    let size = overflow.size_that_fits(server);
+    Finding {
+        remedy: format!(
+            "Compare the partition key{} with a constant, so that the planner can prune, or use fewer partitions.{}",
+            key.map(|key| format!(" ({key})")).unwrap_or_default(),
+            server.more_slots(size)
+        ),
+        remedy_sql: size.map(raise_size_sql),
+        ..overflow.finding("unpruned_partitions", &cause)
+    }
+}

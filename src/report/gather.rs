@@ -1,0 +1,105 @@
+//! Collects the report's document: the worst rows of each view, and how many there are.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::error::Result;
+use crate::names::Names;
+use crate::pg::process;
+use crate::select::{first, rows};
+
+const SERVER: &str = "
+    SELECT clock_timestamp() AS generated_at, current_setting('TimeZone') AS time_zone,
+           current_setting('server_version') AS version, current_setting('cluster_name') AS cluster_name,
+           CASE WHEN pg_is_in_recovery() THEN 'standby' ELSE 'primary' END AS role,
+           current_setting('max_locks_per_transaction')::int AS max_locks_per_transaction";
+
+const TABLES: &str = "(
+    SELECT dbid, datname, coalesce(root_relid, relid) AS relid,
+           max(coalesce(root_relation_name, relation_name)) AS relation_name, count(*) AS relations,
+           sum(acquired) AS acquired, sum(via_fastpath) AS via_fastpath, sum(missed_group_full) AS missed_group_full,
+           sum(missed_strong_lock) AS missed_strong_lock, sum(missed_collision) AS missed_collision,
+           sum(ineligible) AS ineligible, sum(waits) AS waits, sum(total_wait_time) AS total_wait_time,
+           max(max_wait_time) AS max_wait_time
+    FROM pglockext.read_stat_relations() GROUP BY 1, 2, 3)";
+
+/// `age` and `duration` place an event on the timeline.
+const INCIDENTS: &str = "(
+    SELECT *, date_part('epoch', clock_timestamp() - started_at) * 1000 AS age,
+           date_part('epoch', coalesce(ended_at, clock_timestamp()) - started_at) * 1000 AS duration
+    FROM pglockext.read_incidents())";
+const DEADLOCKS: &str = "(
+    SELECT *, date_part('epoch', clock_timestamp() - detected_at) * 1000 AS age FROM pglockext.read_deadlocks())";
+
+/// Waiting and missing the fast path have no common unit, so the worst of each take turns.
+const BY_TROUBLE: &str = "
+    ORDER BY waits + missed_group_full + missed_strong_lock + missed_collision = 0,
+             least(rank() OVER (ORDER BY total_wait_time DESC),
+                   rank() OVER (ORDER BY missed_group_full + missed_strong_lock + missed_collision DESC)),
+             total_wait_time DESC, acquired DESC";
+/// The same, with the statements that made others wait.
+const BY_BLAME: &str = "
+    ORDER BY waits + blocking_time + missed_group_full + missed_strong_lock + missed_collision = 0,
+             least(rank() OVER (ORDER BY total_wait_time + blocking_time DESC),
+                   rank() OVER (ORDER BY missed_group_full + missed_strong_lock + missed_collision DESC)),
+             total_wait_time DESC, acquired DESC";
+const BY_BACKEND: &str = "
+    ORDER BY sum(overflowed) OVER (PARTITION BY pid) DESC, sum(used) OVER (PARTITION BY pid) DESC, pid, group_no";
+
+/// A section's name, its source if that is not the view of that name, its order if not the view's, and its most rows.
+const LISTS: [(&str, Option<&str>, &str, usize); 18] = [
+    ("blockers", None, "", 20),
+    ("wait_chains", None, "", 2000),
+    ("wait_tree", None, "", 200),
+    // A multiple of every number of groups, so that no backend is cut in two.
+    ("fastpath_groups", None, BY_BACKEND, 1024),
+    ("fastpath_backends", None, "", 100),
+    ("strong_locks", None, "", 100),
+    ("locks", None, "", 100),
+    ("predicate_locks", None, "", 100),
+    ("advice", None, "", 1000),
+    ("stat_statements", None, BY_BLAME, 100),
+    ("stat_relations", None, BY_TROUBLE, 100),
+    ("tables", Some(TABLES), BY_TROUBLE, 100),
+    ("stat_locks", None, BY_TROUBLE, 100),
+    ("stat_backends", None, "", 100),
+    ("wait_history", None, "ORDER BY wait_time DESC", 100),
+    ("incidents", Some(INCIDENTS), "", 200),
+    ("deadlocks", Some(DEADLOCKS), "ORDER BY deadlock_id DESC, position", 200),
+    ("load_runs", None, "ORDER BY run_id DESC", 200),
+];
+
+#[derive(Deserialize)]
+struct Counted {
+    row: Value,
+    total: u64,
+}
+
+pub fn document() -> Result<Value> {
+    let mut document = Map::new();
+    document.insert("server".to_owned(), server()?);
+    for view in ["info", "summary", "lock_table"] {
+        let row = first(&format!("SELECT * FROM pglockext.read_{view}()"))?;
+        document.insert(view.to_owned(), row.unwrap_or_default());
+    }
+    let mut totals = Map::new();
+    for (name, source, order, limit) in LISTS {
+        let source = source.map_or_else(|| format!("pglockext.read_{name}()"), str::to_owned);
+        let listed: Vec<Counted> = rows(&format!(
+            "SELECT source AS row, count(*) OVER () AS total FROM {source} source {order} LIMIT {limit}"
+        ))?;
+        totals.insert(name.to_owned(), listed.first().map_or(0, |it| it.total).into());
+        document.insert(name.to_owned(), listed.into_iter().map(|it| it.row).collect());
+    }
+    document.insert("totals".to_owned(), totals.into());
+    Ok(document.into())
+}
+
+/// `current_user` and `current_database()` could wait for their catalogs.
+fn server() -> Result<Value> {
+    let names = Names::for_current_user();
+    let mut server: Map<String, Value> = first(SERVER)?.unwrap_or_default();
+    server.insert("datname".to_owned(), names.database(process::database()).as_deref().into());
+    server.insert("usename".to_owned(), names.role(process::user()).as_deref().into());
+    Ok(server.into())
+}
