@@ -1,0 +1,118 @@
+"""Every setting at its limits, other extensions beside us, and no preloading at all."""
+
+import psycopg
+import pytest
+
+from harness import Installation
+from harness.catalog import read_everything, views
+from scenes import assert_everything_works
+
+OURS = "SELECT * FROM pg_settings WHERE name LIKE 'pglockext.%'"
+
+
+def extremes(setting):
+    if setting.vartype == "bool":
+        return ["off", "on"]
+    return setting.enumvals or [setting.min_val, setting.max_val]
+
+
+def exercise(cluster):
+    """Contention, and more statements and tables than the smallest sizes hold."""
+    session = cluster.connect()
+    session.execute("CREATE TABLE IF NOT EXISTS hot AS SELECT 1 AS k, 0 AS v")
+    before = session.value("SELECT v FROM hot")
+    cluster.pgbench("--client=4", "--transactions=25", script="UPDATE hot SET v = v + 1")
+    assert session.value("SELECT v FROM hot") == before + 100
+    for n in range(150):
+        session.execute(f"CREATE TABLE t{n} (); TABLE t{n}; DROP TABLE t{n}")
+    read_everything(session)
+    session.execute("SELECT pglockext.reset()")
+
+
+@pytest.mark.parametrize("end", [0, -1], ids=["lowest", "highest"])
+def test_all_settings_at_one_end(new_cluster, session, end):
+    settings = {s.name: extremes(s)[end] for s in session.rows(OURS) if s.vartype != "string"}
+    # With nothing tracked, the smallest sizes would not be tried.
+    cluster = new_cluster(settings | {"pglockext.track": "all"})
+    actual = {s.name: s.setting for s in cluster.connect().rows(OURS) if s.name in settings}
+    assert actual == settings | {"pglockext.track": "all"}
+    exercise(cluster)
+    cluster.restart()
+    exercise(cluster)
+    assert "WARNING" not in cluster.log()
+
+
+def test_each_choice_of_each_setting(new_cluster):
+    cluster = new_cluster()
+    for setting in cluster.connect().rows(OURS):
+        for value in setting.enumvals or []:
+            if value != setting.boot_val:
+                cluster.reload({setting.name: value})
+                assert cluster.connect().value(f"SHOW {setting.name}") == value
+                exercise(cluster)
+        cluster.configure({setting.name: None})
+
+
+def test_values_beyond_the_limits_are_refused(session):
+    numbers = [setting for setting in session.rows(OURS) if setting.vartype == "integer"]
+    assert numbers
+    for setting in numbers:
+        for value in (int(setting.min_val) - 1, int(setting.max_val) + 1):
+            assert session.error(f"ALTER SYSTEM SET {setting.name} = '{value}'").sqlstate == "22023"
+
+
+def test_the_smallest_server(new_cluster):
+    cluster = new_cluster(
+        {
+            "max_connections": 12,
+            "max_locks_per_transaction": 10,
+            "max_prepared_transactions": 0,
+            "max_worker_processes": 0,
+            "max_wal_senders": 0,
+            "shared_buffers": "1MB",
+            "track_activities": False,
+            "track_activity_query_size": 100,
+            "compute_query_id": False,
+        },
+        preload=["pglockext"],
+    )
+    exercise(cluster)
+    assert cluster.connect().value("SELECT sampler_pid FROM pglockext.info") is None
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["before us", "after us"])
+def test_beside_auto_explain(new_cluster, first):
+    settings = {f"auto_explain.log_{name}": True for name in ("analyze", "nested_statements")}
+    cluster = new_cluster(
+        settings | {"auto_explain.log_min_duration": 0}, preload=beside("auto_explain", first)
+    )
+    assert_everything_works(cluster.database("postgres"))
+    assert "Seq Scan on probe" in cluster.log()
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["before us", "after us"])
+def test_beside_pg_wait_sampling(new_cluster, first):
+    if not Installation.current().has_library("pg_wait_sampling"):
+        pytest.skip("this PostgreSQL has no pg_wait_sampling")
+    cluster = new_cluster(preload=beside("pg_wait_sampling", first))
+    cluster.psql("CREATE EXTENSION pg_wait_sampling")
+    assert_everything_works(cluster.database("postgres"))
+    cluster.connect().wait_for("SELECT true FROM pg_wait_sampling_profile WHERE event = 'relation'")
+
+
+def beside(library, first):
+    return ["pg_stat_statements", *([library, "pglockext"] if first else ["pglockext", library])]
+
+
+def test_without_preloading_each_view_answers_or_names_the_fix(new_cluster):
+    session = new_cluster(preload=[]).connect()
+    session.execute("CREATE EXTENSION pglockext")
+    refused = set()
+    for view in views(session):
+        try:
+            session.execute(f"TABLE pglockext.{view}")
+        except psycopg.errors.ObjectNotInPrerequisiteState as error:
+            assert "shared_preload_libraries" in str(error), view
+            refused.add(view)
+    assert {"stat_locks", "stat_statements", "wait_history"} <= refused
+    assert refused.isdisjoint({"wait_chains", "blockers", "locks", "fastpath_groups"})
