@@ -1,0 +1,155 @@
+"""Makes a server fall off its fast path in three ways, then stages a pile-up."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+from harness import Database, Pending, Session
+
+
+def styled(text: str, code: int) -> str:
+    return f"\033[{code}m{text}\033[0m" if sys.stdout.isatty() else text
+
+
+def heading(title: str, story: str) -> None:
+    print(f"\n{styled(f'== {title} ==', 1)}\n{textwrap.fill(' '.join(story.split()), 96)}\n")
+
+
+def echo(prompt: str, query: str) -> None:
+    lines = textwrap.dedent(query).strip().splitlines()
+    print(styled(f"{prompt}=# " + f"\n{' ' * (len(prompt) + 3)}".join(lines) + ";", 36))
+
+
+def show(database: Database, query: str, *psql_options: str) -> None:
+    """Print a query and its result. Each is meant to have rows."""
+    echo("", query)
+    output = database.psql(query, *psql_options)
+    print(output, end="")
+    if "(0 rows)" in output:
+        raise RuntimeError("the query above should have found something")
+
+
+class Client:
+    """A connection whose statements are printed."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        self.name = name
+        self.session = database.connect(application_name=name)
+
+    def run(self, *statements: str) -> None:
+        for statement in statements:
+            echo(self.name, statement)
+            self.session.execute(statement)
+
+    def block(self, statement: str, observer: Session) -> Pending:
+        echo(self.name, statement)
+        return self.session.send_blocked(statement, observer)
+
+
+def index_cliff(database: Database) -> None:
+    slots = 64 if database.cluster.major >= 18 else 16
+    heading(
+        "1. The index cliff",
+        f"""Planning locks a table and all its indexes. A backend has {slots} fast-path slots here;
+        the locks that do not fit go to the shared lock table, where backends contend.""",
+    )
+    indexes = ",".join(map(str, [0, slots // 2, slots - 2, slots - 1, slots + 4, slots * 2]))
+    show(
+        database,
+        f"""
+        SELECT n AS indexes, round(r.tps) AS tps, r.via_fastpath, r.missed_group_full,
+               round(r.missed_group_full::numeric / r.transactions, 1) AS missed_per_query
+        FROM unnest('{{{indexes}}}'::int[]) n,
+             pglockext.load_indexes(indexes => n, clients => 2, duration => '1s') r""",
+    )
+
+
+def skewed_groups(database: Database) -> None:
+    heading(
+        "2. A partitioned table",
+        """On PostgreSQL 18 the slots come in groups of 16, and a relation's OID picks its group.
+        Partitions get OIDs at a fixed stride, so some groups overflow while others stay empty.
+        Earlier versions have one group; fastpath_fit says what 18 would do.""",
+    )
+    app = Client(database, "app")
+    app.run(
+        "CREATE TABLE events (day int, who int) PARTITION BY LIST (day)",
+        "CREATE INDEX ON events (who)",
+        """
+        DO $$ BEGIN FOR d IN 1..40 LOOP
+          EXECUTE format('CREATE TABLE events_%s PARTITION OF events FOR VALUES IN (%1$s)', d);
+        END LOOP; END $$""",
+        "BEGIN",
+        "SELECT * FROM events WHERE who = 7",
+    )
+    show(
+        database,
+        f"""
+        SELECT group_no, slots, used, overflowed
+        FROM pglockext.fastpath_groups WHERE pid = {app.session.pid} ORDER BY group_no""",
+    )
+    show(database, "SELECT * FROM pglockext.fastpath_fit('SELECT * FROM events WHERE who = 7')")
+    app.run("COMMIT")
+
+
+def collision(database: Database) -> None:
+    heading(
+        "3. A strong-lock collision",
+        """All tables share 1,024 strong-lock counters. While one table is locked strongly, readers
+        of another table on its counter never wait, yet all of them lose the fast path.""",
+    )
+    show(
+        database,
+        """
+        SELECT collide, round(r.tps) AS tps, r.via_fastpath, r.missed_collision, r.waits
+        FROM unnest('{false,true}'::bool[]) collide,
+             pglockext.load_strong_locks(collide => collide, clients => 2, duration => '1s') r""",
+    )
+
+
+def pile_up(database: Database, report: Path) -> None:
+    heading(
+        "4. A pile-up",
+        """A forgotten transaction holds up a migration, and the migration holds up everyone.""",
+    )
+    observer = database.connect()
+    analyst, migration = Client(database, "analyst"), Client(database, "migration")
+    migration.run("CREATE TABLE accounts AS SELECT generate_series(1, 100) AS id, 0 AS balance")
+    analyst.run("BEGIN", "SELECT sum(balance) FROM accounts", "SELECT now()")
+    migration.block("ALTER TABLE accounts ADD note text", observer)
+    readers = [
+        Client(database, "web").block(f"SELECT balance FROM accounts WHERE id = {n}", observer)
+        for n in (1, 2, 3)
+    ]
+    observer.wait_for("SELECT min(wait_time) > 1000 FROM pglockext.wait_chains")
+    show(database, "SELECT line FROM pglockext.wait_tree")
+    columns = "pid, kind, waiters, object, query, lock_query, explanation, remedy"
+    wrapped = ("--expanded", "--pset=format=wrapped", "--pset=columns=100")
+    show(database, f"SELECT {columns} FROM pglockext.blockers", *wrapped)
+
+    # Taken now, so that it has a live wait graph.
+    page = observer.value("SELECT pglockext.report('html')")
+    Client(database, "dba").run(observer.value("SELECT remedy FROM pglockext.blockers").rstrip(";"))
+    for reader in readers:
+        reader.result()
+    print("The three readers have their rows.")
+
+    heading("5. The morning after", "The history keeps the story, and advice says what to change.")
+    observer.wait_for("SELECT count(ended_at) > 0 FROM pglockext.incidents")
+    show(
+        database,
+        """
+        SELECT peak_waiters, relation_name, root_application_name, root_lock_query
+        FROM pglockext.incidents""",
+    )
+    show(database, "SELECT severity, finding, subject FROM pglockext.advice")
+    echo("", "SELECT pglockext.report('html')")
+    report.write_text(page, encoding="utf-8")
+    print(f"The report, as taken during the pile-up, is in {report}")
+
+
+def tour(database: Database, report: Path) -> None:
+    index_cliff(database)
+    skewed_groups(database)
+    collision(database)
+    pile_up(database, report)
