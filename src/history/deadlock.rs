@@ -6,7 +6,7 @@ use pglockext_history::records::{Deadlock, Party};
 
 use super::party;
 use crate::graph::{Actors, LockQuery, Snapshot, Wait};
-use crate::pg::process;
+use crate::pg::sampler;
 use crate::pg::wait_queues::Process;
 
 #[derive(Clone, Copy)]
@@ -34,9 +34,8 @@ pub fn describe(pids: &[i32], tag: LockTag, mode: LockMode) -> Deadlock {
 }
 
 fn find(snapshot: &Snapshot, pid: i32) -> Member {
-    let proc = process::running().find(|&(_, other)| other == pid).map_or(usize::MAX, |it| it.0);
-    let process = Process { proc, pid };
-    let leader = crate::pg::sampler::sleeper(proc).and_then(|it| it.leader).unwrap_or(proc);
+    let process = party::process_of(pid);
+    let leader = sampler::sleeper(process.proc).and_then(|it| it.leader).unwrap_or(process.proc);
     let mut parties = snapshot.graph.members().map(|(party, _)| party);
     let party = parties.find(|&party| snapshot.process(party).proc == leader);
     Member { process, party, wait: party.and_then(|party| snapshot.wait_of(party)) }

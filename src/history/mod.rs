@@ -7,12 +7,14 @@
 pub mod deadlock;
 pub mod notes;
 pub mod party;
+pub mod releases;
 pub mod settings;
 pub mod store;
 
 pub fn init() {
     settings::define();
     notes::request();
+    releases::request();
     store::request();
 }
 

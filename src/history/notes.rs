@@ -45,7 +45,7 @@ impl PileUp {
     }
 }
 
-/// Without `blame`, the note keeps the one that it has.
+/// Without `blame`, the note keeps the one that it has, which must be of the same wait.
 pub fn write(proc: usize, seen_at: Timestamp, pile_up: PileUp, blame: Option<&Blame>) {
     let Some(note) = NOTES.items().get(proc) else { return };
     let words = blame.map(|blame| {
@@ -55,10 +55,10 @@ pub fn write(proc: usize, seen_at: Timestamp, pile_up: PileUp, blame: Option<&Bl
         words
     });
     note.changes.write(|| {
+        note.seen_at.store(seen_at, Relaxed);
         note.incident_id.store(pile_up.id, Relaxed);
         note.needed.store(pile_up.needed, Relaxed);
         if let Some(words) = &words {
-            note.seen_at.store(seen_at, Relaxed);
             note.length.store(words.len(), Relaxed);
             note.words.iter().zip(words).for_each(|(shared, &word)| shared.store(word, Relaxed));
         }

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use pglockext_core::redact;
 use pglockext_history::records::{Lock, MAX_LABEL, MAX_QUERY, Party, Statement, clip};
 
-use crate::graph::{Actor, LockQuery, Wait};
+use crate::graph::{Actor, Actors, LockQuery, Wait};
 use crate::pg::activity::Activity;
-use crate::pg::text;
+use crate::pg::wait_queues::Process;
+use crate::pg::{process, text};
 use crate::settings;
 use crate::shmem::{holdings, published};
 use crate::views::activity::query_text;
@@ -32,6 +33,17 @@ pub fn blocker(actor: &Actor, lock_query: Option<LockQuery>) -> Party {
         lock_query: locking_statement(lock_query),
         ..identity(actor)
     }
+}
+
+/// One who was in the way earlier. What it is doing now says nothing about that.
+pub fn by_pid(pid: i32) -> Party {
+    identity(&Actors::default().read(process_of(pid)))
+}
+
+/// If it has gone, the number is that of no `PGPROC`.
+pub fn process_of(pid: i32) -> Process {
+    let found = process::running().find(|&(_, other)| other == pid);
+    Process { proc: found.map_or(usize::MAX, |(proc, _)| proc), pid }
 }
 
 pub fn locking_statement(lock_query: Option<LockQuery>) -> Statement {

@@ -35,6 +35,7 @@ struct Header {
     /// When the server started or the history was reset.
     began_at: AtomicI64,
     last_pile_up: AtomicU64,
+    samples: AtomicU64,
 }
 
 static HEADER: Segment<Header> = Segment::new(c"pglockext history");
@@ -74,6 +75,14 @@ pub fn sampler_pid() -> Option<i32> {
 
 pub fn set_sampler_pid(pid: Option<i32>) {
     header().inspect(|header| header.sampler_pid.store(pid.unwrap_or(0), Relaxed));
+}
+
+pub fn samples() -> u64 {
+    header().map_or(0, |header| header.samples.load(Relaxed))
+}
+
+pub fn count_sample() {
+    header().inspect(|header| _ = header.samples.fetch_add(1, Relaxed));
 }
 
 pub fn last_pile_up() -> u64 {

@@ -10,7 +10,7 @@ use pglockext_history::records::{Blame, Deadlock, Lock, Party, Wait};
 use super::{attach, locals, statement};
 use crate::graph::{Actors, Reason};
 use crate::history::notes::{self, Copied};
-use crate::history::{count_dropped, deadlock, party, settings, store};
+use crate::history::{count_dropped, deadlock, party, releases, settings, store};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::Process;
 use crate::pg::{lifecycle, process, statement as server, waiting};
@@ -30,13 +30,29 @@ pub struct FinishedWait {
     pub outcome: Outcome,
 }
 
+#[derive(Clone, Copy)]
+struct Pending {
+    wait: FinishedWait,
+    note: Option<Copied>,
+    /// The pid that let go of the lock.
+    ender: Option<i32>,
+}
+
 locals! {
-    static PENDING: [Option<(FinishedWait, Option<Copied>)>; MAX_PENDING] = None;
+    static PENDING: [Option<Pending>; MAX_PENDING] = None;
     static PENDING_COUNT: usize = 0;
     /// The notes of the pending waits, one after another.
     static NOTES: [u64; NOTE_WORDS] = 0;
     static NOTES_END: usize = 0;
     static DEADLOCK: Option<Deadlock> = None;
+}
+
+/// Runs in a lock callback, when a lock may be released that others want in the `awaited` modes.
+#[cold]
+pub fn releasing(tag: LockTag, mode: LockMode, awaited: u32) {
+    if mode.conflicts() & awaited != 0 {
+        releases::note(tag, mode);
+    }
 }
 
 /// Runs in a lock callback, perhaps before the statement has an id.
@@ -58,7 +74,9 @@ fn set_aside(wait: &FinishedWait) {
         Some(0) => count_dropped(),
         length => NOTES_END.set(NOTES_END.get() + length.unwrap_or(0)),
     }
-    place.set(Some((*wait, note)));
+    let ender = releases::ender(wait.tag, wait.mode, wait.started_at);
+    let ender = ender.filter(|&pid| wait.outcome == Outcome::Granted && pid != process::pid());
+    place.set(Some(Pending { wait: *wait, note, ender }));
     PENDING_COUNT.set(PENDING_COUNT.get() + 1);
     statement::defer_work();
 }
@@ -94,28 +112,32 @@ pub fn flush() {
         store::add_deadlock(deadlock);
     }
     let mut words = NOTES.get(..NOTES_END.take()).unwrap_or_default();
-    for (wait, note) in PENDING.iter().take(count).filter_map(|place| place.take()) {
-        let own_words;
-        (own_words, words) =
-            words.split_at_checked(note.map_or(0, |note| note.length)).unwrap_or_default();
-        let incident_id = note.and_then(|note| note.incident_id);
-        store::add_wait(&record(&wait, waiter.clone(), incident_id, notes::decode(own_words)));
+    for pending in PENDING.iter().take(count).filter_map(|place| place.take()) {
+        let (length, own_words) = (pending.note.map_or(0, |note| note.length), words);
+        words = words.get(length..).unwrap_or_default();
+        let blame = own_words.get(..length).and_then(notes::decode);
+        store::add_wait(&record(&pending, waiter.clone(), blame));
     }
 }
 
-fn record(
-    wait: &FinishedWait,
-    waiter: Party,
-    incident_id: Option<u64>,
-    blame: Option<Blame>,
-) -> Wait {
-    let &FinishedWait { tag, mode, row, started_at, ended_at, outcome } = wait;
+fn record(pending: &Pending, waiter: Party, blame: Option<Blame>) -> Wait {
+    let FinishedWait { tag, mode, row, started_at, ended_at, outcome } = pending.wait;
     let reason = Reason::of(&tag, row.map(|row| row.operation)).name().to_owned();
     let own = Lock { tag, mode, about: row.map(Into::into), reason };
-    let (seen, blocker, root) =
-        blame.map_or((None, None, None), |it| (Some(it.awaited), Some(it.blocker), it.root));
-    // Only an onlooker can tell what an index build or the row queue waits for.
-    let lock = seen.filter(|seen| row.is_none() && seen.tag == tag).unwrap_or(own);
-    let duration = clock::elapsed(started_at, ended_at);
-    Wait { incident_id, started_at, duration, outcome: Some(outcome), lock, waiter, blocker, root }
+    let (seen, blocker, root) = match blame {
+        Some(blame) => (Some(blame.awaited), Some(blame.blocker), blame.root),
+        // Whoever let go was not waiting then, and so was the root too.
+        None => (None, pending.ender.map(party::by_pid), None),
+    };
+    Wait {
+        incident_id: pending.note.and_then(|note| note.incident_id),
+        started_at,
+        duration: clock::elapsed(started_at, ended_at),
+        outcome: Some(outcome),
+        // Only an onlooker can tell what an index build or the row queue waits for.
+        lock: seen.filter(|seen| row.is_none() && seen.tag == tag).unwrap_or(own),
+        waiter,
+        blocker,
+        root,
+    }
 }

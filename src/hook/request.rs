@@ -194,8 +194,12 @@ fn can_wake_unnoticed(tag: LockTag) -> bool {
 
 #[inline]
 fn stamp_if_awaited(entry: LocalLock) {
-    if entry.shared_modes().1 != 0 && can_wake_unnoticed(entry.tag()) {
-        wakeups::stamp_release(entry.hashcode());
+    let awaited = entry.shared_modes().1;
+    if awaited != 0 {
+        history::releasing(entry.tag(), entry.mode(), awaited);
+        if can_wake_unnoticed(entry.tag()) {
+            wakeups::stamp_release(entry.hashcode());
+        }
     }
 }
 

@@ -93,19 +93,21 @@ impl Sampler {
     fn tick(&mut self) -> u64 {
         let (at, interval, min_wait) =
             (clock::now(), settings::sample_interval(), settings::min_wait());
-        // After a stall, those who wait now say little about the time that was missed.
-        let span = clock::elapsed(self.looked_at, at).min(TICKS_PER_SAMPLE * interval);
         let sleepers = self.look(at);
         let queued: Vec<_> = row_queue::queued().collect();
         let starts = sleepers.iter().map(|it| it.since).chain(queued.iter().map(|it| it.since));
         let oldest = starts.map(|since| if since == 0 { at } else { since }).min();
+        let age = oldest.map(|oldest| clock::elapsed(oldest, at));
+        // After a stall, waits that began during it say little about the rest of it.
+        let credible = age.unwrap_or(0).max(TICKS_PER_SAMPLE * interval);
+        let span = clock::elapsed(self.looked_at, at).min(credible);
         self.unsampled += span;
         let sample = Sample { at, weight: self.unsampled, min_wait, horizon: self.horizon };
         (self.looked_at, self.horizon) = (at, oldest.unwrap_or(at));
 
         // A wait that is younger than this will meet another tick before it can enter the history.
         let young = min_wait.saturating_sub(interval) / 4;
-        let all_young = oldest.is_some_and(|oldest| clock::elapsed(oldest, at) < young);
+        let all_young = age.is_some_and(|age| age < young);
         if !all_young || self.may_skip == 0 {
             self.sample(&sample, &sleepers, oldest.is_some());
         }

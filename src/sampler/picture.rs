@@ -7,13 +7,14 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pglockext_graph::PartyId;
 use pglockext_history::pile_ups::{Member, Sighting};
-use pglockext_history::records::{Blame, Culprit, Lock, Party};
+use pglockext_history::records::{Blame, Culprit, Lock, Party, Statement};
 
 use crate::graph::{Actors, Reason, Snapshot, Wait};
-use crate::history::party;
+use crate::history::{party, store};
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::Process;
 use crate::pg::{activity, sampler};
+use crate::shmem::published;
 
 #[derive(Clone, Copy)]
 pub struct Waiter {
@@ -35,6 +36,8 @@ pub struct Picture {
     pub snapshot: Snapshot,
     pub actors: Actors,
     pub waiters: Vec<Waiter>,
+    /// By party.
+    waits: Vec<Option<Wait>>,
     /// Largest first.
     roots: Vec<PartyId>,
     /// Hundreds can wait for one blocker, which is read once.
@@ -44,6 +47,7 @@ pub struct Picture {
 
 impl Picture {
     pub fn take() -> Self {
+        store::count_sample();
         let snapshot = Snapshot::take();
         let (graph, chief) = (&snapshot.graph, snapshot.graph.chief_roots());
         let mut top_down: Vec<_> = graph.members().collect();
@@ -64,7 +68,8 @@ impl Picture {
         let roots: Vec<_> = roots.filter(|root| groups.contains_key(root)).collect();
         groups.extend(roots.iter().copied().zip(0..));
         waiters.iter_mut().for_each(|it| it.group = groups[&it.root]);
-        Self { snapshot, waiters, roots, ..Self::default() }
+        let waits = (0..chief.len()).map(|party| snapshot.wait_of(party)).collect();
+        Self { snapshot, waiters, waits, roots, ..Self::default() }
     }
 
     /// One for each root, in order.
@@ -83,15 +88,6 @@ impl Picture {
         sightings
     }
 
-    /// Whether the wait is still as the snapshot has it. If not, its blocker may have moved on
-    /// before it was read.
-    pub fn still_waits(&self, waiter: PartyId) -> bool {
-        self.snapshot.wait_of(waiter).is_some_and(|wait| {
-            wait.reason == Reason::RowQueue
-                || sampler::sleeper(wait.process.proc).is_some_and(|it| it.since <= wait.since)
-        })
-    }
-
     /// The root of a group, and whether it was still in the way after it had been read.
     pub fn culprit(&self, group: usize) -> Option<(Culprit, bool)> {
         let root = *self.roots.get(group)?;
@@ -100,26 +96,30 @@ impl Picture {
         let child = graph.chief_hold(root).map(|hold| graph.waiter(hold.wait).party);
         let child = child.or_else(|| self.child_of(root))?;
         let lock = Some(Lock { mode, ..party::awaited(&wait) });
-        Some((Culprit { lock, party: self.describe(root, child)? }, self.still_waits(child)))
+        let party = self.describe(root, child)?;
+        let is_sure = self.still_waits(child) && self.still_holds(root, &party);
+        Some((Culprit { lock, party }, is_sure))
     }
 
-    pub fn blame(&self, waiter: &Waiter) -> Option<Blame> {
+    /// Who holds the waiter up, and whether they still did after they had been read.
+    pub fn blame(&self, waiter: &Waiter) -> Option<(Blame, bool)> {
         let gate = if waiter.party == waiter.root { self.child_of(waiter.root) } else { None };
+        let blocker = self.describe(waiter.blocker, waiter.party)?;
         let root = (waiter.root != waiter.blocker)
-            .then(|| self.describe(waiter.root, gate.unwrap_or(waiter.gate)));
-        Some(Blame {
-            awaited: party::awaited(&self.snapshot.wait_of(waiter.party)?),
-            blocker: self.describe(waiter.blocker, waiter.party)?,
-            root: root.flatten(),
-        })
+            .then(|| self.describe(waiter.root, gate.unwrap_or(waiter.gate)))
+            .flatten();
+        let is_sure = self.still_waits(waiter.party)
+            && self.still_holds(waiter.root, root.as_ref().unwrap_or(&blocker));
+        let awaited = party::awaited(&self.wait_of(waiter.party)?);
+        Some((Blame { awaited, blocker, root }, is_sure))
     }
 
     /// The statement that is charged with the waiter's time.
     pub fn blamed_statement(&self, waiter: &Waiter) -> Option<StatementKey> {
         let (mut blocker, mut blocked) = (waiter.blocker, waiter.party);
         // A tuple lock only marks the first in line for a row that somebody else has locked.
-        if self.snapshot.wait_of(blocked)?.tag.is(LockType::Tuple)
-            && self.snapshot.wait_of(blocker).is_some_and(|wait| wait.reason == Reason::Row)
+        if self.wait_of(blocked)?.tag.is(LockType::Tuple)
+            && self.wait_of(blocker).is_some_and(|wait| wait.reason == Reason::Row)
         {
             (blocker, blocked) = (self.snapshot.graph.node(blocker).parent?, blocker);
         }
@@ -129,7 +129,24 @@ impl Picture {
 
     /// The process that sleeps for the waiter, which may be a parallel worker.
     pub fn sleeper(&self, waiter: &Waiter) -> Option<Process> {
-        Some(self.snapshot.wait_of(waiter.party)?.process)
+        Some(self.wait_of(waiter.party)?.process)
+    }
+
+    fn still_waits(&self, waiter: PartyId) -> bool {
+        self.wait_of(waiter).is_some_and(|wait| {
+            wait.reason == Reason::RowQueue
+                || sampler::sleeper(wait.process.proc).is_some_and(|it| it.since <= wait.since)
+        })
+    }
+
+    /// A hooked backend names the statement of each lock for as long as it holds it.
+    fn still_holds(&self, blocker: PartyId, described: &Party) -> bool {
+        let Process { proc, pid } = self.snapshot.process(blocker);
+        described.lock_query != Statement::default() || !published::is_hooked(proc, pid)
+    }
+
+    fn wait_of(&self, party: PartyId) -> Option<Wait> {
+        *self.waits.get(party)?
     }
 
     fn member(&self, party: PartyId) -> Member {
@@ -145,15 +162,23 @@ impl Picture {
     fn chief_wait(&self, root: PartyId) -> Option<(Wait, LockMode)> {
         match self.snapshot.graph.chief_hold(root) {
             Some(hold) => {
-                Some((self.snapshot.wait(hold.wait), LockMode::in_mask(hold.modes).next_back()?))
+                let first = self.snapshot.wait(hold.wait);
+                // One that has woken since the snapshot no longer says which row it wanted.
+                let on_lock = self.waits.iter().flatten().filter(|wait| wait.tag == first.tag);
+                let is_vague = first.tag.is(LockType::Transaction) && first.about.is_none();
+                let clearer = is_vague.then(|| on_lock.copied().find(|wait| wait.about.is_some()));
+                Some((
+                    clearer.flatten().unwrap_or(first),
+                    LockMode::in_mask(hold.modes).next_back()?,
+                ))
             }
             // In a cycle, it may only stand ahead of the others.
-            None => self.snapshot.wait_of(root).map(|wait| (wait, wait.mode)),
+            None => self.wait_of(root).map(|wait| (wait, wait.mode)),
         }
     }
 
     fn conflict(&self, blocker: PartyId, blocked: PartyId) -> Option<Conflict> {
-        let wait = self.snapshot.wait_of(blocked)?;
+        let wait = self.wait_of(blocked)?;
         Some((blocker, wait.tag, wait.mode, wait.relation_key()))
     }
 

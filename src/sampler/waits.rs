@@ -25,6 +25,8 @@ struct Watch {
     /// Of its blocker and root together.
     tenure: Tenure<(Process, Process)>,
     is_described: bool,
+    /// Whether the description was read while the blocker was still in the way.
+    is_sure: bool,
     pile_up: PileUp,
     unhooked: Option<Box<Unhooked>>,
 }
@@ -100,12 +102,15 @@ impl Watch {
     ) {
         let process = |party| picture.snapshot.process(party);
         let is_due = self.tenure.extend((process(waiter.blocker), process(waiter.root)), 1);
-        let blame = is_due.then(|| picture.blame(waiter)).flatten();
-        let blame = blame.filter(|_| !self.is_described || picture.still_waits(waiter.party));
-        self.is_described |= blame.is_some();
+        let blame = (is_due || !self.is_sure).then(|| picture.blame(waiter)).flatten();
+        let blame = blame.filter(|&(_, is_sure)| is_sure || !self.is_described);
+        if let Some((_, is_sure)) = blame {
+            (self.is_described, self.is_sure) = (true, is_sure);
+        }
+        let blame = blame.map(|(blame, _)| blame);
         match &mut self.unhooked {
             Some(unhooked) => unhooked.blame = blame.or(unhooked.blame.take()),
-            None if blame.is_some() || pile_up != self.pile_up => {
+            None if self.is_described => {
                 notes::write(proc, sample.at.max(self.since), pile_up, blame.as_ref());
             }
             None => {}

@@ -21,6 +21,7 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
         row.set("hooked_backends", hooked);
         row.set("unhooked_backends", lockers.len() - hooked);
         row.set("sampler_pid", history::store::sampler_pid());
+        row.set("samples", history::store::samples());
         row.set("evicted", status.evicted.get());
         row.set("dropped", status.total_dropped());
         row.set("history_since", Time(history_since));

@@ -1,10 +1,13 @@
 """The sampler: incidents, their log lines, blocking_time, and the worker's life."""
 
 import re
+from pathlib import Path
 
 import pytest
 from past import Past
 from scene import ALTER, READ, has, update
+
+from harness import wait_until
 
 SAMPLER = "SELECT sampler_pid FROM pglockext.info"
 
@@ -52,15 +55,20 @@ def test_an_incident_that_lasts_survives_a_reset(past):
 def test_nine_hundred_waiters_are_one_incident(new_cluster):
     cluster = new_cluster({"max_connections": 920, "deadlock_timeout": "1h"})
     past = Past(cluster.database("postgres"))
-    root = past.idle("BEGIN", "LOCK acct")
+    root = past.idle("BEGIN", update(1))
     waiters = [cluster.connect() for _ in range(900)]
     for waiter in waiters:
-        waiter.pending = waiter.send(READ)
+        waiter.pending = waiter.send(update(1))
     past.observer.wait_until_blocked(*waiters)
     past.until_waited(waiters[-1])
-    past.release(root, *waiters)
+    # All but the first leave, so that none moves up in the line and waits a second time.
+    past.observer.execute("""SELECT pg_cancel_backend(pid) FROM pg_locks
+                             WHERE NOT granted AND locktype = 'tuple'""")
+    past.observer.wait_for("SELECT count(*) = 899 FROM pglockext.wait_history")
+    root.execute("ROLLBACK")
+    past.observer.wait_for("SELECT count(*) = 900 FROM pglockext.wait_history")
     incident = past.incident()
-    has(incident, peak_waiters=900, root_pid=root.pid, root_lock_query="LOCK acct")
+    has(incident, peak_waiters=900, root_pid=root.pid, root_lock_query=update(1))
     rows = past.rows("wait_history")
     assert [(it.incident_id, it.root_pid) for it in rows] == [
         (incident.incident_id, root.pid)
@@ -143,6 +151,37 @@ def test_the_log_has_one_line_at_each_end_and_no_query(past, server, db):
     assert "secret" not in log
 
 
+def test_nothing_is_sampled_while_nobody_waits(past):
+    status = Path(f"/proc/{past.observer.value(SAMPLER)}/status")
+
+    def samples_in_ten_naps():
+        def naps():
+            return int(re.findall(r"\nvoluntary_ctxt_switches:\s*(\d+)", status.read_text())[0])
+
+        samples = "SELECT samples FROM pglockext.info"
+        before, enough = past.observer.value(samples), naps() + 10
+        wait_until(lambda: naps() >= enough, "the sampler's naps")
+        return past.observer.value(samples) - before
+
+    past.idle("BEGIN", update(1))
+    assert samples_in_ten_naps() == 0
+    past.waiter(update(1))
+    assert samples_in_ten_naps() > 0
+
+
+def test_a_wait_in_the_row_queue(past):
+    patient = {"pglockext.row_queue": "key_lock", "pglockext.row_queue_patience": "1min"}
+    root, first = past.idle("BEGIN", update(1)), past.waiter(update(1), **patient)
+    second = past.idle(**patient)
+    second.pending = second.send(update(1))
+    queued = "SELECT wait_time > 150 FROM pglockext.wait_chains WHERE wait_reason = 'row_queue'"
+    past.observer.wait_for(queued)
+    past.until_sampled()
+    root.execute("COMMIT")
+    has(past.waits(second)[0], wait_reason="row_queue", blocker_pid=first.pid, root_pid=root.pid)
+    has(past.incident(), peak_waiters=2)
+
+
 def test_a_terminated_sampler_comes_back_and_goes_on(past):
     holder, waiter = past.idle("BEGIN", update(1)), past.waiter(update(1))
     past.until_waited(waiter)
@@ -166,11 +205,23 @@ def test_a_killed_sampler_comes_back_with_the_server(new_cluster):
 
 def test_without_a_sampler_waits_are_still_recorded(new_cluster):
     session = (cluster := new_cluster({"max_worker_processes": 0})).connect()
-    cluster.connect().execute("SELECT pg_advisory_lock(1)")
+    holder, waiter = cluster.connect(application_name="batch"), cluster.connect()
+    holder.execute("SELECT pg_advisory_lock(1)")
     cluster.connect(lock_timeout="100ms").error("SELECT pg_advisory_lock(1)")
     assert session.value(SAMPLER) is None
     row = session.row("TABLE pglockext.wait_history")
     has(row, outcome="lock_timeout", object="advisory key 1", root_pid=None, incident_id=None)
+
+    # A wait that is granted knows who let go.
+    waiter.execute("SET pglockext.history_min_wait = 0; CREATE TABLE t (k int UNIQUE)")
+    for statement in "LOCK t", "INSERT INTO t VALUES (1)":
+        holder.execute(f"BEGIN; {statement}")
+        pending = waiter.send_blocked(f"BEGIN; {statement}; ROLLBACK", session)
+        holder.execute("ROLLBACK")
+        pending.result()
+        row = session.row("TABLE pglockext.wait_history LIMIT 1")
+        has(row, query=statement, blocker_pid=holder.pid, root_pid=holder.pid)
+        has(row, root_application_name="batch", root_state=None)
 
 
 def test_a_standby_and_its_promotion(new_cluster):
@@ -203,5 +254,5 @@ def test_the_history_fits_in_five_megabytes(new_cluster):
     session = new_cluster({"max_worker_processes": 8}).connect()
     sizes = session.column("""SELECT allocated_size FROM pg_shmem_allocations
         WHERE name ~ '^pglockext.(history|wait.*|incidents|deadlocks)$'""")
-    assert len(sizes) == 5
+    assert len(sizes) == 6
     assert sum(sizes) <= 5_000_000

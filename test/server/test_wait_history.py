@@ -1,10 +1,13 @@
 """wait_history: what a row says, and which waits get one."""
 
+import socket
 import threading
 
 import pytest
 from past import Past
 from scene import ALTER, READ, has, update
+
+from harness import Session
 
 HIDDEN = "<insufficient privilege>"
 
@@ -240,6 +243,21 @@ def test_queries_are_for_their_roles_alone(past):
         has(incident, **{column: row[column] for column in row if column.startswith("root_")})
         assert row.query == ("DELETE FROM acct WHERE id = 1" if sees_waiter else HIDDEN)
         assert (bool(row.root_lock_queryid), bool(row.queryid)) == (sees_holder, sees_waiter)
+
+
+def test_an_address_is_for_its_role_alone(new_cluster):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    cluster = new_cluster({"listen_addresses": "127.0.0.1", "port": port})
+    past = Past(cluster.database("postgres"))
+    past.observer.execute("CREATE ROLE alice LOGIN")
+    with Session.open(host="127.0.0.1", port=port, user="postgres", dbname="postgres") as holder:
+        holder.execute(f"BEGIN; {update(1)}")
+        past.release(holder, past.waiter(update(1)))
+    query = """SELECT host(blocker_client_addr) AS blocker, host(i.root_client_addr) AS root
+               FROM pglockext.wait_history JOIN pglockext.incidents i USING (incident_id)"""
+    has(past.observer.row(query), blocker="127.0.0.1", root="127.0.0.1")
+    has(past.connect("alice").row(query), blocker=None, root=None)
 
 
 def test_credentials_are_never_kept(past):

@@ -59,7 +59,8 @@ fn a_reader_skips_what_is_overwritten_under_it() {
 }
 
 fn put(places: &mut [Place], id: u64, total_wait: u64, has_ended: bool) -> bool {
-    let incident = Incident { id, total_wait, ended_at: has_ended.then_some(1), ..Default::default() };
+    let incident =
+        Incident { id, total_wait, ended_at: has_ended.then_some(1), ..Default::default() };
     shelf::put(places, &Place::of(&incident).unwrap())
 }
 

@@ -86,6 +86,28 @@ fn a_handover_goes_on_and_the_longest_root_is_blamed() {
     assert_eq!(film.ended[0].root_changes, 2);
 }
 
+#[test]
+fn the_moment_after_a_commit_ends_nothing() {
+    let mut film = Film::default();
+    film.show(4, &[behind(1, 7, &[(2, 0), (3, 0)])]).show(1, &[]);
+    assert_eq!(film.show(3, &[behind(2, 7, &[(3, 260)])]).roots(), [1]);
+}
+
+#[test]
+fn the_lines_for_several_versions_of_a_hot_row_are_no_flood() {
+    let mut film = Film::default();
+    film.show(3, &[behind(1, 7, &[(2, 0), (3, 0), (4, 0), (5, 0)])]);
+    film.show(3, &[behind(2, 7, &[(3, 160)]), behind(4, 7, &[(5, 160)])]);
+    for n in (10..1000).step_by(10) {
+        let since = film.now;
+        film.show(3, &[behind(n, 7, &[(n + 1, since)]), behind(n + 2, 7, &[(n + 3, since)])]);
+        film.show(1, &[behind(n + 1, 7, &[(n + 3, since + 160)])]);
+    }
+    let incidents = film.roots().len();
+    assert!(incidents <= 8, "{incidents} incidents for 200 roots");
+    assert_eq!(film.ended.iter().map(|it| it.peak_waiters).max(), Some(4));
+}
+
 fn recur(film: &mut Film, times: i32) {
     for n in 0..times {
         let sighting = behind(10 + 2 * n, 7, &[(11 + 2 * n, film.now)]);

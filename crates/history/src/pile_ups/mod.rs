@@ -15,11 +15,14 @@ use crate::records::{Culprit, Incident};
 use crate::{Timestamp, elapsed};
 use pile_up::PileUp;
 
-/// After this many incidents on one subject in quick succession, the next takes in those that follow.
+/// A commit wakes all who wait for a row, and for a moment nobody waits. A pile-up outlasts this.
+pub const GAP: u64 = 150_000;
+/// After this many incidents in quick succession, or changes of root, a subject is hot: one incident
+/// takes in all pile-ups on it.
 pub const RECURRENCES: u32 = 3;
 /// The longest pause within such a succession.
 pub const PAUSE: u64 = 2_000_000;
-/// A root that stays this long, where roots had been changing, starts an incident of its own.
+/// A root that stays this long, among roots that keep changing, starts an incident of its own.
 pub const STUCK: u64 = 5_000_000;
 
 /// A process in one transaction.
@@ -65,11 +68,21 @@ pub struct Update {
     pub ended: Vec<Incident>,
 }
 
+#[derive(Clone, Copy)]
+struct Seen {
+    at: Timestamp,
+    /// The start of its wait.
+    since: Timestamp,
+    pile_up: u64,
+}
+
 #[derive(Default)]
 pub struct PileUps {
     open: Vec<PileUp>,
-    /// The waiters of the last sample, each with the start of its wait and its pile-up's id.
-    waiters: HashMap<Member, (Timestamp, u64)>,
+    /// The waiters of the last sample, and of those within a [`GAP`] before it.
+    waiters: HashMap<Member, Seen>,
+    /// The roots of the last sample, and since when each has been one.
+    roots: HashMap<Member, Timestamp>,
     /// For each subject, when its last incident ended and how many came in succession.
     recent: HashMap<LockTag, (Timestamp, u32)>,
     last_id: u64,
@@ -92,12 +105,16 @@ impl PileUps {
 
     /// When the next pile-up would become an incident.
     pub fn next_deadline(&self, sample: &Sample) -> Option<Timestamp> {
-        let oldest =
-            self.open.iter().filter(|it| !it.is_incident).map(|it| it.oldest_wait).min()?;
+        let oldest = self
+            .open
+            .iter()
+            .filter(|it| !it.is_incident && it.gone_at.is_none())
+            .map(|it| it.oldest_wait)
+            .min()?;
         Some(oldest.saturating_add_unsigned(sample.long_wait()))
     }
 
-    /// Forgets which subjects recur. Returns the incidents that only this had kept open.
+    /// Forgets which subjects recur. Returns the incidents that were open with nobody waiting.
     pub fn forget_past(&mut self, sample: &Sample) -> Vec<Incident> {
         self.recent.clear();
         self.open.iter_mut().for_each(|it| it.recurrences = 0);
@@ -116,27 +133,28 @@ impl PileUps {
         let mut update = Update::default();
         self.recent.retain(|_, &mut (ended_at, _)| elapsed(ended_at, sample.at) < PAUSE);
         self.open.iter_mut().for_each(|it| it.begin_sample(sample));
-        let stuck =
-            |it: &mut PileUp| it.is_stuck(sample) && sightings.iter().any(|s| it.has_root(s));
-        update.ended.extend(self.open.extract_if(.., stuck).filter_map(|it| it.end(sample)));
+        let since = |it: &Sighting| (it.root, *self.roots.get(&it.root).unwrap_or(&sample.at));
+        self.roots = sightings.iter().map(since).collect();
 
-        let mut waiters = HashMap::new();
-        let places = self.place(sightings);
+        let places = self.place(sample, sightings);
         for (position, (sighting, place)) in sightings.iter().zip(places).enumerate() {
-            let place = place.unwrap_or_else(|| self.start(sighting));
-            let is_known =
-                |member: &Member, since| self.waiters.get(member).is_some_and(|it| it.0 == since);
+            let place = place.unwrap_or_else(|| self.start(sample, sighting));
             let pile_up = &mut self.open[place];
-            pile_up.add(sample, sighting, is_known, || describe(position));
             let id = pile_up.incident.id;
-            waiters.extend(sighting.waiters.iter().map(|&(member, since)| (member, (since, id))));
+            let note = |member, since| {
+                let earlier =
+                    self.waiters.insert(member, Seen { at: sample.at, since, pile_up: id });
+                earlier.is_some_and(|earlier| earlier.since == since)
+            };
+            pile_up.add(sample, sighting, note, || describe(position));
             update.ids.push((id, pile_up.is_incident));
         }
-        self.waiters = waiters;
+        self.waiters.retain(|_, seen| elapsed(seen.at, sample.at) < GAP);
 
         for over in self.open.extract_if(.., |it| it.finish_sample(sample)) {
             if over.is_incident {
-                self.recent.insert(over.subject, (sample.at, over.recurrences.saturating_add(1)));
+                let (ended_at, count) = self.recent.entry(over.subject).or_default();
+                (*ended_at, *count) = (sample.at, over.recurrences.max(*count).saturating_add(1));
             }
             update.ended.extend(over.end(sample));
         }
@@ -144,35 +162,37 @@ impl PileUps {
     }
 
     /// For each sighting, the pile-up that it continues.
-    fn place(&self, sightings: &[Sighting]) -> Vec<Option<usize>> {
-        let mut free: HashMap<_, _> =
-            self.open.iter().enumerate().map(|(place, it)| (it.incident.id, place)).collect();
-        let mut claim = |id| free.remove(&id);
-        let with_root = |sighting| self.open.iter().find(|it| it.has_root(sighting));
-        let mut places: Vec<_> =
-            sightings.iter().map(|sighting| claim(with_root(sighting)?.incident.id)).collect();
-        for (sighting, place) in sightings.iter().zip(&mut places).filter(|it| it.1.is_none()) {
-            let on_subject = || {
-                let open = self.open.iter().enumerate();
-                open.filter(|(_, it)| it.subject == sighting.subject)
-            };
-            let waits_on = sighting.waiters.iter().filter_map(|(member, since)| {
-                self.waiters.get(member).filter(|it| it.0 == *since).map(|it| it.1)
+    fn place(&self, sample: &Sample, sightings: &[Sighting]) -> Vec<Option<usize>> {
+        let by_id: HashMap<_, _> = self.open.iter().map(|it| it.incident.id).zip(0..).collect();
+        let place = |sighting: &Sighting| {
+            let is_stuck = self.is_stuck(sample, sighting);
+            let may_join = |&place: &usize| !(is_stuck && self.open[place].keeps_changing());
+            let on_subject = |&place: &usize| self.open[place].subject == sighting.subject;
+            let all = || (0..self.open.len()).filter(may_join);
+            let same_root = all().filter(|&place| self.open[place].has_root(sighting));
+            let hot = all().filter(on_subject).filter(|&it| !is_stuck && self.open[it].is_hot());
+            let same_wait = sighting.waiters.iter().filter_map(|(member, since)| {
+                let seen = self.waiters.get(member).filter(|seen| seen.since == *since)?;
+                by_id.get(&seen.pile_up).copied()
             });
             let members = sighting.waiters.iter().map(|it| &it.0).chain([&sighting.root]);
             let handed_over = members
-                .filter_map(|member| Some(self.waiters.get(member)?.1))
-                .filter(|&id| on_subject().any(|(_, it)| it.incident.id == id));
-            *place = (waits_on.chain(handed_over).find_map(&mut claim))
-                .or_else(|| Some(on_subject().find(|(_, it)| it.is_recurring())?.0));
-        }
-        places
+                .filter_map(|member| by_id.get(&self.waiters.get(member)?.pile_up).copied())
+                .filter(on_subject);
+            same_root.chain(hot).chain(same_wait.chain(handed_over).filter(may_join)).next()
+        };
+        sightings.iter().map(place).collect()
     }
 
-    fn start(&mut self, sighting: &Sighting) -> usize {
+    fn is_stuck(&self, sample: &Sample, sighting: &Sighting) -> bool {
+        self.roots.get(&sighting.root).is_some_and(|&since| elapsed(since, sample.at) >= STUCK)
+    }
+
+    fn start(&mut self, sample: &Sample, sighting: &Sighting) -> usize {
         self.last_id += 1;
-        let recurrences = self.recent.get(&sighting.subject).map_or(0, |it| it.1);
-        self.open.push(PileUp::new(self.last_id, recurrences));
+        let recent =
+            self.recent.get(&sighting.subject).filter(|_| !self.is_stuck(sample, sighting));
+        self.open.push(PileUp::new(self.last_id, recent.map_or(0, |it| it.1)));
         self.open.len() - 1
     }
 }

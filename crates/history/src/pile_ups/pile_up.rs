@@ -2,7 +2,7 @@
 
 use pglockext_core::tag::LockTag;
 
-use super::{Member, PAUSE, RECURRENCES, STUCK, Sample, Sighting};
+use super::{GAP, Member, PAUSE, RECURRENCES, Sample, Sighting};
 use crate::records::{Culprit, Incident};
 use crate::tenure::Tenure;
 use crate::{Timestamp, elapsed};
@@ -20,7 +20,7 @@ pub struct PileUp {
     pub gone_at: Option<Timestamp>,
     /// `None` before the first sighting.
     root: Option<Member>,
-    root_since: Timestamp,
+    is_culprit_sure: bool,
     tenure: Tenure<(usize, i32)>,
     /// How many wait in the current sample.
     waiting: usize,
@@ -37,7 +37,7 @@ impl PileUp {
         Self { incident, is_incident: true, ..Self::default() }
     }
 
-    pub fn is_recurring(&self) -> bool {
+    fn is_recurring(&self) -> bool {
         self.is_incident && self.recurrences >= RECURRENCES
     }
 
@@ -48,10 +48,12 @@ impl PileUp {
         }
     }
 
-    pub fn is_stuck(&self, sample: &Sample) -> bool {
+    pub fn keeps_changing(&self) -> bool {
         self.incident.root_changes >= RECURRENCES.into()
-            && self.gone_at.is_none()
-            && elapsed(self.root_since, sample.at) >= STUCK
+    }
+
+    pub fn is_hot(&self) -> bool {
+        self.is_recurring() || self.is_incident && self.keeps_changing()
     }
 
     pub fn begin_sample(&mut self, sample: &Sample) {
@@ -62,21 +64,21 @@ impl PileUp {
         }
     }
 
-    /// `is_known` says whether a wait was in the last sample.
+    /// `note` is told of each wait, and says whether it was seen before.
     pub fn add(
         &mut self,
         sample: &Sample,
         sighting: &Sighting,
-        is_known: impl Fn(&Member, Timestamp) -> bool,
+        mut note: impl FnMut(Member, Timestamp) -> bool,
         describe: impl FnOnce() -> Option<(Culprit, bool)>,
     ) {
         if self.waiting == 0 {
-            self.follow_root(sample, sighting, describe);
+            self.follow_root(sighting, describe);
             self.oldest_wait = sample.at;
         }
         for (member, since) in &sighting.waiters {
             let unseen = elapsed(self.incident.last_seen.max(*since), sample.at);
-            let is_known = is_known(member, *since);
+            let is_known = note(*member, *since);
             self.incident.total_wait += if is_known { 0 } else { unseen }.max(sample.weight);
             self.oldest_wait = self.oldest_wait.min(*since);
         }
@@ -95,7 +97,8 @@ impl PileUp {
             return false;
         }
         self.gone_at.get_or_insert(self.incident.last_seen.saturating_add_unsigned(sample.weight));
-        !self.is_recurring() || elapsed(self.last_long_wait, sample.at) >= PAUSE
+        let may_recur = self.is_recurring() && elapsed(self.last_long_wait, sample.at) < PAUSE;
+        !may_recur && elapsed(self.incident.last_seen, sample.at) >= GAP
     }
 
     pub fn end(self, sample: &Sample) -> Option<Incident> {
@@ -109,25 +112,22 @@ impl PileUp {
 
     fn follow_root(
         &mut self,
-        sample: &Sample,
         sighting: &Sighting,
         describe: impl FnOnce() -> Option<(Culprit, bool)>,
     ) {
         let process = |member: Member| (member.proc, member.pid);
         let earlier = self.root.replace(sighting.root);
-        if earlier != self.root || self.gone_at.is_some() {
-            self.root_since = sample.at;
-        }
         // The holder of a session lock stays the same root from one transaction to the next.
         if earlier.is_some_and(|earlier| process(earlier) != process(sighting.root)) {
             self.incident.root_changes += 1;
         }
         self.subject = sighting.subject;
-        if self.tenure.extend(process(sighting.root), sighting.waiters.len() as u64)
+        let is_due = self.tenure.extend(process(sighting.root), sighting.waiters.len() as u64);
+        if (is_due || !self.is_culprit_sure)
             && let Some((culprit, is_sure)) = describe()
             && (is_sure || self.incident.culprit.lock.is_none())
         {
-            self.incident.culprit = culprit;
+            (self.incident.culprit, self.is_culprit_sure) = (culprit, is_sure);
         }
     }
 }
