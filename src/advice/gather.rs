@@ -136,13 +136,13 @@ fn tables(evidence: &Evidence) -> Result<Option<Vec<Table>>> {
     rows(&select).map(Some)
 }
 
+/// Counts without an aggregate, whose permission check could need a lock that a full table refuses.
 fn hoard(table: &LockTable) -> Result<Option<Hoard>> {
     let Some(pid) = table.top_pid.filter(|_| table.is_nearly_full()) else { return Ok(None) };
     first(&format!(
-        "SELECT locktype, sum(count(*)) OVER (PARTITION BY locktype)::int8 AS count, lock_queryid AS queryid,
-                {} AS query
-         FROM pglockext.read_locks() WHERE pid = {pid} AND NOT fastpath
-         GROUP BY locktype, lock_queryid, lock_query ORDER BY 2 DESC, lock_query IS NULL, count(*) DESC LIMIT 1",
+        "SELECT locktype, lock_queryid AS queryid, {} AS query,
+                row_number() OVER (PARTITION BY locktype ORDER BY lock_query IS NOT NULL) AS count
+         FROM pglockext.read_locks() WHERE pid = {pid} AND NOT fastpath ORDER BY count DESC LIMIT 1",
         visible("lock_query")
     ))
 }

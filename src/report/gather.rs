@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::error::Result;
 use crate::names::Names;
+use crate::pg::catalog::{self, Catalogs};
 use crate::pg::process;
 use crate::select::{first, rows};
 
@@ -47,7 +48,9 @@ const BY_BACKEND: &str = "
     ORDER BY sum(overflowed) OVER (PARTITION BY pid) DESC, sum(used) OVER (PARTITION BY pid) DESC, pid, group_no";
 
 /// A section's name, its source if that is not the view of that name, its order if not the view's, and its most rows.
-const LISTS: [(&str, Option<&str>, &str, usize); 18] = [
+type List = (&'static str, Option<&'static str>, &'static str, usize);
+
+const LISTS: [List; 18] = [
     ("blockers", None, "", 20),
     ("wait_chains", None, "", 2000),
     ("wait_tree", None, "", 200),
@@ -72,7 +75,7 @@ const LISTS: [(&str, Option<&str>, &str, usize); 18] = [
 #[derive(Deserialize)]
 struct Counted {
     row: Value,
-    total: u64,
+    total: Option<u64>,
 }
 
 pub fn document() -> Result<Value> {
@@ -82,17 +85,36 @@ pub fn document() -> Result<Value> {
         let row = first(&format!("SELECT * FROM pglockext.read_{view}()"))?;
         document.insert(view.to_owned(), row.unwrap_or_default());
     }
+    // An aggregate's permission check looks its owner up, which needs a lock in the shared table.
+    let can_aggregate = Catalogs::try_open(catalog::ROLES).is_some();
     let mut totals = Map::new();
-    for (name, source, order, limit) in LISTS {
-        let source = source.map_or_else(|| format!("pglockext.read_{name}()"), str::to_owned);
-        let listed: Vec<Counted> = rows(&format!(
-            "SELECT source AS row, count(*) OVER () AS total FROM {source} source {order} LIMIT {limit}"
-        ))?;
-        totals.insert(name.to_owned(), listed.first().map_or(0, |it| it.total).into());
+    for list @ (name, ..) in LISTS {
+        let listed =
+            if can_aggregate { read(list, "count(*) OVER ()")? } else { read_plainly(list)? };
+        let total = listed.first().map_or(can_aggregate.then_some(0), |it| it.total);
+        totals.insert(name.to_owned(), total.into());
         document.insert(name.to_owned(), listed.into_iter().map(|it| it.row).collect());
     }
     document.insert("totals".to_owned(), totals.into());
     Ok(document.into())
+}
+
+fn read((name, source, order, limit): List, total: &str) -> Result<Vec<Counted>> {
+    let source = source.map_or_else(|| format!("pglockext.read_{name}()"), str::to_owned);
+    rows(&format!(
+        "SELECT source AS row, {total} AS total FROM {source} source {order} LIMIT {limit}"
+    ))
+}
+
+/// Without any aggregate.
+fn read_plainly(list: List) -> Result<Vec<Counted>> {
+    match list {
+        (_, Some(TABLES), ..) => Ok(Vec::new()),
+        (name, source, BY_BACKEND, limit) => {
+            read((name, source, "ORDER BY pid, group_no", limit), "NULL")
+        }
+        _ => read(list, "NULL"),
+    }
 }
 
 /// `current_user` and `current_database()` could wait for their catalogs.

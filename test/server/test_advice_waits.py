@@ -1,5 +1,7 @@
 """Advice about waiting and failing: each rule fires, and its remedy ends the evidence."""
 
+import re
+
 import psycopg
 import pytest
 from advising import await_finding, counted, findings, only, reset
@@ -115,9 +117,9 @@ def test_a_pile_on_one_row_is_seen_at_once(session, connect):
 def test_a_crowd_gets_the_row_queue(db, session):
     def crowd(setup=""):
         reset(session)
-        settings = (
-            dict([setup.removeprefix("SET ").removesuffix(";").split(" = ")]) if setup else {}
-        )
+        # A busy machine must not look like a slow holder, which dissolves the queue.
+        settings = {"pglockext.row_queue_patience": "1s", "deadlock_timeout": "1min"}
+        settings |= re.findall(r"SET (\S+) = (\w+);", setup)
         script = f"BEGIN; {update(1)};\n\\sleep 1 ms\nCOMMIT;"
         db.pgbench("--client=32", "--transactions=15", script=script, settings=settings)
         return findings(session, "hot_rows")
@@ -224,11 +226,12 @@ def test_promotion_to_the_table_is_told_from_a_sequential_scan(session, connect)
 
 
 def test_a_nearly_full_lock_table_and_the_size_that_relieves_it(new_cluster):
-    cluster = new_cluster({"max_connections": 10, "max_worker_processes": 4})
+    cluster = new_cluster({"max_connections": 10, "max_worker_processes": 4, "autovacuum": False})
     session = cluster.connect()
     locks = session.value("SELECT nominal_capacity * 9 / 10 FROM pglockext.lock_table")
     hoard = f"SELECT count(pg_advisory_lock(k)) FROM generate_series(1, {locks}) k"
-    hoarder = cluster.connect()
+    session.execute("CREATE ROLE watcher LOGIN IN ROLE pg_monitor")
+    hoarder, watcher = cluster.connect(), cluster.connect("watcher")
     hoarder.execute(hoard)
     row = only(session, "lock_table_nearly_full")
     assert (row.severity, row.subject) == ("warning", hoard)
@@ -238,8 +241,9 @@ def test_a_nearly_full_lock_table_and_the_size_that_relieves_it(new_cluster):
         "SELECT count(pg_advisory_lock(-k)) FROM generate_series(1, 10000000) k"
     )
     assert overflow.sqlstate == "53200"
-    assert only(session, "lock_table_nearly_full").severity == "critical"
-    assert "lock_table_nearly_full" in session.value("SELECT pglockext.report()")
+    for reader in [session, watcher]:
+        assert reader.column("SELECT severity FROM pglockext.advice") == ["critical"]
+        assert "lock_table_nearly_full" in reader.value("SELECT pglockext.report('html')")
 
     hoarder.execute("SELECT pg_advisory_unlock_all()")
     session.execute(row.remedy_sql)

@@ -11,9 +11,8 @@ const MISSES_PER_HUNDRED: u64 = 5;
 
 pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
     let suffers = |relation: &&Relation| {
-        // Any large migration collides with its own catalog lookups for a moment.
-        let many = if is_users(relation) { MANY_MISSES } else { COSTLY_MISSES };
-        relation.missed_collision >= many
+        is_users(relation)
+            && relation.missed_collision >= MANY_MISSES
             && relation.missed_collision * 100 >= relation.eligible * MISSES_PER_HUNDRED
     };
     evidence
@@ -24,6 +23,7 @@ pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
         .collect()
 }
 
+/// Any large migration collides with its own catalog lookups, which harms nobody.
 fn is_users(relation: &Relation) -> bool {
     relation.subject.relid >= FIRST_USER_OID
 }

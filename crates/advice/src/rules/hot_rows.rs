@@ -14,7 +14,6 @@ const WAITS_PER_HUNDRED: u64 = 5;
 const COSTLY_WAITING: f64 = 10_000.0;
 /// Waiters on one row.
 const PILE: usize = 3;
-/// From here on, waking every waiter at each commit costs more than a queue does.
 const CROWD: usize = 16;
 /// A waiter sleeps for the row, for its writer, and perhaps in the row queue. More are wake-ups in vain.
 const WAITS_IN_A_CROWD: u64 = 4;
@@ -30,7 +29,7 @@ pub(super) fn check(evidence: &Evidence, families: &[Family]) -> Vec<Finding> {
     }
     let mut piles: Vec<_> = piles.into_iter().collect();
     piles.sort_by_key(|(key, _)| *key);
-    findings.extend(piles.iter().map(|(_, pile)| ongoing(pile, &evidence.server)));
+    findings.extend(piles.iter().map(|(_, pile)| ongoing(pile)));
     findings
 }
 
@@ -70,12 +69,12 @@ fn counted(family: &Family, server: &Server) -> Option<Finding> {
         ),
         queryid: statement.and_then(|statement| statement.queryid),
         weight: lost,
-        ..with_remedy(&family.table, crowded, server)
+        ..with_remedy(&family.table, crowded && !server.row_queue_is_on)
     })
 }
 
 /// `pile` is not empty.
-fn ongoing(pile: &[&Wait], server: &Server) -> Finding {
+fn ongoing(pile: &[&Wait]) -> Finding {
     let first = pile[0];
     Finding {
         severity: Severity::warning_if(pile.len() >= CROWD),
@@ -86,16 +85,16 @@ fn ongoing(pile: &[&Wait], server: &Server) -> Finding {
             citing("Statement", first.query.as_deref()),
         ),
         weight: pile.iter().map(|wait| wait.wait_time).sum(),
-        ..with_remedy(&first.subject, pile.len() >= CROWD, server)
+        // One slow holder makes a pile too, and no queue helps with that.
+        ..with_remedy(&first.subject, false)
     }
 }
 
-fn with_remedy(table: &Subject, crowded: bool, server: &Server) -> Finding {
+fn with_remedy(table: &Subject, suggests_queue: bool) -> Finding {
     const SPREAD: &str = "Update the hot row last in its transaction, spread a counter over several rows, or take \
                           jobs with FOR UPDATE SKIP LOCKED.";
     const QUEUE: &str = "Each commit wakes a crowd of waiters: set pglockext.row_queue for these sessions, so that \
                          they take turns (the table needs a primary key).";
-    let suggests_queue = crowded && !server.row_queue_is_on;
     Finding {
         remedy: if suggests_queue { format!("{QUEUE} {SPREAD}") } else { SPREAD.to_owned() },
         remedy_sql: suggests_queue.then(|| "SET pglockext.row_queue = chain;".to_owned()),
