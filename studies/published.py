@@ -169,12 +169,14 @@ def frozenid(servers: Servers) -> str:
 def predicate_locks(servers: Servers) -> str:
     rows = []
     for level in ("repeatable read", "serializable"):
-        call = f"load_ssi(isolation => '{level}', update_percent => n, clients => 1 + sign(n)::int, duration => '2s')"
-        runs = sweep(servers[64], call, (0, 50))
-        failures = runs[50].serialization_failures
-        failed = 100 * failures / (failures + runs[50].transactions)
-        rows.append([level, f"{runs[0].latency_p50:.0f}", f"{failed:.0f}"])
-    return table(["Isolation", "Scan alone, ms", "Failed with 2 clients and half updates, %"], rows)
+        call = f"SELECT * FROM pglockext.load_ssi(isolation => '{level}', duration => '2s', {{}})"
+        alone = servers[64].row(call.format("clients => 1"))
+        # A smaller table, so that there are enough transactions to take a share of.
+        mixed = servers[64].row(call.format("clients => 2, rows => 10000, update_percent => 50"))
+        failures = mixed.serialization_failures
+        failed = 100 * failures / (failures + mixed.transactions)
+        rows.append([level, f"{alone.latency_p50:,.0f}", f"{failed:.0f}"])
+    return table(["Isolation", "One client's scan, ms", "Failed, %"], rows)
 
 
 STUDIES = (
