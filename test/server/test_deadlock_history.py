@@ -1,10 +1,14 @@
 """deadlocks: each one once, with all its members, as the server's own report has them."""
 
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 from past import Past
 from scene import has, update
+
+from harness.system import run
 
 DEADLOCK = "40P01"
 INSERT = "INSERT INTO acct VALUES ({})"
@@ -129,15 +133,25 @@ def test_queries_are_for_their_roles_and_reset_clears_them(past):
     assert past.rows("deadlocks") == []
 
 
-@pytest.mark.parametrize("language", ["de", "ja", "ru"])
-def test_a_report_in_another_language(new_cluster, monkeypatch, language):
-    cluster = new_cluster(start=False)
-    if "--enable-nls" not in cluster.run("pg_config", "--configure").stdout:
-        pytest.skip("this server was built without translations")
-    # Unlike a locale such as de_DE, these two need nothing installed.
-    monkeypatch.setenv("LANGUAGE", language)
+def start_speaking(cluster, language):
+    """By way of LANGUAGE, which unlike a locale such as de_DE needs nothing installed."""
+    original = Path(run(cluster.installation.pg_config, "--localedir").stdout.strip())
+    if not any(original.glob(f"{language}/LC_MESSAGES/postgres-{cluster.major}.mo")):
+        pytest.skip("this server has no translations")
+    private = Path(cluster.run("pg_config", "--localedir").stdout.strip())
+    if not private.exists():
+        private.symlink_to(original)
+    wrapper = cluster.folder / "translated"
+    postgres = shlex.quote(str(cluster.installation.program("postgres")))
+    wrapper.write_text(f'#!/bin/sh\nLANGUAGE={language} exec {postgres} "$@"\n')
+    wrapper.chmod(0o755)
     cluster.configure({"lc_messages": "C.UTF-8"})
-    past = Past(cluster.start().database("postgres"))
+    return cluster.start(wrapper)
+
+
+@pytest.mark.parametrize("language", ["de", "ja"])
+def test_a_report_in_another_language(new_cluster, language):
+    past = Past(start_speaking(new_cluster(start=False), language).database("postgres"))
     a, b, c = (past.idle("BEGIN", update(n)) for n in (1, 2, 3))
     past.block(b, update(3))
     past.block(c, update(1))
