@@ -20,13 +20,21 @@ def echo(prompt: str, query: str) -> None:
     print(styled(f"{prompt}=# " + f"\n{' ' * (len(prompt) + 3)}".join(lines) + ";", 36))
 
 
-def show(database: Database, query: str, *psql_options: str) -> None:
+def show(database: Database, query: str) -> None:
     """Print a query and its result. Each is meant to have rows."""
     echo("", query)
-    output = database.psql(query, *psql_options)
+    output = database.psql(query)
     print(output, end="")
     if "(0 rows)" in output:
         raise RuntimeError("the query above should have found something")
+
+
+def show_record(session: Session, query: str) -> None:
+    """Print a query and its one row, a column to a line, with long values wrapped."""
+    echo("", query)
+    for name, value in session.row(query).items():
+        print(f"{name:12}| " + f"\n{'':12}| ".join(textwrap.wrap(str(value), 82)))
+    print()
 
 
 class Client:
@@ -53,7 +61,7 @@ def index_cliff(database: Database) -> None:
         f"""Planning locks a table and all its indexes. A backend has {slots} fast-path slots here;
         the locks that do not fit go to the shared lock table, where backends contend.""",
     )
-    indexes = ",".join(map(str, [0, slots // 2, slots - 2, slots - 1, slots + 4, slots * 2]))
+    indexes = "0,32,60,64,80,128" if slots == 64 else "0,8,14,15,20,32"
     show(
         database,
         f"""
@@ -88,7 +96,10 @@ def skewed_groups(database: Database) -> None:
         SELECT group_no, slots, used, overflowed
         FROM pglockext.fastpath_groups WHERE pid = {app.session.pid} ORDER BY group_no""",
     )
-    show(database, "SELECT * FROM pglockext.fastpath_fit('SELECT * FROM events WHERE who = 7')")
+    show(
+        database,
+        "SELECT * FROM pglockext.fastpath_fit('SELECT * FROM events WHERE who = 7') LIMIT 5",
+    )
     app.run("COMMIT")
 
 
@@ -124,8 +135,7 @@ def pile_up(database: Database, report: Path) -> None:
     observer.wait_for("SELECT min(wait_time) > 1000 FROM pglockext.wait_chains")
     show(database, "SELECT line FROM pglockext.wait_tree")
     columns = "pid, kind, waiters, object, query, lock_query, explanation, remedy"
-    wrapped = ("--expanded", "--pset=format=wrapped", "--pset=columns=100")
-    show(database, f"SELECT {columns} FROM pglockext.blockers", *wrapped)
+    show_record(observer, f"SELECT {columns} FROM pglockext.blockers")
 
     # Taken now, so that it has a live wait graph.
     page = observer.value("SELECT pglockext.report('html')")

@@ -48,7 +48,7 @@ class Actor(threading.Thread):
             # The last words of a terminated backend can be lost with its socket.
             lost = self.mortal and error.sqlstate is None and self._is_broken()
             if error.sqlstate not in EXPECTED and not lost:
-                self.surprises[f"{error.sqlstate}: {error}"] += 1
+                self.surprises[f"{error.sqlstate}: {error.diag.message_primary or error}"] += 1
             self._roll_back()
             return error.sqlstate or "lost"
         except Exception as error:

@@ -39,7 +39,7 @@ def _move_money(session: Session, random: Random) -> None:
 
 def transfer(session: Session, random: Random) -> None:
     session.execute(f"SET pglockext.row_queue = {random.choice(['off', 'key_lock', 'chain'])}")
-    session.execute(f"SET pglockext.track = {random.choice(['none', 'top', 'all'])}")
+    session.execute(f"SET pglockext.track = '{random.choice(['none', 'top', 'all'])}'")
     level = random.choice(["READ COMMITTED"] * 4 + ["REPEATABLE READ", "SERIALIZABLE"])
     session.execute(f"BEGIN ISOLATION LEVEL {level}; SAVEPOINT s")
     _move_money(session, random)
