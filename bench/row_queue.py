@@ -1,5 +1,6 @@
 """pgbench on hot rows, with and without the row queue. Rewrites the figures of docs/row-queue.md."""
 
+import itertools
 import os
 import re
 import resource
@@ -7,7 +8,7 @@ import statistics
 import sys
 from dataclasses import dataclass, field
 
-from harness import ROOT, Cluster
+from harness import ROOT, Cluster, PgbenchResult
 from line_plot import line_plot
 
 PAGE = ROOT / "docs/row-queue.md"
@@ -66,28 +67,35 @@ def create_table(cluster: Cluster, rows: int) -> None:
         INSERT INTO t SELECT generate_series(1, {rows}), 0""")
 
 
-def tps(cluster: Cluster, point: Point, setting: str) -> float:
+def run(cluster: Cluster, point: Point, setting: str, seconds: int) -> PgbenchResult:
     create_table(cluster, point.rows)
-    few = point.clients <= FEW_CLIENTS
-    seconds = 2 if few else 4 + point.clients // 300
-    result = cluster.pgbench(
+    return cluster.pgbench(
         *("--protocol=prepared", "--jobs=2", "--progress=1"),
         *("--client", point.clients, "--time", seconds),
         script=point.script(),
         settings={"pglockext.row_queue": setting, "synchronous_commit": point.synchronous_commit},
     )
-    if few:
-        return result.tps
-    # Leaves out the connecting, the first second of work, and the end, when the crowd thins out.
-    progress = re.findall(r"progress: ([\d.]+) s, ([\d.]+) tps", result.output)
-    working = [float(rate) for at, rate in progress if float(at) < seconds + 0.5 and float(rate)]
-    return statistics.mean(working[1:]) if working[1:] else result.tps
+
+
+def tps(cluster: Cluster, point: Point, setting: str) -> float:
+    if point.clients <= FEW_CLIENTS:
+        return run(cluster, point, setting, 2).tps
+    # Connecting counts towards pgbench's time, and on a slow machine it can take all of it.
+    for seconds in (factor * (4 + point.clients // 300) for factor in (1, 2, 4, 8)):
+        output = run(cluster, point, setting, seconds).output
+        progress = re.findall(r"progress: ([\d.]+) s, ([\d.]+) tps", output)
+        # Leaves out the first second of work, and the end, when the crowd thins out.
+        rates = (float(rate) for at, rate in progress if float(at) < seconds + 0.5)
+        steady = list(itertools.dropwhile(lambda rate: rate == 0, rates))[1:]
+        if len(steady) >= 2:
+            return statistics.mean(steady)
+    sys.exit(f"{point.clients} clients could not connect and warm up in {seconds} s.")
 
 
 def measure(cluster: Cluster, point: Point) -> dict[str, float]:
     rounds = [{each: tps(cluster, point, each) for each in SETTINGS} for _ in range(point.rounds)]
     print(point, rounds, file=sys.stderr)
-    return {each: statistics.median(run[each] for run in rounds) for each in SETTINGS}
+    return {each: statistics.median(rates[each] for rates in rounds) for each in SETTINGS}
 
 
 def uncontended(cluster: Cluster, rows: int) -> dict[str, float]:
