@@ -1,0 +1,124 @@
+"""Full tables keep what matters, and statistics survive a clean restart."""
+
+import pytest
+from counting import statement, sums
+
+SMALL = {"pglockext.max_statements": 100, "pglockext.max_relations": 200, "autovacuum": False}
+FILE = "pg_stat/pglockext.stat"
+
+
+def make_trouble(cluster):
+    """One statement that times out on `waited`, and one that misses the fast path on `missed`."""
+    session, holder = cluster.connect(), cluster.connect()
+    session.execute("CREATE TABLE waited (k int PRIMARY KEY); CREATE TABLE missed ()")
+    holder.execute("BEGIN; LOCK missed IN SHARE MODE; INSERT INTO waited VALUES (1)")
+    session.execute("SELECT 'sneaky' FROM missed")
+    cluster.connect(lock_timeout=1).error("INSERT INTO waited VALUES (1), (2)")
+    holder.execute("ROLLBACK")
+    return session
+
+
+def test_floods_do_not_push_out_trouble(new_cluster):
+    session = make_trouble(new_cluster(SMALL))
+    for width in range(1, 500):
+        session.execute(f"SELECT {', '.join(['1'] * width)}")
+        session.execute(f"CREATE TEMP TABLE scratch_{width} () ON COMMIT DROP")
+    session.execute(";".join(f"CREATE TABLE flood_{n} ()" for n in range(400)))
+
+    assert statement(session, "INSERT INTO waited VALUES (1), (2)").timeouts == 1
+    assert statement(session, "%'sneaky' FROM missed").missed_strong_lock == 1
+    relations = {row.relation_name: row for row in session.rows("TABLE pglockext.stat_relations")}
+    assert relations["public.waited_pkey"].root_relation_name == "public.waited"
+    assert relations["public.missed"].missed_strong_lock == 1
+    assert len(relations) <= 200
+    assert session.value("SELECT count(*) FROM pglockext.stat_statements") <= 100
+    info = session.row("TABLE pglockext.info")
+    assert info.evicted > 1000
+    assert info.dropped > 0
+
+
+def test_a_statement_that_was_evicted_while_it_waited_is_counted(new_cluster):
+    cluster = new_cluster(SMALL)
+    session, holder = cluster.connect(), cluster.connect()
+    holder.execute("SELECT pg_advisory_lock(1)")
+    pending = cluster.connect().send_blocked("SELECT pg_advisory_lock_shared(1)", session)
+    for width in range(1, 400):
+        session.execute(f"SELECT {', '.join(['1'] * width)};" * 3)
+    holder.close()
+    pending.result()
+    assert statement(session, "%lock_shared(1)").waits == 1
+
+
+def test_more_relations_than_a_backend_caches(new_cluster):
+    cluster = new_cluster({"autovacuum": False})
+    session, worker = cluster.connect(), cluster.connect()
+    session.execute("CREATE TABLE parent ()")
+    session.execute(";".join(f"CREATE TABLE child_{n} () INHERITS (parent)" for n in range(1500)))
+    session.execute("SELECT pglockext.reset()")
+    for _ in range(3):
+        worker.execute("BEGIN; LOCK parent IN ACCESS SHARE MODE; COMMIT")
+    worker.execute("BEGIN; LOCK parent IN ACCESS SHARE MODE; SELECT 1")
+
+    counts = "SELECT acquired FROM pglockext.stat_relations WHERE relation_name LIKE 'public.child%'"
+    assert session.column(counts) == [4] * 1500
+    taken = "SELECT DISTINCT lock_query FROM pglockext.locks WHERE pid = %s AND relid IS NOT NULL"
+    assert session.column(taken, [worker.pid]) == ["LOCK parent IN ACCESS SHARE MODE"]
+
+
+def troubles(session):
+    queries = [
+        "SELECT * FROM pglockext.stat_statements WHERE waits + missed_strong_lock > 0",
+        "SELECT * FROM pglockext.stat_relations WHERE relation_name LIKE 'public.%' ORDER BY relid",
+        "SELECT * FROM pglockext.stat_locks WHERE waits > 0",
+        "SELECT stats_reset FROM pglockext.info",
+    ]
+    rows = [session.rows(query) for query in queries]
+    # The sampler may still be charging the first, and text is never saved.
+    return [[row | {"example_query": None, "blocking_time": 0} for row in each] for each in rows]
+
+
+def test_statistics_survive_a_clean_restart_without_their_text(new_cluster):
+    cluster = new_cluster({"autovacuum": False})
+    before = troubles(make_trouble(cluster))
+    assert all(before)
+    cluster.stop()
+    assert b"sneaky" not in (cluster.data_dir / FILE).read_bytes()
+
+    session = cluster.start().connect()
+
+    assert troubles(session) == before
+    assert not (cluster.data_dir / FILE).exists()
+    session.execute("SELECT 'again' FROM missed")
+    assert statement(session, "%'again' FROM missed").executions == 2
+
+
+@pytest.mark.parametrize(("settings", "mode"), [({"pglockext.save": False}, "fast"), ({}, "immediate")])
+def test_otherwise_they_start_from_zero(new_cluster, settings, mode):
+    cluster = new_cluster(settings)
+    make_trouble(cluster)
+    cluster.restart(mode=mode)
+    assert sums(cluster.connect(), "stat_locks", "true").timeouts == 0
+
+
+def test_a_bad_file_is_set_aside(new_cluster):
+    cluster, stranger = new_cluster(), new_cluster(initdb=["--auth=trust", "--no-instructions"])
+    make_trouble(cluster)
+    cluster.stop()
+    stranger.stop()
+    file = cluster.data_dir / FILE
+    good = file.read_bytes()
+    for content, reason in [
+        (good[: len(good) // 2], "truncated or corrupt"),
+        (good[:-1] + bytes([good[-1] ^ 1]), "truncated or corrupt"),
+        (b"", "truncated or corrupt"),
+        (b"not statistics", "not a pglockext statistics file"),
+        (good[:8] + b"\x63" + good[9:], "format version 99"),
+        ((stranger.data_dir / FILE).read_bytes(), "another cluster"),
+    ]:
+        file.write_bytes(content)
+        logged = len(cluster.log())
+        session = cluster.start().connect()
+        cluster.wait_for_log(f'pglockext ignores file "{FILE}": .*{reason}', logged)
+        assert file.with_suffix(".stat.bad").read_bytes() == content
+        assert sums(session, "stat_locks", "true").timeouts == 0
+        cluster.stop()
