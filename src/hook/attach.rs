@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use super::{held, locals, naming, request, transaction};
 use crate::pg::locallock::LocalLockTable;
 use crate::pg::{lifecycle, process, report};
-use crate::shmem::holdings::{self, Holdings};
-use crate::shmem::lock_stats::{self, Epoch};
+use crate::shmem::lock_stats;
 use crate::shmem::slot::{self, Slot};
 
 /// A hooked backend's places in shared memory.
@@ -14,8 +13,6 @@ use crate::shmem::slot::{self, Slot};
 pub struct Backend {
     pub number: usize,
     pub slot: &'static Slot,
-    pub holdings: &'static Holdings,
-    pub epoch: &'static Epoch,
 }
 
 locals! {
@@ -59,18 +56,18 @@ fn attach() {
 
 fn own_places() -> Option<Backend> {
     let number = process::my_number()?;
-    let (slot, holdings) = (slot::all().get(number)?, holdings::of(number)?);
-    Some(Backend { number, slot, holdings, epoch: lock_stats::epoch()? })
+    Some(Backend { number, slot: slot::all().get(number)? })
 }
 
 fn start(backend: Backend) {
     lifecycle::detach_at_exit();
-    backend.slot.locks.restart(backend.epoch);
+    backend.slot.locks.restart();
     backend.slot.awaited_row.publish(0, None);
     backend.slot.dbid.store(process::database(), Relaxed);
+    backend.slot.session_user.store(process::login_role(), Relaxed);
     backend.slot.was_used.store(true, Relaxed);
     backend.slot.pid.store(process::pid(), Release);
-    held::start(backend.holdings);
+    held::start(&backend.slot.holdings);
     request::start();
     naming::introduce_soon();
     BACKEND.set(Some(backend));
@@ -80,7 +77,7 @@ fn start(backend: Backend) {
 pub fn detach() {
     transaction::aborted();
     if let Some(backend) = BACKEND.take() {
-        held::stop(backend.holdings);
+        held::stop(&backend.slot.holdings);
         lock_stats::retire(backend.slot);
     }
 }

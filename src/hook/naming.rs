@@ -166,6 +166,11 @@ fn store(dbid: u32, relid: u32, identity: &RelationIdentity) -> Option<Handle> {
     Some(entry)
 }
 
+/// So that its counts find their row even if it never becomes visible.
+pub fn created_temporary(relid: u32) {
+    queue::remember_temporary(relid);
+}
+
 /// The last chance to read this relation's name.
 pub fn dropping(relid: u32) {
     let dbid = process::database();

@@ -31,26 +31,31 @@ locals! {
 pub fn count_grant(backend: Backend, dbid: u32, relid: u32, path: Path) {
     match TABLE.find(relations::key(dbid, relid)) {
         Some(entry) if entry.is_described() => add_grant(backend, entry, path),
-        _ => count(
-            backend,
-            Event {
-                dbid,
-                relid,
-                tally: Tally { path: Some(path), ..Tally::NOTHING },
-                is_for_row: false,
-            },
-        ),
+        _ => count_grant_on_stranger(backend, dbid, relid, path),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn count_grant_on_stranger(backend: Backend, dbid: u32, relid: u32, path: Path) {
+    count(
+        backend,
+        Event {
+            dbid,
+            relid,
+            tally: Tally { path: Some(path), ..Tally::NOTHING },
+            is_for_row: false,
+        },
+    );
 }
 
 #[inline(always)]
 fn add_grant(backend: Backend, entry: Handle, path: Path) {
-    if !TABLE.add(backend.slot, entry, path as usize, 1) {
+    if !TABLE.add_one(backend.slot, entry, path as usize) {
         statement::cache_is_full();
     }
 }
 
-#[inline(never)]
 pub fn count(backend: Backend, event: Event) {
     let relid = if is_temporary(event.dbid, event.relid) { TEMPORARY } else { event.relid };
     match TABLE.find(relations::key(event.dbid, relid)) {

@@ -37,27 +37,37 @@ fn lifetime_totals(backend: Backend) -> LockTotals {
     totals
 }
 
-#[inline]
 fn cell(backend: Backend, tag: LockTag, mode: LockMode) -> Option<&'static LockCell> {
-    if !backend.slot.locks.is_from(backend.epoch) {
-        catch_up_with_reset(backend);
+    if !backend.slot.locks.is_current() {
+        BEFORE_RESET.set(Some(lifetime_totals(backend)));
+        backend.slot.locks.restart();
     }
-    backend.slot.locks.cell(tag.kind, mode)
+    backend.slot.locks.cell(tag.kind, mode as u8)
 }
 
-#[cold]
-#[inline(never)]
-fn catch_up_with_reset(backend: Backend) {
-    BEFORE_RESET.set(Some(lifetime_totals(backend)));
-    backend.slot.locks.restart(backend.epoch);
+/// Whether events need no more than [`granted_plainly`] and [`released_plainly`] do.
+#[inline(always)]
+pub fn is_plain() -> bool {
+    !catalog::is_probing() && !trace::is_on()
+}
+
+/// [`granted`] for an eligible lock, when all [`is_plain`] and the slot has not been reset.
+#[inline(always)]
+pub fn granted_plainly(backend: Backend, entry: LocalLock, path: Path) {
+    let (tag, mode) = (entry.tag(), entry.raw_mode());
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(1));
+    if let Some(cell) = backend.slot.locks.cell(LockType::Relation as u8, mode) {
+        cell.counters.grants[path as usize].add_own(1);
+    }
+    statement::count_grant(0, path);
+    held::insert(backend, entry, None);
+    relations::count_grant(backend, tag.field1, tag.field2, path);
 }
 
 /// `since` is the time of the grant, for an ineligible lock.
-#[inline(always)]
 pub fn granted(
     backend: Backend,
     entry: LocalLock,
-    hash: u32,
     context_depth: u8,
     path: Path,
     since: Timestamp,
@@ -73,21 +83,27 @@ pub fn granted(
     if is_relation {
         relations::count_grant(backend, tag.field1, tag.field2, path);
     }
-    held::insert(backend, entry, hash, (path == Path::Ineligible).then_some(since));
-    trace::record(|| Event::Granted { tag, mode, path });
+    held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
+    trace::record(Event::Granted { tag, mode, path });
 }
 
+/// [`released`] for an eligible lock, when all [`is_plain`].
 #[inline(always)]
-pub fn released(backend: Backend, entry: LocalLock, hash: u32, is_eligible: bool) {
+pub fn released_plainly(backend: Backend, entry: LocalLock) {
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(1));
+    held::remove(backend, entry);
+}
+
+pub fn released(backend: Backend, entry: LocalLock, is_eligible: bool) {
     let (tag, mode) = (entry.tag(), entry.mode());
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(tag.is(LockType::Relation).into()));
     if catalog::is_probing() {
         return;
     }
-    if let Some(since) = held::remove(backend, entry, hash, !is_eligible) {
+    if let Some(since) = held::remove(backend, entry).filter(|_| !is_eligible) {
         cell(backend, tag, mode).inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
     }
-    trace::record(|| Event::Released { tag, mode });
+    trace::record(Event::Released { tag, mode });
 }
 
 pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
@@ -97,7 +113,7 @@ pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
     let tally = Tally { wait: Some(micros), failure: wait.outcome.failure(), path: None };
     conflicted(backend, wait.tag, wait.mode, wait.row, tally, context_depth);
     if wait.outcome != Outcome::Granted {
-        trace::record(|| Event::Failed { tag: wait.tag, mode: wait.mode });
+        trace::record(Event::Failed { tag: wait.tag, mode: wait.mode });
     }
     history::wait_ended(wait);
 }
@@ -119,7 +135,7 @@ pub fn refused(
         Tally { failure: Some(failure), ..Tally::NOTHING },
         context_depth,
     );
-    trace::record(|| Event::Failed { tag, mode });
+    trace::record(Event::Failed { tag, mode });
 }
 
 fn conflicted(

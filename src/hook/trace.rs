@@ -35,14 +35,18 @@ locals! {
 static EVENTS: Local<RefCell<Vec<Event>>> = Local::new(RefCell::new(Vec::new()));
 
 #[inline(always)]
-pub(super) fn record(event: impl FnOnce() -> Event) {
-    if IS_ON.get() {
-        push(event());
+pub(super) fn is_on() -> bool {
+    IS_ON.get()
+}
+
+#[inline]
+pub(super) fn record(event: Event) {
+    if is_on() {
+        push(event);
     }
 }
 
 #[cold]
-#[inline(never)]
 fn push(event: Event) {
     match EVENTS.try_borrow_mut() {
         Ok(mut events) if events.len() < events.capacity() => events.push(event),

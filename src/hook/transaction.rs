@@ -2,7 +2,7 @@
 //! the server releases its lock or, at PREPARE, moves it out of the fast path.
 
 use super::attach::{self, Backend};
-use super::{held, naming, outside_wait, request, statement};
+use super::{naming, outside_wait, request, statement};
 use crate::pg::statement as server;
 
 #[inline(always)]
@@ -28,16 +28,16 @@ pub fn preparing() {
     // It may yet be rolled back, and whoever commits it will not know what it changed.
     naming::forget_changes();
     committing();
-    held::set_preparing(true);
+    request::set_preparing(true);
 }
 
 pub fn prepared() {
-    held::set_preparing(false);
+    request::set_preparing(false);
     committed();
 }
 
 pub fn aborted() {
-    held::set_preparing(false);
+    request::set_preparing(false);
     naming::forget_changes();
     // A procedure's ROLLBACK ends the transaction, but no statement.
     abort_level(if server::is_in_portal() && !crate::pg::process::is_exiting() {

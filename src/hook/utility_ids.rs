@@ -3,7 +3,7 @@
 
 use super::locals;
 
-const REMEMBERED: usize = 251;
+const REMEMBERED: usize = 1021;
 
 locals! {
     static IDS: [(usize, i64); REMEMBERED] = (0, 0);

@@ -15,6 +15,8 @@ const PG_INHERITS: u32 = 2611;
 
 static OBJECT_ACCESS: Local<Cell<pg_sys::object_access_hook_type>> = Local::new(Cell::new(None));
 
+static IS_WATCHING_OBJECTS: Local<Cell<bool>> = Local::new(Cell::new(false));
+
 /// For the postmaster; every backend inherits the callbacks.
 pub fn install() {
     let no_argument = std::ptr::null_mut();
@@ -23,8 +25,32 @@ pub fn install() {
         pg_sys::RegisterResourceReleaseCallback(Some(resources_released), no_argument);
         pg_sys::RegisterXactCallback(Some(transaction_event), no_argument);
         pg_sys::RegisterSubXactCallback(Some(savepoint_event), no_argument);
-        OBJECT_ACCESS.set(pg_sys::object_access_hook);
-        pg_sys::object_access_hook = Some(object_accessed);
+    }
+}
+
+/// Installs the object access hook for the length of a utility statement. While one is installed,
+/// the server calls it for each function in each query, and bypasses its cache of search paths.
+pub fn watch_objects() -> bool {
+    // It stays in the chain if the statement failed, or another library has chained onto it.
+    if !IS_WATCHING_OBJECTS.replace(true) {
+        // SAFETY: a backend has one thread, and the hook is not running.
+        unsafe {
+            OBJECT_ACCESS.set(pg_sys::object_access_hook);
+            pg_sys::object_access_hook = Some(object_accessed);
+        }
+    }
+    !crate::hook::statement::is_running()
+}
+
+pub fn stop_watching_objects() {
+    let ours: pg_sys::object_access_hook_type = Some(object_accessed);
+    if global!(object_access_hook)
+        .zip(ours)
+        .is_some_and(|(it, ours)| std::ptr::fn_addr_eq(it, ours))
+    {
+        // SAFETY: as in `watch_objects`.
+        unsafe { pg_sys::object_access_hook = OBJECT_ACCESS.get() };
+        IS_WATCHING_OBJECTS.set(false);
     }
 }
 
@@ -117,6 +143,9 @@ unsafe extern "C-unwind" fn object_accessed(
     let object = object.to_u32();
     match (access, class) {
         _ if column != 0 => {}
+        (Access::OAT_POST_CREATE, pg_sys::RelationRelationId) if is_temporary(object) => {
+            naming::created_temporary(object)
+        }
         (Access::OAT_DROP, pg_sys::RelationRelationId) => naming::dropping(object),
         (Access::OAT_POST_ALTER, pg_sys::RelationRelationId) => {
             naming::changed(Change::Relation(object))
@@ -132,4 +161,17 @@ unsafe extern "C-unwind" fn object_accessed(
         }
         _ => {}
     }
+}
+
+/// For a relation that is being created, and so is in the relation cache but not yet visible in pg_class.
+fn is_temporary(relid: u32) -> bool {
+    // SAFETY: the creator holds the relation's lock, and the entry is closed again.
+    guarded(|| unsafe {
+        let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {
+            return false;
+        };
+        let is_temporary = relation.rd_islocaltemp;
+        pg_sys::RelationClose(relation);
+        is_temporary
+    })
 }

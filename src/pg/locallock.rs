@@ -6,7 +6,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
 
-use pglockext_core::tag::{LockMode, LockTag};
+use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pgrx::pg_sys;
 
 use super::process::global;
@@ -15,9 +15,9 @@ const TABLE_NAME: &CStr = c"LOCALLOCK hash";
 /// The size of an `HTAB`, behind which dynahash stores the table's name.
 const HTAB_SIZE: usize = 96;
 
-type HashFn = unsafe extern "C" fn(*const c_void, usize) -> u32;
-type MatchFn = unsafe extern "C" fn(*const c_void, *const c_void, usize) -> c_int;
-type KeyCopyFn = unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
+type HashFn = unsafe extern "C-unwind" fn(*const c_void, usize) -> u32;
+type MatchFn = unsafe extern "C-unwind" fn(*const c_void, *const c_void, usize) -> c_int;
+type KeyCopyFn = unsafe extern "C-unwind" fn(*mut c_void, *const c_void, usize) -> *mut c_void;
 
 /// The start of dynahash's `HTAB`, the same from 14 to 18.
 #[repr(C)]
@@ -32,7 +32,10 @@ struct Htab {
     name: *const c_char,
 }
 
-unsafe extern "C" {
+// "C-unwind" spares the callbacks a landing pad, and with it a stack frame. None of them unwinds.
+unsafe extern "C-unwind" {
+    fn memcmp(left: *const c_void, right: *const c_void, size: usize) -> c_int;
+    fn memcpy(to: *mut c_void, from: *const c_void, size: usize) -> *mut c_void;
     fn tag_hash(key: *const c_void, size: usize) -> u32;
     fn hash_get_num_entries(table: *mut Htab) -> std::ffi::c_long;
 }
@@ -45,14 +48,18 @@ struct Key {
     mode: i32,
 }
 
+const _: () =
+    assert!(size_of::<pg_sys::HASHELEMENT>().is_multiple_of(pg_sys::MAXIMUM_ALIGNOF as usize));
 const _: () = assert!(size_of::<Key>() == size_of::<pg_sys::LOCALLOCKTAG>());
 const _: () = assert!(std::mem::offset_of!(pg_sys::LOCALLOCK, tag) == 0);
 
 /// What happens in the table. These run under the server's locks and during abort, so they must not
 /// raise, panic, allocate or lock.
 pub trait Observer {
-    /// A search starts. If `key` is an entry's own address, that entry is about to be removed.
-    fn lookup(key: *const c_void, tag: LockTag, mode: i32, hash: u32);
+    /// Whether [`Self::searching`] is wanted.
+    fn awaits_search() -> bool;
+    /// A search starts. The result must be `hash`, which lets the call be a jump.
+    fn searching(key: SearchKey, hash: u32) -> u32;
     /// The search added an entry, of which only the tag and mode are valid yet.
     fn added(entry: LocalLock);
     /// The search found an entry.
@@ -89,10 +96,8 @@ impl LocalLockTable {
         // SAFETY: `locate` verified the layout.
         let fields = unsafe { table.as_ref() };
         let is_stock = fields.hash.is_some_and(|it| std::ptr::fn_addr_eq(it, tag_hash as HashFn))
-            && fields.matches.is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcmp as MatchFn))
-            && fields
-                .key_copy
-                .is_some_and(|it| std::ptr::fn_addr_eq(it, libc::memcpy as KeyCopyFn));
+            && fields.matches.is_some_and(|it| std::ptr::fn_addr_eq(it, memcmp as MatchFn))
+            && fields.key_copy.is_some_and(|it| std::ptr::fn_addr_eq(it, memcpy as KeyCopyFn));
         is_stock.then_some(Self(table)).ok_or("its callbacks are not the server's own")
     }
 
@@ -113,15 +118,38 @@ impl LocalLockTable {
     }
 }
 
-unsafe extern "C" fn hash<O: Observer>(key: *const c_void, _size: usize) -> u32 {
+unsafe extern "C-unwind" fn hash<O: Observer>(key: *const c_void, _size: usize) -> u32 {
     // SAFETY: dynahash passes a key of this table.
     let Key { tag, mode } = unsafe { *key.cast::<Key>() };
     let hash = tag.hash_with(mode as u32);
-    O::lookup(key, tag, mode, hash);
-    hash
+    if O::awaits_search() { O::searching(SearchKey(key.cast()), hash) } else { hash }
 }
 
-unsafe extern "C" fn matches<O: Observer>(
+#[inline(always)]
+fn differ(left: &Key, right: &Key) -> bool {
+    let ([low, high], other) = (left.tag.to_words(), right.tag.to_words());
+    low != other[0] || high != other[1] || left.mode != right.mode
+}
+
+/// The key of a search that is starting.
+#[derive(Clone, Copy)]
+pub struct SearchKey(*const Key);
+
+impl SearchKey {
+    /// The server removes an entry by searching for the entry's own key.
+    pub fn removes(self, entry: LocalLock) -> bool {
+        self.0.addr() == entry.address()
+    }
+
+    /// Whether this is the lock that a transaction takes on a new XID of its own.
+    pub fn is_for_own_xid(self) -> bool {
+        // SAFETY: the key outlives the search, and so the observer's call.
+        let Key { tag, mode } = unsafe { *self.0 };
+        tag.is(LockType::Transaction) && mode == LockMode::Exclusive as i32
+    }
+}
+
+unsafe extern "C-unwind" fn matches<O: Observer>(
     entry: *const c_void,
     key: *const c_void,
     _size: usize,
@@ -132,14 +160,14 @@ unsafe extern "C" fn matches<O: Observer>(
         return 0;
     }
     // SAFETY: dynahash passes an entry, which starts with its key, and a key.
-    if unsafe { *entry.cast::<[u8; size_of::<Key>()]>() != *key.cast::<[u8; size_of::<Key>()]>() } {
+    if unsafe { differ(&*entry.cast(), &*key.cast()) } {
         return 1;
     }
     O::found(lock);
     0
 }
 
-unsafe extern "C" fn key_copy<O: Observer>(
+unsafe extern "C-unwind" fn key_copy<O: Observer>(
     entry: *mut c_void,
     key: *const c_void,
     _size: usize,
@@ -163,6 +191,27 @@ macro_rules! field {
 }
 
 impl LocalLock {
+    /// The hash of its search, which dynahash keeps in front of the entry.
+    #[inline]
+    pub fn search_hash(self) -> u32 {
+        // SAFETY: see `LocalLock`. Each entry follows a `HASHELEMENT`, filled in before `added`.
+        unsafe { (*self.0.cast::<pg_sys::HASHELEMENT>().sub(1)).hashvalue }
+    }
+
+    /// Whether a backend of database `dbid`, which is not 0, may take it by the fast path.
+    #[inline]
+    pub fn is_eligible(self, dbid: u32) -> bool {
+        let tag = self.tag();
+        tag.to_words()[1] == LockTag::relation(0, 0).to_words()[1]
+            && tag.field1 == dbid
+            && self.raw_mode() < LockMode::ShareUpdateExclusive as u8
+    }
+
+    #[inline]
+    pub fn raw_mode(self) -> u8 {
+        field!(self, tag.mode) as u8
+    }
+
     #[inline]
     pub fn address(self) -> usize {
         self.0.addr()
@@ -247,12 +296,16 @@ impl FastPathBits {
         Self { words, groups: super::process::fastpath_groups() }
     }
 
-    /// A relation's group, and that group's bits.
     #[inline]
-    pub fn of(self, relid: u32) -> (usize, u64) {
-        let group = pglockext_core::fastpath::group_of(relid, self.groups) as usize;
+    pub fn group_of(self, relid: u32) -> usize {
+        pglockext_core::fastpath::group_of(relid, self.groups) as usize
+    }
+
+    /// The bits of a relation's group.
+    #[inline]
+    pub fn of(self, relid: u32) -> u64 {
         // SAFETY: the group is below `groups`. A strong locker may clear bits at any time, so the
         // word is read once.
-        (group, unsafe { self.words.add(group).read_volatile() })
+        unsafe { self.words.add(self.group_of(relid)).read_volatile() }
     }
 }

@@ -141,3 +141,9 @@ pub fn running() -> impl Iterator<Item = (usize, i32)> {
     let pid = move |number| unsafe { (&raw const (*first.add(number)).pid).read_volatile() };
     (0..count).map(move |number| (number, pid(number))).filter(|&(_, pid)| pid != 0)
 }
+
+/// The role that logged in; 0 in a process without one.
+pub fn login_role() -> u32 {
+    // SAFETY: `MyProc` is null or points into shared memory.
+    unsafe { global!(MyProc).as_ref() }.map_or(0, |proc| proc.roleId.to_u32())
+}

@@ -7,7 +7,8 @@ use std::ffi::{c_char, c_int};
 
 use pgrx::pg_sys::{self, NodeTag, PlannedStmt, Query, QueryDesc};
 
-use super::statement::Source;
+use super::lifecycle;
+use super::statement::{PreparedName, Source};
 use crate::hook::statement::{self as attribution, Stage};
 use crate::hook::{Local, utility_ids};
 
@@ -59,10 +60,6 @@ unsafe extern "C-unwind" {
         destination: *mut pg_sys::DestReceiver,
         completion: *mut pg_sys::QueryCompletion,
     );
-    fn FetchPreparedStatement(
-        name: *const c_char,
-        must_exist: bool,
-    ) -> *mut pg_sys::PreparedStatement;
 }
 
 /// Call it after every preloaded library has set its hooks. Ours are then outermost whatever the
@@ -190,7 +187,11 @@ unsafe extern "C-unwind" fn utility(
         if wraps_statement(node)
             || context == pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
         {
-            prepared_source(node).inspect(attribution::analyzed);
+            if (*node).type_ == NodeTag::T_ExecuteStmt {
+                attribution::executing(PreparedName::new(
+                    (*node.cast::<pg_sys::ExecuteStmt>()).name,
+                ));
+            }
             return previous(
                 plan,
                 string,
@@ -203,28 +204,15 @@ unsafe extern "C-unwind" fn utility(
             );
         }
         let mut source = Source::of_plan(&*plan, string);
-        source.queryid = utility_ids::recall(plan.addr(), source.queryid);
+        if read_only {
+            source.queryid = utility_ids::recall(plan.addr(), source.queryid);
+        }
+        let is_watching = (*node).type_ != NodeTag::T_TransactionStmt && lifecycle::watch_objects();
         let scope = attribution::enter(&source, Stage::Utility);
         previous(plan, string, read_only, context, params, environment, destination, completion);
         attribution::leave(scope, Stage::Utility);
-    }
-}
-
-/// The statement that an EXECUTE runs. Its plan takes locks before any other hook would name it.
-///
-/// # Safety
-/// `node` is a node, and no prepared statement changes during `'a`.
-unsafe fn prepared_source<'a>(node: *const pg_sys::Node) -> Option<Source<'a>> {
-    // SAFETY: the node's type is checked, and the lookup is told not to raise.
-    unsafe {
-        let execute = node.cast::<pg_sys::ExecuteStmt>();
-        let name = ((*node).type_ == NodeTag::T_ExecuteStmt).then(|| (*execute).name)?;
-        let prepared = FetchPreparedStatement(name, false).as_ref()?.plansource.as_ref()?;
-        let queries = prepared.query_list.as_ref()?;
-        let queries = std::slice::from_raw_parts(queries.elements, queries.length as usize);
-        let sources = queries
-            .iter()
-            .map(|cell| Source::of_query(&*cell.ptr_value.cast(), prepared.query_string));
-        sources.into_iter().find(|source| source.queryid != 0)
+        if is_watching {
+            lifecycle::stop_watching_objects();
+        }
     }
 }

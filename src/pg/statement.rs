@@ -10,6 +10,10 @@ use super::process::global;
 unsafe extern "C" {
     safe fn GetCurrentTransactionNestLevel() -> i32;
     safe fn pgstat_get_my_query_id() -> i64;
+    fn FetchPreparedStatement(
+        name: *const c_char,
+        must_exist: bool,
+    ) -> *mut pg_sys::PreparedStatement;
     fn pg_trigger_depth(call: pg_sys::FunctionCallInfo) -> usize;
 }
 
@@ -54,29 +58,9 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Calls `read` with the client's whole query string, which may have statements of any kind.
-    #[inline]
-    pub fn with_message<T>(read: impl FnOnce(Source<'_>) -> T) -> T {
-        let string = global!(debug_query_string);
-        read(Source {
-            queryid: 0,
-            is_utility: true,
-            string,
-            location: -1,
-            length: 0,
-            lifetime: PhantomData,
-        })
-    }
-
-    /// Identifies the query string that the statement is part of.
-    #[inline]
-    pub fn string_address(&self) -> usize {
-        self.string.addr()
-    }
-
     /// Where the statement starts in its query string, and its length if it does not run to the end.
     #[inline]
-    pub fn span(&self) -> (usize, Option<usize>) {
+    fn span(&self) -> (usize, Option<usize>) {
         match (usize::try_from(self.location), usize::try_from(self.length)) {
             (Ok(start), Ok(length @ 1..)) => (start, Some(length)),
             (start, _) => (start.unwrap_or(0), None),
@@ -103,6 +87,36 @@ impl<'a> Source<'a> {
                 std::slice::from_raw_parts(text.cast(), libc::strnlen(text, limit)),
                 max,
             )
+        }
+    }
+}
+
+/// The name in an EXECUTE, copied so that it outlives a failure of the statement.
+#[derive(Clone, Copy)]
+pub struct PreparedName([c_char; pg_sys::NAMEDATALEN as usize]);
+
+impl PreparedName {
+    pub const NONE: Self = Self([0; _]);
+
+    /// # Safety
+    /// `name` is a terminated string.
+    #[inline]
+    pub unsafe fn new(name: *const c_char) -> Self {
+        let mut copy = Self::NONE;
+        // SAFETY: the last byte is left zero.
+        unsafe { libc::strncpy(copy.0.as_mut_ptr(), name, copy.0.len() - 1) };
+        copy
+    }
+
+    /// Calls `read` with the prepared statement, if there is one of this name.
+    pub fn with_source<T>(&self, read: impl FnOnce(&Source<'_>) -> T) -> Option<T> {
+        // SAFETY: the lookup is told not to raise, and a plan source keeps its queries and text
+        // whole also while it is invalid. Our callers deallocate no statement.
+        unsafe {
+            let prepared =
+                FetchPreparedStatement(self.0.as_ptr(), false).as_ref()?.plansource.as_ref()?;
+            let query = (*prepared.query_list.as_ref()?.elements).ptr_value.cast::<pg_sys::Query>();
+            Some(read(&Source::of_query(&*query, prepared.query_string)))
         }
     }
 }

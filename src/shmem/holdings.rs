@@ -13,16 +13,18 @@ use super::cells::ChangeCount;
 use super::segment::Segment;
 use crate::pg::process;
 
-pub const BUCKETS: usize = 128;
+const HOMES: usize = 1024;
+/// How far from its home a lock may stand.
 pub const WAYS: usize = 8;
+pub const PLACES: usize = HOMES + WAYS;
 pub const RECORDS: usize = 64;
 pub const TEXT_BYTES: usize = 12 * 1024;
 /// In place of a record's number: there is none, or it is not known which.
 pub const NO_RECORD: u8 = u8::MAX;
 
 #[inline]
-pub const fn bucket_of(hash: u32) -> usize {
-    (hash / (u32::MAX / BUCKETS as u32 + 1)) as usize
+pub const fn home_of(hash: u32) -> usize {
+    hash as usize % HOMES
 }
 
 #[derive(FromZeros)]
@@ -39,7 +41,7 @@ pub struct Holdings {
     /// Guards `records` and `text`.
     pub changes: ChangeCount,
     pub records: [Record; RECORDS],
-    pub locks: [[HeldLock; WAYS]; BUCKETS],
+    pub locks: [HeldLock; PLACES],
     pub text: TextArea,
 }
 
@@ -58,6 +60,8 @@ pub struct Record {
 impl Record {
     pub const MAY_HOLD_CREDENTIAL: u8 = 1;
     pub const IN_SAVEPOINT: u8 = 2;
+    /// No hook has named the statement yet, and pg_stat_activity has its text.
+    pub const SEE_ACTIVITY: u8 = 4;
 
     pub fn text_range(&self) -> Range<usize> {
         self.text_start.load(Relaxed).into()..self.text_end.load(Relaxed).into()
@@ -79,11 +83,13 @@ impl HeldLock {
     pub const SESSION: u8 = 2;
 
     #[inline]
-    pub fn set(&self, tag: LockTag, mode: LockMode, record: u8, flags: u8) {
-        self.tag.iter().zip(tag.to_words()).for_each(|(shared, word)| shared.store(word, Relaxed));
+    pub fn set(&self, tag: LockTag, mode: u8, record: u8, flags: u8) {
+        let [low, high] = tag.to_words();
+        self.tag[0].store(low, Relaxed);
+        self.tag[1].store(high, Relaxed);
         self.record.store(record, Relaxed);
         self.flags.store(flags, Relaxed);
-        self.mode.store(mode as u8, Release);
+        self.mode.store(mode, Release);
     }
 
     #[inline]
@@ -138,36 +144,35 @@ impl TextArea {
     }
 }
 
-static HOLDINGS: Segment<Holdings> = Segment::new(c"pglockext holdings");
+/// Those of backends are in their slots.
+static PREPARED: Segment<Holdings> = Segment::new(c"pglockext prepared holdings");
 
-/// Backends come first, then prepared transactions.
 pub fn request() {
-    HOLDINGS.request(|| process::max_backends() + process::max_prepared_transactions());
+    PREPARED.request(process::max_prepared_transactions);
 }
 
 /// By the number of a `PGPROC`.
 pub fn of(proc: usize) -> Option<&'static Holdings> {
-    let place = match process::prepared_position(proc) {
-        Some(position) => process::max_backends() + position,
-        None => Some(proc).filter(|&proc| proc < process::max_backends())?,
-    };
-    HOLDINGS.items().get(place)
+    match process::prepared_position(proc) {
+        Some(position) => PREPARED.items().get(position),
+        None => super::slot::all().get(proc).map(|slot| &slot.holdings),
+    }
 }
 
 impl Holdings {
     pub fn find(&self, tag: LockTag, mode: LockMode) -> Option<&HeldLock> {
-        let bucket = &self.locks[bucket_of(tag.hash_with(mode as u32))];
-        bucket.iter().find(|lock| lock.get() == Some((tag, mode)))
+        let ways = &self.locks[home_of(tag.hash_with(mode as u32))..][..WAYS];
+        ways.iter().find(|lock| lock.get() == Some((tag, mode)))
     }
 
     /// Makes this a copy of `source`, which is the caller's own, under a new owner.
     pub fn copy_from(&self, source: &Self, owner: u32) {
         self.owner.store(0, Release);
         self.changes.write(|| {
-            for (to, from) in self.locks.as_flattened().iter().zip(source.locks.as_flattened()) {
+            for (to, from) in self.locks.iter().zip(&source.locks) {
                 match from.get() {
                     Some((tag, mode)) => {
-                        to.set(tag, mode, from.record.load(Relaxed), from.flags.load(Relaxed))
+                        to.set(tag, mode as u8, from.record.load(Relaxed), from.flags.load(Relaxed))
                     }
                     None => to.clear(),
                 }

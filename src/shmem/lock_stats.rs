@@ -1,7 +1,7 @@
 //! Counts by lock type and mode: each backend's own, and the totals of those that have exited.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pglockext_core::counters::{LockTotals, WAIT_BUCKETS, wait_bucket};
 use pglockext_core::saved::LockRow;
@@ -9,7 +9,7 @@ use pglockext_core::tag::{LockMode, LockType};
 use zerocopy::FromZeros;
 
 use super::cells::{Count, SharedCounters};
-use super::segment::{Locked, Segment};
+use super::segment::Locked;
 use super::slot::{self, Slot};
 use super::status;
 use crate::error::Result;
@@ -69,17 +69,13 @@ impl LockCell {
     }
 }
 
-/// Only its owner may write a slot, so a reset just raises the epoch. Readers take the cells of an
-/// older epoch for zero, and the owner clears them before it counts again.
+/// Only its owner may write the cells, so a reset just marks them. Readers take marked cells for
+/// zero, and the owner clears them before it counts again.
 #[derive(FromZeros)]
 pub struct BackendLocks {
-    epoch: AtomicU64,
+    was_reset: AtomicBool,
     cells: [LockCell; KINDS],
 }
-
-#[derive(FromZeros)]
-#[repr(align(128))]
-pub struct Epoch(AtomicU64);
 
 #[derive(FromZeros)]
 struct Retired {
@@ -89,16 +85,10 @@ struct Retired {
     cell: LockCell,
 }
 
-static EPOCH: Segment<Epoch> = Segment::new(c"pglockext epoch");
 static RETIRED: Locked<Retired> = Locked::new(c"pglockext_locks");
 
 pub fn request() {
-    EPOCH.request(|| 1);
     RETIRED.request(|| RETIRED_ROWS);
-}
-
-pub fn epoch() -> Option<&'static Epoch> {
-    EPOCH.items().first()
 }
 
 #[inline]
@@ -109,23 +99,22 @@ fn kind_of(lock_type: u8, mode: u8) -> usize {
 impl BackendLocks {
     /// `None` for a lock type that this release does not know.
     #[inline]
-    pub fn cell(&self, lock_type: u8, mode: LockMode) -> Option<&LockCell> {
-        self.cells.get(kind_of(lock_type, mode as u8))
+    pub fn cell(&self, lock_type: u8, mode: u8) -> Option<&LockCell> {
+        self.cells.get(kind_of(lock_type, mode))
     }
 
     #[inline]
-    pub fn is_from(&self, epoch: &Epoch) -> bool {
-        self.epoch.load(Ordering::Acquire) == epoch.0.load(Ordering::Relaxed)
+    pub fn is_current(&self) -> bool {
+        !self.was_reset.load(Ordering::Acquire)
     }
 
     /// For the owner.
-    pub fn restart(&self, epoch: &Epoch) {
-        let epoch = epoch.0.load(Ordering::Relaxed);
+    pub fn restart(&self) {
         self.cells.iter().filter(|cell| cell.get().is_some()).for_each(LockCell::clear);
-        self.epoch.store(epoch, Ordering::Release);
+        self.was_reset.store(false, Ordering::Release);
     }
 
-    /// The sum of the cells, of whatever epoch.
+    /// The sum of the cells, marked or not.
     pub fn sum(&self) -> LockTotals {
         let mut sum = LockTotals::default();
         self.cells.iter().filter_map(LockCell::get).for_each(|totals| sum.add(&totals));
@@ -135,10 +124,6 @@ impl BackendLocks {
     /// The sum since the last reset.
     pub fn current_sum(&self) -> LockTotals {
         if self.is_current() { self.sum() } else { LockTotals::default() }
-    }
-
-    fn is_current(&self) -> bool {
-        epoch().is_some_and(|epoch| self.is_from(epoch))
     }
 
     fn current(&self) -> impl Iterator<Item = (usize, LockTotals)> {
@@ -205,6 +190,6 @@ pub fn rows() -> Result<Vec<LockRow>> {
 pub fn reset() -> Result<()> {
     let mut rows = RETIRED.write()?;
     rows.iter_mut().filter(|row| row.kind != 0).for_each(FromZeros::zero);
-    epoch().inspect(|epoch| epoch.0.store(epoch.0.load(Ordering::Relaxed) + 1, Ordering::Relaxed));
+    slot::used().for_each(|slot| slot.locks.was_reset.store(true, Ordering::Relaxed));
     Ok(())
 }

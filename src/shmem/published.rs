@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use pglockext_core::redact;
 use pglockext_core::saved::StatementKey;
-use pglockext_core::tag::{AwaitedRow, LockMode, LockTag};
+use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
 use super::holdings::{self, HeldLock, Holdings, Record};
 use super::{slot, statements};
+use crate::pg::activity::Activity;
 use crate::pg::{process, text};
 
 /// A top-level statement of some backend.
@@ -37,7 +38,7 @@ pub struct Origin {
     pub statement: Statement,
     /// False if a later statement may be the one that matters.
     pub is_exact: bool,
-    /// Whether an advisory lock was taken for the session, so that it outlives an abort.
+    /// Whether an advisory lock may have been taken for the session, so that it outlives an abort.
     pub is_session_lock: bool,
 }
 
@@ -62,7 +63,7 @@ pub fn lock_origin(proc: usize, tag: LockTag, mode: LockMode) -> Option<Origin> 
     let holdings = holdings_of(proc)?;
     listed_origin(holdings, tag, mode)
         .map(|origin| Origin { is_exact: true, ..origin })
-        .or_else(|| overflow_origin(holdings, true))
+        .or_else(|| overflow_origin(holdings, true, tag.is(LockType::Advisory)))
 }
 
 /// The first statement of the transaction that wrote or row-locked a table.
@@ -76,7 +77,7 @@ pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
             let first = std::cmp::min_by_key(write, lock, |origin| origin.statement.serial);
             Some(Origin { is_exact, ..first })
         }
-        (write, lock) => write.or(lock).or_else(|| overflow_origin(holdings, false)),
+        (write, lock) => write.or(lock).or_else(|| overflow_origin(holdings, false, false)),
     }
 }
 
@@ -84,7 +85,7 @@ pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
 pub fn first_statement(proc: usize) -> Option<Statement> {
     let holdings = holdings_of(proc)?;
     statement(holdings, || {
-        let held = holdings.locks.as_flattened().iter().filter(|lock| lock.get().is_some());
+        let held = holdings.locks.iter().filter(|lock| lock.get().is_some());
         let held = held.filter(|lock| lock.flags.load(Relaxed) & HeldLock::SESSION == 0);
         let numbers =
             held.map(|lock| lock.record.load(Relaxed)).chain([holdings.current.load(Relaxed)]);
@@ -112,9 +113,9 @@ fn listed_origin(holdings: &Holdings, tag: LockTag, mode: LockMode) -> Option<Or
     })
 }
 
-fn overflow_origin(holdings: &Holdings, is_exact: bool) -> Option<Origin> {
+fn overflow_origin(holdings: &Holdings, is_exact: bool, is_session_lock: bool) -> Option<Origin> {
     let statement = statement(holdings, || Some(holdings.overflow.load(Relaxed)))?;
-    Some(Origin { statement, is_exact, is_session_lock: false })
+    Some(Origin { statement, is_exact, is_session_lock })
 }
 
 fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Statement> {
@@ -137,11 +138,19 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
         };
         Some((statement, flags, holdings.text.read(record.text_range(), &mut buffer).len()))
     })??;
-    let bytes = buffer[..length].trim_ascii();
+    let is_unnamed = flags & Record::SEE_ACTIVITY != 0;
+    let message = (is_unnamed && statement.is_current).then(|| client_message(holdings)).flatten();
+    let bytes = message.as_deref().unwrap_or(&buffer[..length]).trim_ascii();
     let tag =
         (flags & Record::MAY_HOLD_CREDENTIAL != 0).then(|| redact::credential_tag(bytes)).flatten();
     let bytes = tag.map_or(bytes, str::as_bytes);
     statement.text = (!bytes.is_empty())
         .then(|| text::decode(bytes, holdings.encoding.load(Relaxed)).into_owned());
     Some(statement)
+}
+
+/// Until a hook names a statement, all that is known of it is the query string that it is part of.
+fn client_message(holdings: &Holdings) -> Option<Vec<u8>> {
+    let proc = slot::all().iter().position(|slot| std::ptr::eq(&slot.holdings, holdings))?;
+    Activity::read(proc, holdings.owner.load(Relaxed) as i32).map(|activity| activity.query)
 }

@@ -1,5 +1,7 @@
 //! Counters and names by relation.
 
+use std::sync::atomic::AtomicU32;
+
 use pglockext_core::saved::{RelationIdentity, RelationRow};
 use zerocopy::FromZeros;
 
@@ -37,8 +39,8 @@ impl Identity {
 
 impl Description for Identity {
     #[inline]
-    fn cache(slot: &Slot) -> &[CacheCell] {
-        &slot.relations
+    fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32) {
+        slot.relations.parts()
     }
 
     fn depends_on(&self, own: Key) -> Option<Key> {

@@ -50,8 +50,7 @@ pub fn install() {
 fn reserve() {
     for request in REQUESTS.lock().iter().flat_map(|requests| requests.iter()) {
         match *request {
-            Request::Memory { item_size, ref len, place, .. } => {
-                place.len.store(len(), Relaxed);
+            Request::Memory { item_size, ref len, .. } => {
                 let padded = item_size * len() + pg_sys::PG_CACHE_LINE_SIZE as usize;
                 // SAFETY: the server takes such requests now.
                 unsafe { pg_sys::RequestAddinShmemSpace(padded) };
@@ -69,13 +68,14 @@ fn create() {
     let Ok(requests) = REQUESTS.lock() else { return };
     for request in requests.iter() {
         match *request {
-            Request::Memory { name, item_size, place, .. } => {
-                let (size, mut found) = (item_size * place.len.load(Relaxed), false);
+            Request::Memory { name, item_size, ref len, place } => {
+                let (size, mut found) = (item_size * len(), false);
                 // SAFETY: the space was reserved, and no other process is running yet.
                 let start = unsafe { pg_sys::ShmemInitStruct(name.as_ptr(), size, &mut found) };
                 // The segment is fresh from the kernel, so it is zero, and pages that nobody uses
                 // take no memory.
                 place.start.store(start.cast(), Relaxed);
+                place.len.store(len(), Relaxed);
             }
             Request::Lock(lock) => {
                 // SAFETY: the tranche was requested, with one lock.
@@ -107,7 +107,10 @@ pub struct Segment<T> {
 impl<T: FromZeros> Segment<T> {
     pub const fn new(name: &'static CStr) -> Self {
         assert!(align_of::<T>() <= pg_sys::PG_CACHE_LINE_SIZE as usize);
-        let place = Place { start: AtomicPtr::new(std::ptr::null_mut()), len: AtomicUsize::new(0) };
+        let place = Place {
+            start: AtomicPtr::new(std::ptr::dangling_mut::<T>().cast()),
+            len: AtomicUsize::new(0),
+        };
         Self { name, place, item: PhantomData }
     }
 
@@ -121,11 +124,13 @@ impl<T: FromZeros> Segment<T> {
         });
     }
 
-    #[inline]
-    fn raw(&self) -> Option<*mut [T]> {
-        let start = self.place.start.load(Relaxed).cast::<T>();
-        (!start.is_null())
-            .then(|| std::ptr::slice_from_raw_parts_mut(start, self.place.len.load(Relaxed)))
+    /// Empty, at a dangling address, until the memory is created.
+    #[inline(always)]
+    fn raw(&self) -> *mut [T] {
+        std::ptr::slice_from_raw_parts_mut(
+            self.place.start.load(Relaxed).cast(),
+            self.place.len.load(Relaxed),
+        )
     }
 }
 
@@ -135,12 +140,12 @@ impl<T: FromZeros + Sync> Segment<T> {
     pub fn items(&self) -> &'static [T] {
         // SAFETY: the memory is aligned, lives as long as any process that can call this, and began
         // as zeros, which are a valid `T`. It is only ever reached by shared reference.
-        self.raw().map_or(&[], |items| unsafe { &*items })
+        unsafe { &*self.raw() }
     }
 
     /// The items, or the error that asks for preload.
     pub fn require(&self) -> Result<&'static [T]> {
-        self.raw().map(|_| self.items()).ok_or_else(Error::not_preloaded)
+        Some(self.items()).filter(|items| !items.is_empty()).ok_or_else(Error::not_preloaded)
     }
 }
 
@@ -230,24 +235,23 @@ impl<T: FromZeros> Locked<T> {
     }
 
     pub fn read(&self) -> Result<ReadGuard<T>> {
-        let (held, items) =
-            (self.lock.shared()?, self.items.raw().ok_or_else(Error::not_preloaded)?);
+        let (held, items) = (self.lock.shared()?, self.items.raw());
         // SAFETY: the memory began as valid zeros, and the lock keeps writers out while the guard lives.
         Ok(ReadGuard { items: unsafe { &*items }, _held: held })
     }
 
     pub fn write(&self) -> Result<WriteGuard<T>> {
-        self.guard(self.lock.exclusive()?).ok_or_else(Error::not_preloaded)
+        Ok(self.guard(self.lock.exclusive()?))
     }
 
     /// `None` rather than a wait.
     pub fn try_write(&self) -> Option<WriteGuard<T>> {
-        self.guard(self.lock.try_exclusive()?)
+        Some(self.guard(self.lock.try_exclusive()?))
     }
 
-    fn guard(&self, held: Held) -> Option<WriteGuard<T>> {
+    fn guard(&self, held: Held) -> WriteGuard<T> {
         // SAFETY: the memory began as valid zeros, and the lock keeps all others out while the guard lives.
-        self.items.raw().map(|items| WriteGuard { items: unsafe { &mut *items }, _held: held })
+        WriteGuard { items: unsafe { &mut *self.items.raw() }, _held: held }
     }
 }
 

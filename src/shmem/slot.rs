@@ -6,9 +6,10 @@ use pglockext_core::tag::{AwaitedRow, RowOperation};
 use zerocopy::FromZeros;
 
 use super::cells::{ChangeCount, Count};
+use super::holdings::Holdings;
 use super::lock_stats::BackendLocks;
 use super::segment::Segment;
-use super::table::CacheCell;
+use super::table::Cache;
 use crate::pg::process;
 
 const CACHED_STATEMENTS: usize = 256;
@@ -20,13 +21,16 @@ pub struct Slot {
     /// The hooked process, or 0.
     pub pid: AtomicI32,
     pub dbid: AtomicU32,
+    /// The role that logged in.
+    pub session_user: AtomicU32,
     /// The caches outlive their process: the slot's next owner goes on with them.
     pub was_used: AtomicBool,
     pub dropped: Count,
     pub awaited_row: PublishedRow,
     pub locks: BackendLocks,
-    pub statements: [CacheCell; CACHED_STATEMENTS],
-    pub relations: [CacheCell; CACHED_RELATIONS],
+    pub statements: Cache<CACHED_STATEMENTS>,
+    pub relations: Cache<CACHED_RELATIONS>,
+    pub holdings: Holdings,
 }
 
 static SLOTS: Segment<Slot> = Segment::new(c"pglockext slots");

@@ -1,5 +1,7 @@
 //! Counters and example text by statement.
 
+use std::sync::atomic::AtomicU32;
+
 use pglockext_core::redact;
 use pglockext_core::saved::{StatementKey, StatementRow, Text};
 use zerocopy::FromZeros;
@@ -18,8 +20,8 @@ pub struct Example(FixedText<MAX_TEXT>);
 
 impl Description for Example {
     #[inline]
-    fn cache(slot: &Slot) -> &[CacheCell] {
-        &slot.statements
+    fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32) {
+        slot.statements.parts()
     }
 }
 
@@ -47,7 +49,7 @@ fn statement_key(key: Key) -> StatementKey {
 }
 
 /// Takes no lock.
-#[inline]
+#[inline(always)]
 pub fn find(key: StatementKey) -> Option<Handle> {
     TABLE.find(table_key(key))
 }

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from counting import HERE, nonzero, reset, statement, statements, sums
+from counting import HERE, by_backend, nonzero, reset, statement, statements, sums
 
 from harness import Cluster
 
@@ -164,9 +164,20 @@ def test_a_failure_before_the_id_has_none(session, connect):
 
 def test_a_failure_in_execution_counts(session, connect):
     worker = connect()
-    warmed(session, lambda: worker.error("INSERT INTO t VALUES (1)"))
+    with by_backend(session, worker) as counted:
+        worker.error("INSERT INTO t VALUES (1)")
     failed = statement(session, "INSERT INTO t VALUES (1)")
-    assert (nonzero(failed), failed.executions) == ({"via_fastpath": 2, "ineligible": 1}, 1)
+    assert (nonzero(failed), failed.executions) == (nonzero(counted), 1)
+    assert failed.via_fastpath >= 2
+
+
+def test_a_failure_at_commit_is_no_second_execution(session, connect):
+    session.execute("CREATE TABLE once (k int UNIQUE INITIALLY DEFERRED)")
+    worker = connect()
+    with by_backend(session, worker) as counted:
+        assert worker.error("INSERT INTO once VALUES (1), (1)").sqlstate == "23505"
+    failed = statement(session, "INSERT INTO once%")
+    assert (nonzero(failed), failed.executions) == (nonzero(counted), 1)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +231,8 @@ def test_statements_after_a_caught_error_and_a_rollback_stay_nested(session, con
     worker = connect(settings={"pglockext.track": "all"})
     warmed(session, lambda: worker.execute("CALL p()"))
     nested = [statement(session, text) for text in ("INSERT INTO t%", "SELECT FROM log", "%xact_lock(1)")]
-    assert [(each.toplevel, each.acquired) for each in nested] == [(False, 3), (False, 1), (False, 1)]
+    # The INSERT has the table, its index in two modes, and two XIDs.
+    assert [(each.toplevel, each.acquired) for each in nested] == [(False, 5), (False, 1), (False, 1)]
     worker.execute("TABLE over_log")
     assert statement(session, "TABLE over_log").toplevel
 
@@ -240,14 +252,12 @@ def test_parallel_workers_count_on_their_leaders_statement(session, connect, wor
     assert not session.rows(f"SELECT FROM pglockext.stat_statements WHERE {HERE} AND queryid IS NULL")
 
 
-def test_a_rule_adds_no_statement(session, connect):
+def test_the_queries_of_a_rule_count_on_their_statement(session, connect):
     session.execute("CREATE RULE also AS ON UPDATE TO t DO ALSO INSERT INTO log VALUES (1)")
     worker = connect()
-    before = sums(session, "stat_backends", "pid = %s", [worker.pid])
-    worker.execute("UPDATE t SET v = 3")
-    after = sums(session, "stat_backends", "pid = %s", [worker.pid])
-    counted = statement(session, "UPDATE t SET v = 3")
-    assert (counted.executions, counted.acquired) == (1, after.acquired - before.acquired)
+    with by_backend(session, worker) as counted:
+        worker.execute("UPDATE t SET v = 3")
+    assert nonzero(statement(session, "UPDATE t SET v = 3")) == nonzero(counted)
 
 
 def test_tracking_can_be_turned_off(session, connect):

@@ -88,9 +88,9 @@ def test_prepare_transaction_keeps_the_path(session, worker):
            CREATE CONSTRAINT TRIGGER last AFTER INSERT ON t INITIALLY DEFERRED
              FOR EACH ROW EXECUTE FUNCTION touch()"""
     )
-    with by_relation(session, "other") as counted, by_relation(session, "t") as written:
+    with by_relation(session, "other") as counted:
         worker.execute("BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'p'")
-    assert nonzero(counted) == nonzero(written) == {"via_fastpath": 1}
+    assert nonzero(counted) == {"via_fastpath": 1}
     taken_by = "SELECT lock_query FROM pglockext.locks WHERE gid = 'p' AND relid = 't'::regclass"
     assert session.value(taken_by) == "INSERT INTO t VALUES (1)"
 

@@ -1,26 +1,33 @@
 //! Which entries leave a full table.
 
-use crate::counters::Counters;
+use std::cmp::Reverse;
+
+use crate::saved::Totals;
 
 /// A sweep frees one part in this many, so that its cost is spread over many newcomers.
 const SWEEP_FRACTION: usize = 16;
 
-/// How much an entry deserves its place. Entries that met a conflict outrank those that missed the
-/// fast path, which outrank the rest; recent use decides within each rank.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Worth {
-    rank: u8,
-    usage: u64,
+/// How much an entry deserves its place; the least goes first. Most carry their recent usage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Worth {
+    Harmless(u64),
+    /// DDL misses the fast path on its own new relations, so a flood of unique statements can have
+    /// this rank. The newest go first.
+    MissedInOnlyRun(Reverse<i64>),
+    Missed(u64),
+    MetConflict(u64),
 }
 
 impl Worth {
-    pub fn new(counters: &Counters, blocked_others: bool, usage: u64) -> Self {
-        let rank = if counters.met_conflict() || blocked_others {
-            2
-        } else {
-            u8::from(counters.missed() > 0)
-        };
-        Self { rank, usage }
+    pub fn new(totals: &Totals, usage: u64) -> Self {
+        match (totals.counters.missed(), totals.executions) {
+            _ if totals.counters.met_conflict() || totals.blocking_time != 0 => {
+                Self::MetConflict(usage)
+            }
+            (0, _) => Self::Harmless(usage),
+            (_, 1) => Self::MissedInOnlyRun(Reverse(totals.since)),
+            _ => Self::Missed(usage),
+        }
     }
 }
 
@@ -42,19 +49,30 @@ pub fn victims(entries: &mut [(Worth, u32)]) -> &[(Worth, u32)] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::counters::Counters;
+
+    fn totals(waits: u64, missed: u64, executions: u64, since: i64) -> Totals {
+        let counters = Counters { waits, grants: [9, missed, 0, 0, 0], ..Counters::ZERO };
+        Totals { counters, executions, since, ..Totals::default() }
+    }
 
     #[test]
-    fn busy_but_harmless_entries_go_before_rare_troubled_ones() {
-        let waited = Counters { waits: 1, ..Counters::ZERO };
-        let missed = Counters { grants: [0, 1, 0, 0, 0], ..Counters::ZERO };
-        let worth = |i: u32| match i {
-            0 | 1 => Worth::new(&Counters::ZERO, false, 1000),
-            2 => Worth::new(&missed, false, 0),
-            3 => Worth::new(&missed, false, 1),
-            4 => Worth::new(&Counters::ZERO, true, 0),
-            _ => Worth::new(&waited, false, 0),
-        };
-        let mut entries: Vec<_> = (0..48).rev().map(|i| (worth(i), i)).collect();
+    fn trouble_outranks_use() {
+        let ascending = [
+            Worth::new(&totals(0, 0, 5, 0), 1),
+            Worth::new(&totals(0, 0, 5, 0), 1000),
+            Worth::new(&totals(0, 9, 1, 200), 1000),
+            Worth::new(&totals(0, 1, 1, 100), 0),
+            Worth::new(&totals(0, 1, 2, 300), 0),
+            Worth::new(&Totals { blocking_time: 1, ..Totals::default() }, 0),
+            Worth::new(&totals(1, 0, 1, 0), 1),
+        ];
+        assert!(ascending.is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn a_sixteenth_goes() {
+        let mut entries: Vec<_> = (0..48).rev().map(|i| (Worth::Harmless(i.into()), i)).collect();
         let mut gone: Vec<u32> = victims(&mut entries).iter().map(|entry| entry.1).collect();
         gone.sort_unstable();
         assert_eq!(gone, [0, 1, 2]);

@@ -26,38 +26,20 @@ pub const fn occupied_slots(lock_bits: u64) -> u64 {
     (lock_bits | lock_bits >> 1 | lock_bits >> 2) & SLOT_LOW_BITS
 }
 
-/// A copy of the server's private count of the slots in use in one group.
-///
-/// The server tries the fast path only while that count is below 16. It raises the count on a grant
-/// and recounts on a release, so the count stays high after a strong locker has emptied slots.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct UseCount {
-    bits_at_recount: u64,
-    slots_since: u32,
+/// Whether every slot is in use in a word of `fpLockBits`.
+#[inline]
+pub const fn is_full(lock_bits: u64) -> bool {
+    occupied_slots(lock_bits) == SLOT_LOW_BITS
 }
 
-impl UseCount {
-    pub const ZERO: Self = Self { bits_at_recount: 0, slots_since: 0 };
-
-    /// Notes a fast-path grant, given the group's lock bits before and after it.
-    #[inline]
-    pub fn granted(&mut self, before: u64, after: u64) {
-        // Nothing new shows if a strong locker moved the lock at once; it took a slot all the same.
-        let added = after & !before;
-        let shares_slot = occupied_slots(added) & occupied_slots(before) != 0;
-        self.slots_since = self.slots_since.wrapping_add(u32::from(!shares_slot));
-    }
-
-    #[inline]
-    pub fn recount(&mut self, bits: u64) {
-        *self = Self { bits_at_recount: bits, slots_since: 0 };
-    }
-
-    #[inline]
-    pub fn is_full(&self) -> bool {
-        let recounted = occupied_slots(self.bits_at_recount).count_ones();
-        recounted.saturating_add(self.slots_since) >= SLOTS_PER_GROUP as u32
-    }
+/// Whether the server takes a group for full, given how many lock bits it would have if no strong
+/// locker had moved a lock out since the backend last released one.
+///
+/// The server keeps a private count of the slots in use, which it raises on a grant and recounts on
+/// a release, so moved locks still count. A relation that was moved in two modes counts twice here.
+pub fn counts_as_full(lock_bits: u64, expected_bits: u32) -> bool {
+    let moved = expected_bits.saturating_sub(lock_bits.count_ones());
+    occupied_slots(lock_bits).count_ones().saturating_add(moved) >= SLOTS_PER_GROUP as u32
 }
 
 #[cfg(test)]
@@ -75,29 +57,18 @@ mod tests {
         assert!((u32::MAX - 99..=u32::MAX).all(|relid| group_of(relid, 4) == relid % 4));
     }
 
-    fn filled(slots: usize) -> (UseCount, u64) {
-        let (mut count, mut bits) = (UseCount::ZERO, 0);
-        for slot in 0..slots {
-            count.granted(bits, bits | 1 << (3 * slot));
-            bits |= 1 << (3 * slot);
-        }
-        (count, bits)
-    }
+    const FIFTEEN_SLOTS: u64 = SLOT_LOW_BITS >> 3;
 
     #[test]
     fn a_second_mode_shares_its_slot() {
-        let (mut count, bits) = filled(15);
-        count.granted(bits, bits | 0b100);
-        assert!(!count.is_full());
+        assert!(!is_full(FIFTEEN_SLOTS | 0b100));
+        assert!(!counts_as_full(FIFTEEN_SLOTS | 0b100, 16));
+        assert!(is_full(FIFTEEN_SLOTS | 0b100 << 45));
     }
 
     #[test]
     fn moved_locks_count_until_a_release() {
-        let (mut count, bits) = filled(15);
-        let after_move = bits & !0b111;
-        count.granted(after_move, bits);
-        assert!(count.is_full());
-        count.recount(bits);
-        assert!(!count.is_full());
+        assert!(counts_as_full(FIFTEEN_SLOTS, 16));
+        assert!(!counts_as_full(FIFTEEN_SLOTS, 15));
     }
 }

@@ -58,11 +58,9 @@ impl LockTag {
     #[inline]
     pub fn hash_with(self, mode: u32) -> u32 {
         let [low, high] = self.to_words();
-        // No lock type has these top bytes, so the second factor is never zero.
-        let factor = high ^ 0xE703_7ED1_A0B4_28DB ^ u64::from(mode) << 40;
-        let product = u128::from(low ^ 0xA076_1D64_78BD_642F) * u128::from(factor);
-        let folded = product as u64 ^ (product >> 64) as u64;
-        (folded ^ folded >> 32) as u32
+        let sum = low.wrapping_add(high).wrapping_add(mode.into());
+        // A product's best bits are its highest, and hash tables use the lowest.
+        sum.wrapping_mul(0x9E37_79B9_7F4A_7C15).swap_bytes() as u32
     }
 
     /// `None` for a type that this release does not know.
@@ -316,15 +314,13 @@ mod tests {
     }
 
     #[test]
-    fn the_hash_spreads_strided_oids_over_both_ends() {
+    fn the_hash_spreads_strided_oids() {
         for stride in [1, 3, 4, 8, 4096] {
-            let (mut low, mut high) = ([0; 128], [0; 128]);
-            for i in 0..12_800 {
-                let hash = LockTag::relation(5, 16384 + i * stride).hash_with(1) as usize;
-                low[hash % 128] += 1;
-                high[hash >> 25] += 1;
+            let mut buckets = [0; 1024];
+            for i in 0..10_240 {
+                buckets[LockTag::relation(5, 16384 + i * stride).hash_with(1) as usize % 1024] += 1;
             }
-            assert!(low.iter().chain(&high).all(|&count| count < 150), "stride {stride}");
+            assert!(buckets.iter().all(|&count| count <= 20), "stride {stride}");
         }
     }
 

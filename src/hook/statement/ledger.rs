@@ -7,18 +7,16 @@ use pglockext_core::saved::StatementKey;
 
 use super::{cache_is_full, is_tracked};
 use crate::hook::attach::Backend;
-use crate::hook::{held, locals, tally};
-use crate::pg::lifecycle;
+use crate::hook::{locals, tally};
 use crate::pg::statement::Source;
+use crate::pg::{lifecycle, text};
 use crate::settings;
+use crate::shmem::published;
 use crate::shmem::statements::{self, MAX_TEXT, TABLE};
-use crate::shmem::table::{EXECUTIONS, Handle};
+use crate::shmem::table::{EXECUTIONS, Handle, Increments};
 
 /// Counts are kept apart by how deep in the error context they were made; see `nested`.
 pub const DEPTHS: usize = 4;
-/// For each depth, a column for each path, one for executions, and one that marks a conflict.
-const COLUMNS: usize = 8;
-const CONFLICT: usize = 6;
 
 /// A statement's entry in the shared table.
 #[derive(Clone, Copy)]
@@ -38,19 +36,19 @@ impl Account {
 }
 
 locals! {
-    static COUNTS: [u32; DEPTHS * COLUMNS] = 0;
+    static COUNTS: [Increments; DEPTHS] = Increments::ZERO;
     static CONFLICTS: [Counters; DEPTHS] = Counters::ZERO;
-    /// One bit for each item of `COUNTS` that is in use.
-    static IN_USE: u32 = 0;
+    /// Whether anything but `COUNTS[0]` may be in use.
+    static HAS_MORE: bool = false;
 }
-
-const _: () = assert!(DEPTHS * COLUMNS == u32::BITS as usize);
 
 #[inline(always)]
 fn raise(depth: u8, column: usize) {
-    let place = (usize::from(depth) * COLUMNS + column) % COUNTS.len();
-    COUNTS[place].set(COUNTS[place].get().saturating_add(1));
-    IN_USE.set(IN_USE.get() | 1 << place);
+    let counts = &COUNTS[usize::from(depth) % DEPTHS];
+    counts.set(counts.get().plus(Increments::one(column)));
+    if depth != 0 {
+        HAS_MORE.set(true);
+    }
 }
 
 #[inline(always)]
@@ -68,7 +66,7 @@ pub fn count_conflict(depth: u8, counters: &Counters) {
     let mut sum = cell.get();
     sum.add(counters);
     cell.set(sum);
-    raise(depth, CONFLICT);
+    HAS_MORE.set(true);
 }
 
 /// The account of a statement, which is entered in the table with its text if it is new.
@@ -97,36 +95,39 @@ pub fn reopen(key: StatementKey) -> Account {
 /// Moves what was counted at `depth` and deeper to a statement.
 #[inline(always)]
 pub fn claim(backend: Backend, account: &Cell<Account>, depth: usize) {
-    let places = IN_USE.get() & u32::MAX << (depth % DEPTHS * COLUMNS);
-    if places != 0 {
-        claim_places(backend, account, places);
+    if depth != 0 || HAS_MORE.get() {
+        return claim_slowly(backend, account, depth);
+    }
+    if !COUNTS[0].get().is_zero() {
+        match account.get().entry.filter(Handle::is_current) {
+            Some(entry) => transfer(backend, entry, COUNTS[0].take()),
+            None => claim_slowly(backend, account, depth),
+        }
     }
 }
 
 #[inline(never)]
-fn claim_places(backend: Backend, account: &Cell<Account>, places: u32) {
-    let entry =
-        account.get().entry.filter(Handle::is_current).or_else(|| find_again(backend, account));
-    transfer(backend, entry, places);
+fn claim_slowly(backend: Backend, account: &Cell<Account>, depth: usize) {
+    let is_empty = |depth: usize| COUNTS[depth].get().is_zero() && CONFLICTS[depth].get().is_zero();
+    if !(depth..DEPTHS).all(is_empty) {
+        let entry = account.get().entry.filter(Handle::is_current);
+        transfer_all(backend, entry.or_else(|| find_again(backend, account)), depth);
+    }
 }
 
 /// As [`claim`], for a lock callback: if the entry is gone, the counts stay.
+#[inline(never)]
 pub fn claim_if_entered(backend: Backend, account: &Cell<Account>) {
     if let Some(entry) = account.get().entry.filter(Handle::is_current) {
-        transfer(backend, Some(entry), IN_USE.get());
+        transfer_all(backend, Some(entry), 0);
     }
 }
 
-#[inline]
-pub fn discard() {
-    for place in bits(IN_USE.take()) {
-        COUNTS[place % COUNTS.len()].set(0);
-        CONFLICTS[place / COLUMNS % DEPTHS].take();
-    }
+pub fn discard(backend: Backend) {
+    transfer_all(backend, None, 0);
 }
 
-/// The entry was evicted or reset while the statement ran.
-#[inline(never)]
+/// The entry was evicted or reset while the statement ran, or was never found.
 fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
     let account = cell.get();
     if !account.is_tracked {
@@ -135,10 +136,9 @@ fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
     let key = account.key;
     let entry = statements::find(key).or_else(|| {
         lifecycle::guarded(|| {
-            held::with_current_text(backend.holdings, |text, may_hold_credential| {
-                let text = Some(text.trim_ascii()).filter(|text| key.toplevel && !text.is_empty());
-                statements::enter(key, text, may_hold_credential)
-            })
+            let own = published::current_statement(backend.number).filter(|own| own.key == key);
+            let text = own.and_then(|own| own.text);
+            statements::enter(key, text.as_deref().map(text::encode).as_deref(), false)
         })
     });
     backend.slot.dropped.add_own(entry.is_none().into());
@@ -147,34 +147,26 @@ fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
 }
 
 #[inline(always)]
-fn transfer(backend: Backend, entry: Option<Handle>, places: u32) {
-    IN_USE.set(IN_USE.get() & !places);
-    for place in bits(places) {
-        let (count, column) = (COUNTS[place % COUNTS.len()].take(), place % COLUMNS);
-        if column == CONFLICT {
-            transfer_conflicts(entry, place / COLUMNS);
-        } else if entry.is_some_and(|entry| !TABLE.add(backend.slot, entry, column, count)) {
-            cache_is_full();
+fn transfer(backend: Backend, entry: Handle, counts: Increments) {
+    if counts != Increments::one(EXECUTIONS) {
+        entry.raise_peak(tally::relation_locks());
+    }
+    if !TABLE.add(backend.slot, entry, counts) {
+        cache_is_full();
+    }
+}
+
+fn transfer_all(backend: Backend, entry: Option<Handle>, depth: usize) {
+    for (counts, conflicts) in COUNTS.iter().zip(CONFLICTS.iter()).skip(depth) {
+        if let (counts, Some(entry)) = (counts.take(), entry)
+            && !counts.is_zero()
+        {
+            transfer(backend, entry, counts);
+        }
+        if !conflicts.get().is_zero() {
+            let conflicts = conflicts.take();
+            entry.inspect(|&entry| TABLE.add_shared(entry, &conflicts));
         }
     }
-    if places != 1 << EXECUTIONS {
-        entry.inspect(|entry| entry.raise_peak(tally::relation_locks()));
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn transfer_conflicts(entry: Option<Handle>, depth: usize) {
-    let conflicts = CONFLICTS[depth % DEPTHS].take();
-    entry.inspect(|&entry| TABLE.add_shared(entry, &conflicts));
-}
-
-/// The positions of the bits that are set.
-#[inline(always)]
-fn bits(mut mask: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let position = std::num::NonZeroU32::new(mask)?.trailing_zeros() as usize;
-        mask &= mask - 1;
-        Some(position)
-    })
+    HAS_MORE.set(HAS_MORE.get() && depth != 0);
 }

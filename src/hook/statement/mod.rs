@@ -5,6 +5,7 @@
 
 mod ledger;
 mod nested;
+pub mod records;
 
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::LockTag;
@@ -12,9 +13,9 @@ use pglockext_core::tag::LockTag;
 pub use ledger::{count_conflict, count_grant};
 
 use super::attach::{self, Backend};
-use super::{held, history, locals, naming, request};
+use super::{history, locals, naming, request};
 use crate::pg::clock::{self, Timestamp};
-use crate::pg::statement::{self as server, Source};
+use crate::pg::statement::{self as server, PreparedName, Source};
 use crate::pg::{lifecycle, process};
 use crate::settings::{self, Track};
 use crate::shmem::{published, relations, statements};
@@ -41,6 +42,8 @@ enum Phase {
     Named,
     /// It has been counted as an execution.
     Started,
+    /// It has ended, and its deferred triggers or its commit are taking locks.
+    Committing,
 }
 
 /// What [`leave`] must undo.
@@ -59,6 +62,8 @@ locals! {
     static MESSAGE: Timestamp = 0;
     /// The transaction level at which a hook of the top-level statement was entered; 0 outside them.
     static RUNNING_AT: i32 = 0;
+    /// The top-level EXECUTE, whose plan takes locks before any hook names the statement.
+    static EXECUTING: Option<PreparedName> = None;
     static HAS_DEFERRED_WORK: bool = false;
     static CACHE_IS_FULL: bool = false;
     static FOLDED_AT: Timestamp = 0;
@@ -85,6 +90,12 @@ pub fn is_between_statements() -> bool {
     !is_running() && PHASE.get() == Phase::Over && !server::is_in_trigger()
 }
 
+/// Whether a request that opens now needs no call of [`requesting`], and counts at depth 0.
+#[inline(always)]
+pub fn is_plain() -> bool {
+    (is_running() || PHASE.get() == Phase::Unnamed) && !is_tracked(false)
+}
+
 /// A lock request opens. Returns the depth under which to count it; see `nested`.
 #[inline(always)]
 pub fn requesting(backend: Backend, tag: LockTag) -> u8 {
@@ -94,39 +105,48 @@ pub fn requesting(backend: Backend, tag: LockTag) -> u8 {
     nested::context_depth(tag)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn requesting_outside_hooks(backend: Backend) {
-    let message = clock::message_start();
-    if PHASE.get() == Phase::Over {
-        if MESSAGE.get() == message && server::is_in_trigger() {
-            return resume();
+    if PHASE.get() != Phase::Over {
+        if MESSAGE.get() == clock::message_start() {
+            return;
         }
-    } else if MESSAGE.get() == message {
-        return;
-    } else {
         // What the rewriter locked after a Parse message is that statement's, not the next one's.
         ledger::claim_if_entered(backend, &TOP);
     }
     if !crate::pg::catalog::is_probing() && process::has_user() {
         PHASE.set(Phase::Unnamed);
-        Source::with_message(|message| held::begin_statement(backend, &message));
+        records::begin_unnamed(backend);
     }
 }
 
 /// A deferred trigger or the commit goes on with the statement that has just ended.
-#[inline]
-fn resume() {
-    if PHASE.get() == Phase::Over && MESSAGE.get() == clock::message_start() {
-        PHASE.set(Phase::Started);
+#[inline(always)]
+fn resume(backend: Backend) {
+    if matches!(PHASE.get(), Phase::Over | Phase::Unnamed)
+        && MESSAGE.get() == clock::message_start()
+    {
+        if PHASE.get() == Phase::Unnamed {
+            records::set_key(backend, TOP.get().key);
+        }
+        PHASE.set(Phase::Committing);
     }
 }
 
-/// Parse analysis has ended, or an EXECUTE has named its statement.
+#[inline]
+pub fn executing(name: PreparedName) {
+    if !is_running() {
+        EXECUTING.set(Some(name));
+    }
+}
+
+/// Parse analysis has ended.
 #[inline]
 pub fn analyzed(source: &Source<'_>) {
     let Some(backend) = attach::backend() else { return };
     request::settle();
     if is_nested() {
+        resume_in_trigger(backend);
         nested::analyzed(backend, source);
     } else {
         name_top(backend, source, false);
@@ -135,9 +155,18 @@ pub fn analyzed(source: &Source<'_>) {
     do_deferred_work(backend, false);
 }
 
-#[inline]
+/// Deferred triggers run outside the hooks of their statement, once that has ended.
+#[inline(always)]
 fn is_nested() -> bool {
-    is_running() || server::is_in_trigger()
+    is_running()
+        || (!matches!(PHASE.get(), Phase::Named | Phase::Started) && server::is_in_trigger())
+}
+
+#[inline(always)]
+fn resume_in_trigger(backend: Backend) {
+    if !is_running() {
+        resume(backend);
+    }
 }
 
 #[inline(always)]
@@ -145,18 +174,18 @@ pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
     let Some(backend) = attach::backend() else { return Scope::Merged };
     request::settle();
     if is_nested() {
+        resume_in_trigger(backend);
         return nested::enter(backend, source, stage);
     }
     name_top(backend, source, stage == Stage::Run);
     if stage != Stage::Plan {
         let is_new = PHASE.replace(Phase::Started) != Phase::Started && stage != Stage::Run;
-        // Of the queries that a rule makes of one statement, only the original has its id.
         if is_new && !server::is_parallel_worker() {
             ledger::count_execution();
         }
     }
     nested::enter_top();
-    RUNNING_AT.set(server::transaction_level().max(1));
+    RUNNING_AT.set(server::transaction_level());
     do_deferred_work(backend, false);
     Scope::Top
 }
@@ -177,6 +206,7 @@ pub fn leave(scope: Scope, stage: Stage) {
             }
             do_deferred_work(backend, has_ended);
             if has_ended {
+                EXECUTING.set(None);
                 PHASE.set(Phase::Over);
             }
         }
@@ -186,50 +216,40 @@ pub fn leave(scope: Scope, stage: Stage) {
 /// Makes `source` the top-level statement. `goes_on` says that it may have started earlier.
 #[inline(always)]
 fn name_top(backend: Backend, source: &Source<'_>, goes_on: bool) {
-    let message = clock::message_start();
-    let is_same = TOP.get().key.queryid == source.queryid
-        && match PHASE.get() {
-            Phase::Named => true,
-            Phase::Unnamed => false,
-            Phase::Started | Phase::Over => goes_on,
-        };
-    if !is_same {
-        switch_top(backend, source, message);
+    let can_be_same = match PHASE.get() {
+        Phase::Named => true,
+        Phase::Unnamed | Phase::Committing => false,
+        Phase::Started | Phase::Over => goes_on,
+    };
+    if !can_be_same || TOP.get().key.queryid != source.queryid {
+        switch_top(backend, source);
     }
-    MESSAGE.set(message);
+    MESSAGE.set(clock::message_start());
 }
 
-#[inline(never)]
-fn switch_top(backend: Backend, source: &Source<'_>, message: Timestamp) {
-    let phase = PHASE.get();
-    if phase != Phase::Unnamed
-        && source.queryid == 0
-        && MESSAGE.get() == message
-        && TOP.get().key.queryid != 0
-    {
-        // A query that a rule added to the statement.
-        return PHASE.set(if phase == Phase::Over { Phase::Started } else { phase });
+#[inline(always)]
+fn switch_top(backend: Backend, source: &Source<'_>) {
+    if PHASE.replace(Phase::Named) != Phase::Unnamed {
+        leave_previous(backend);
     }
-    if matches!(phase, Phase::Named | Phase::Started) {
-        ledger::claim(backend, &TOP, 0);
-    }
-    if phase == Phase::Unnamed {
-        held::identify_statement(backend, source);
-    } else {
-        held::begin_statement(backend, source);
-    }
-    PHASE.set(Phase::Named);
-    let key = StatementKey {
-        userid: process::user(),
-        dbid: process::database(),
-        queryid: source.queryid,
-        toplevel: true,
-    };
+    let key = top_key(process::user(), source.queryid);
+    records::name(backend, key, source);
     TOP.set(if server::is_parallel_worker() {
         leaders_account(key)
     } else {
         ledger::open(key, source)
     });
+}
+
+#[inline(never)]
+fn leave_previous(backend: Backend) {
+    ledger::claim(backend, &TOP, 0);
+    records::begin(backend);
+}
+
+#[inline(always)]
+fn top_key(userid: u32, queryid: i64) -> StatementKey {
+    StatementKey { userid, dbid: process::database(), queryid, toplevel: true }
 }
 
 /// A parallel worker's locks count on its leader's top-level statement.
@@ -266,7 +286,7 @@ fn deferred_work(backend: Backend, is_final: bool) {
 /// The transaction is about to commit or be prepared, and the catalog can still be read.
 #[inline]
 pub fn committing(backend: Backend) {
-    resume();
+    resume(backend);
     do_deferred_work(backend, true);
 }
 
@@ -276,7 +296,7 @@ pub fn committed(backend: Backend) {
         nested::claim_for_innermost(backend);
     } else {
         match PHASE.replace(Phase::Over) {
-            Phase::Named | Phase::Started => ledger::claim(backend, &TOP, 0),
+            Phase::Named | Phase::Started | Phase::Committing => ledger::claim(backend, &TOP, 0),
             Phase::Over | Phase::Unnamed => claim_without_statement(backend),
         }
     }
@@ -290,7 +310,7 @@ fn claim_without_statement(backend: Backend) {
         TOP.set(leaders_account(TOP.get().key));
         ledger::claim(backend, &TOP, 0);
     }
-    ledger::discard();
+    ledger::discard(backend);
 }
 
 /// The transaction or savepoint at `level` aborts, and with it every hook that was entered inside it.
@@ -301,29 +321,36 @@ pub fn aborted(backend: Backend, level: i32) {
     }
     if !is_nested() {
         fail_top(backend);
+        EXECUTING.set(None);
     }
     do_deferred_work(backend, !is_running());
 }
 
 fn fail_top(backend: Backend) {
     match PHASE.replace(Phase::Over) {
-        Phase::Started => {}
+        Phase::Started | Phase::Committing => {}
         Phase::Named => ledger::count_execution(),
         Phase::Unnamed if !server::is_parallel_worker() && process::serves_statements() => {
-            let queryid = server::reported_queryid();
-            let key = StatementKey {
-                userid: process::outer_user(),
-                dbid: process::database(),
-                queryid,
-                toplevel: true,
-            };
-            held::set_queryid(backend, queryid);
-            TOP.set(ledger::reopen(key));
-            ledger::count_execution();
+            name_failed(backend)
         }
         Phase::Unnamed | Phase::Over => return claim_without_statement(backend),
     }
     ledger::claim(backend, &TOP, 0);
+}
+
+/// The statement failed before any hook named it. A prepared one has an id all the same.
+fn name_failed(backend: Backend) {
+    let (message, reported) = (clock::message_start(), server::reported_queryid());
+    let is_commit = MESSAGE.get() == message && reported != 0 && reported == TOP.get().key.queryid;
+    if is_commit {
+        return records::set_key(backend, TOP.get().key);
+    }
+    let open =
+        |source: &Source<'_>| ledger::open(top_key(process::outer_user(), source.queryid), source);
+    let executed = EXECUTING.get().and_then(|name| name.with_source(open));
+    TOP.set(executed.unwrap_or_else(|| ledger::reopen(top_key(process::outer_user(), reported))));
+    records::set_key(backend, TOP.get().key);
+    ledger::count_execution();
 }
 
 /// Whether statements at this level have entries.

@@ -12,7 +12,7 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockTag, LockType};
 
 use super::ledger::{self, Account, DEPTHS};
-use super::{Scope, Stage, TOP, do_deferred_work, is_tracked, resume};
+use super::{Scope, Stage, TOP, do_deferred_work, is_tracked};
 use crate::hook::attach::Backend;
 use crate::hook::locals;
 use crate::hook::request::ERRORS;
@@ -59,7 +59,6 @@ pub fn enter_top() {
 
 #[inline(always)]
 pub fn leave_top() {
-    NESTING.set(0);
     CONTEXT.set(0);
 }
 
@@ -82,7 +81,6 @@ pub fn analyzed(backend: Backend, source: &Source<'_>) {
 /// Divides the unclaimed counts, and returns the nested statement's account if it has its own.
 #[inline(never)]
 fn split(backend: Backend, source: &Source<'_>) -> Option<&'static Cell<Account>> {
-    resume();
     let is_own = source.queryid != 0 && !server::is_parallel_worker();
     let account = ACCOUNTS.get(NESTING.get()).filter(|_| is_own)?;
     let key = StatementKey {

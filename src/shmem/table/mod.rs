@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::*
 use pglockext_core::counters::Counters;
 use zerocopy::FromZeros;
 
-pub use cache::{CacheCell, EXECUTIONS};
+pub use cache::{Cache, CacheCell, EXECUTIONS, Increments};
 pub use upkeep::Editor;
 
 use super::cells::{Count, SharedCounters};
@@ -49,6 +49,13 @@ pub struct Head {
 }
 
 impl Head {
+    #[inline(always)]
+    fn has(&self, key: Key) -> bool {
+        self.kind.load(Acquire) == key.kind
+            && self.first.load(Relaxed) == key.first
+            && self.second.load(Relaxed) == key.second
+    }
+
     #[inline]
     fn key(&self) -> Key {
         let kind = self.kind.load(Acquire);
@@ -112,8 +119,8 @@ impl Handle {
 
 /// What describes an entry.
 pub trait Description: FromZeros + 'static {
-    /// The backend's cache for this table. Its length is a power of two.
-    fn cache(slot: &Slot) -> &[CacheCell];
+    /// The cells of a backend's cache for this table, and how many of them are in use.
+    fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32);
 
     /// Another entry that must stay for as long as this one does.
     fn depends_on(&self, _key: Key) -> Option<Key> {
@@ -152,7 +159,7 @@ impl<D: Description> Table<D> {
     }
 
     /// Takes no lock. It can miss an entry while a sweep rebuilds the index.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: Key) -> Option<Handle> {
         let (index, heads) = (self.index.items(), self.heads.items());
         let mut place = key.hash();
@@ -162,7 +169,7 @@ impl<D: Description> Table<D> {
             let position = item.wrapping_sub(1);
             let head = heads.get(position as usize)?;
             let generation = head.generation.load(Acquire);
-            if head.key() == key {
+            if head.has(key) {
                 return Some(Handle { head, position, generation });
             }
             place = place.wrapping_add(1);

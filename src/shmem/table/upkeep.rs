@@ -91,12 +91,12 @@ impl<D: Description> Table<D> {
         }));
         for (position, counts) in slot::used().flat_map(|slot| self.cached(slot)) {
             let Some(totals) = all.get_mut(position) else { continue };
-            totals.executions += u64::from(counts[EXECUTIONS]);
+            totals.executions += u64::from(counts.get(EXECUTIONS));
             totals
                 .counters
                 .grants
                 .iter_mut()
-                .zip(counts)
+                .zip(counts.columns())
                 .for_each(|(sum, more)| *sum += u64::from(more));
         }
         all
@@ -211,10 +211,7 @@ impl<D: Description> Editor<'_, D> {
             let uses = totals.counters.acquired() + totals.executions;
             body.usage = eviction::aged_usage(body.usage, uses.saturating_sub(body.uses_at_sweep));
             body.uses_at_sweep = uses;
-            worths.push((
-                Worth::new(&totals.counters, totals.blocking_time != 0, body.usage),
-                position,
-            ));
+            worths.push((Worth::new(totals, body.usage), position));
         }
         for (position, head) in self.table.heads.items().iter().enumerate().take(worths.len()) {
             let needed = self.bodies[position].description.depends_on(head.key());

@@ -1,0 +1,142 @@
+//! Publishes this backend's top-level statements: the current one, and those whose locks it holds.
+//!
+//! Records and their text are used as a stack, so a statement that keeps no lock leaves nothing.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use pglockext_core::saved::StatementKey;
+
+use crate::hook::attach::Backend;
+use crate::hook::locals;
+use crate::pg::statement::{self as server, Source};
+use crate::settings;
+use crate::shmem::holdings::{NO_RECORD, RECORDS, Record, TEXT_BYTES};
+use crate::shmem::statements::MAX_TEXT;
+
+locals! {
+    /// How many locks refer to each record. Any `u8` is an index.
+    static REFERENCES: [u16; 256] = 0;
+    static CURRENT: u8 = NO_RECORD;
+    /// No record from this one on is in use.
+    static HEIGHT: usize = 0;
+    /// How many bytes the current record's text may have.
+    static ROOM: usize = 0;
+    static SERIAL: u64 = 0;
+}
+
+#[inline(always)]
+pub fn current() -> u8 {
+    CURRENT.get()
+}
+
+#[inline(always)]
+pub fn refer(record: u8) {
+    let count = &REFERENCES[usize::from(record)];
+    count.set(count.get().wrapping_add(1));
+}
+
+#[inline(always)]
+pub fn let_go(record: u8) {
+    let count = &REFERENCES[usize::from(record)];
+    count.set(count.get().wrapping_sub(1));
+}
+
+#[inline(always)]
+fn is_in_use(number: usize) -> bool {
+    REFERENCES.get(number).is_some_and(|count| count.get() != 0)
+}
+
+#[inline(always)]
+fn current_record(backend: Backend) -> Option<&'static Record> {
+    backend.slot.holdings.records.get(usize::from(CURRENT.get()))
+}
+
+/// Starts the record of a new statement, which [`name`] must fill in.
+#[inline(always)]
+pub fn begin(backend: Backend) {
+    start(backend, 0);
+}
+
+/// Starts the record of a statement that asks for a lock before any hook has named it.
+#[inline(always)]
+pub fn begin_unnamed(backend: Backend) {
+    let has_text = settings::tracks_query_text();
+    start(backend, if has_text { Record::SEE_ACTIVITY | Record::MAY_HOLD_CREDENTIAL } else { 0 });
+}
+
+#[inline(always)]
+fn start(backend: Backend, flags: u8) {
+    let holdings = &backend.slot.holdings;
+    let (number, start) =
+        if HEIGHT.get() == 1 && !is_in_use(0) { (0, 0) } else { make_room(backend) };
+    CURRENT.set(number);
+    SERIAL.set(SERIAL.get().wrapping_add(1));
+    holdings.changes.write(|| {
+        if let Some(record) = holdings.records.get(usize::from(number)) {
+            record.serial.store(SERIAL.get(), Relaxed);
+            record.queryid.store(0, Relaxed);
+            record.userid.store(backend.slot.session_user.load(Relaxed), Relaxed);
+            record.flags.store(flags, Relaxed);
+            record.text_start.store(start, Relaxed);
+            record.text_end.store(start, Relaxed);
+        }
+        holdings.current.store(number, Relaxed);
+    });
+}
+
+/// A free record and where its text starts: on top of the stack or, if that is full, in a hole.
+#[inline(never)]
+fn make_room(backend: Backend) -> (u8, u16) {
+    let records = &backend.slot.holdings.records;
+    let below = |number: usize| (0..number).rfind(|&it| is_in_use(it));
+    let end_of = |number: Option<usize>| {
+        number.and_then(|it| records.get(it)).map_or(0, |it| it.text_range().end)
+    };
+    let top = below(HEIGHT.get()).map_or(0, |number| number + 1);
+    let room_at = |number: usize| {
+        let above = (number..top).find(|&it| is_in_use(it)).and_then(|it| records.get(it));
+        let limit = above.map_or(TEXT_BYTES, |record| record.text_range().start);
+        limit.saturating_sub(end_of(below(number))).min(MAX_TEXT)
+    };
+    let holes =
+        (0..RECORDS.min(top + 1)).filter(|&it| !is_in_use(it) && (it == 0 || is_in_use(it - 1)));
+    let on_top = Some(top).filter(|&top| top < RECORDS && room_at(top) == MAX_TEXT);
+    let Some(number) = on_top.or_else(|| holes.max_by_key(|&it| room_at(it))) else {
+        backend.slot.dropped.add_own(1);
+        return (NO_RECORD, 0);
+    };
+    HEIGHT.set(top.max(number + 1));
+    ROOM.set(room_at(number));
+    (number as u8, end_of(below(number)) as u16)
+}
+
+/// Says which statement the current record stands for.
+#[inline(always)]
+pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
+    let (holdings, Some(record)) = (&backend.slot.holdings, current_record(backend)) else {
+        return;
+    };
+    let credential = if source.is_utility { Record::MAY_HOLD_CREDENTIAL } else { 0 };
+    let savepoint = if server::transaction_level() > 1 { Record::IN_SAVEPOINT } else { 0 };
+    let text = if settings::tracks_query_text() { source.text(ROOM.get()) } else { &[] };
+    let start = record.text_range().start;
+    holdings.changes.write(|| {
+        record.flags.store(credential | savepoint, Relaxed);
+        record.queryid.store(key.queryid, Relaxed);
+        record.userid.store(key.userid, Relaxed);
+        record.text_end.store((start + text.len()) as u16, Relaxed);
+        holdings.text.write(start, text);
+    });
+}
+
+/// For a statement that no hook names: one that failed early, or a commit.
+#[cold]
+#[inline(never)]
+pub fn set_key(backend: Backend, key: StatementKey) {
+    if let Some(record) = current_record(backend) {
+        backend.slot.holdings.changes.write(|| {
+            record.queryid.store(key.queryid, Relaxed);
+            record.userid.store(key.userid, Relaxed);
+        });
+    }
+}
