@@ -37,7 +37,17 @@ pub fn stop(holdings: &Holdings) {
 #[inline(always)]
 fn place_of(entry: LocalLock, address: usize) -> Option<usize> {
     let home = holdings::home_of(entry.search_hash());
-    (0..WAYS).map(|way| home + way).find(|&place| ENTRIES[place].get() == address)
+    if ENTRIES[home].get() == address {
+        return Some(home);
+    }
+    let mut place = home + 1;
+    while place < home + WAYS {
+        if ENTRIES[place].get() == address {
+            return Some(place);
+        }
+        place += 1;
+    }
+    None
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 
+use pglockext_core::counters::Tally;
 use pglockext_core::saved::{RelationIdentity, Text};
 
 use super::attach::{self, Backend};
@@ -114,6 +115,10 @@ fn place(
     if named.is_none() && !is_final {
         return queue::enqueue(backend, event);
     }
+    if named.is_none() && is_visible && !process::in_live_transaction() {
+        // The statement has failed. It is counted now, and named by the next.
+        queue::enqueue(backend, Event { tally: Tally::NOTHING, ..event });
+    }
     match named.or(known).or_else(|| TABLE.edit().ok()?.enter(relations::key(dbid, relid))) {
         Some(entry) => queue::add(backend, entry, &event),
         None => backend.slot.dropped.add_own(1),
@@ -205,10 +210,16 @@ pub fn forget_changes() {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn publish_changes() {
-    if HAS_CHANGES.take() {
+    #[cold]
+    #[inline(never)]
+    fn publish_all() {
+        HAS_CHANGES.set(false);
         lifecycle::guarded(|| republish(CHANGES.take()));
+    }
+    if HAS_CHANGES.get() {
+        publish_all();
     }
 }
 

@@ -2,8 +2,18 @@
 //! the server releases its lock or, at PREPARE, moves it out of the fast path.
 
 use super::attach::{self, Backend};
-use super::{naming, outside_wait, request, statement};
+use super::{locals, naming, outside_wait, request, statement};
 use crate::pg::statement as server;
+
+locals! {
+    static LEVEL: i32 = 1;
+}
+
+/// 1 in a transaction, and one more for each savepoint. Cheaper than asking the server.
+#[inline(always)]
+pub fn level() -> i32 {
+    LEVEL.get()
+}
 
 #[inline(always)]
 fn settled() -> Option<Backend> {
@@ -21,9 +31,12 @@ pub fn committing() {
 
 #[inline]
 pub fn committed() {
-    settled().map(statement::committed);
+    if let Some(backend) = settled() {
+        statement::committed(backend);
+    }
 }
 
+#[inline(never)]
 pub fn preparing() {
     // It may yet be rolled back, and whoever commits it will not know what it changed.
     naming::forget_changes();
@@ -31,12 +44,15 @@ pub fn preparing() {
     request::set_preparing(true);
 }
 
+#[inline(never)]
 pub fn prepared() {
     request::set_preparing(false);
     committed();
 }
 
+#[inline(never)]
 pub fn aborted() {
+    LEVEL.set(1);
     request::set_preparing(false);
     naming::forget_changes();
     // A procedure's ROLLBACK ends the transaction, but no statement.
@@ -47,7 +63,16 @@ pub fn aborted() {
     });
 }
 
+pub fn savepoint_started() {
+    LEVEL.set(server::transaction_level());
+}
+
+pub fn savepoint_committed() {
+    LEVEL.set(server::transaction_level() - 1);
+}
+
 pub fn savepoint_aborted() {
+    LEVEL.set(server::transaction_level() - 1);
     abort_level(server::transaction_level());
 }
 

@@ -124,8 +124,11 @@ unsafe extern "C-unwind" fn savepoint_event(
     _: pg_sys::SubTransactionId,
     _: *mut c_void,
 ) {
-    if event == SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-        transaction::savepoint_aborted();
+    match event {
+        SubXactEvent::SUBXACT_EVENT_START_SUB => transaction::savepoint_started(),
+        SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => transaction::savepoint_committed(),
+        SubXactEvent::SUBXACT_EVENT_ABORT_SUB => transaction::savepoint_aborted(),
+        _ => {}
     }
 }
 

@@ -58,8 +58,8 @@ const _: () = assert!(std::mem::offset_of!(pg_sys::LOCALLOCK, tag) == 0);
 pub trait Observer {
     /// Whether [`Self::searching`] is wanted.
     fn awaits_search() -> bool;
-    /// A search starts. The result must be `hash`, which lets the call be a jump.
-    fn searching(key: SearchKey, hash: u32) -> u32;
+    /// A search starts.
+    fn searching(key: SearchKey);
     /// The search added an entry, of which only the tag and mode are valid yet.
     fn added(entry: LocalLock);
     /// The search found an entry.
@@ -119,10 +119,14 @@ impl LocalLockTable {
 }
 
 unsafe extern "C-unwind" fn hash<O: Observer>(key: *const c_void, _size: usize) -> u32 {
-    // SAFETY: dynahash passes a key of this table.
-    let Key { tag, mode } = unsafe { *key.cast::<Key>() };
-    let hash = tag.hash_with(mode as u32);
-    if O::awaits_search() { O::searching(SearchKey(key.cast()), hash) } else { hash }
+    // Apart, so that the usual case needs no stack frame.
+    #[inline(never)]
+    fn observed<O: Observer>(key: SearchKey) -> u32 {
+        O::searching(key);
+        key.hash()
+    }
+    let key = SearchKey(key.cast());
+    if O::awaits_search() { observed::<O>(key) } else { key.hash() }
 }
 
 #[inline(always)]
@@ -136,6 +140,17 @@ fn differ(left: &Key, right: &Key) -> bool {
 pub struct SearchKey(*const Key);
 
 impl SearchKey {
+    #[inline(always)]
+    fn get(self) -> Key {
+        // SAFETY: dynahash passes a key of this table, which outlives the search and the observer's call.
+        unsafe { *self.0 }
+    }
+
+    #[inline(always)]
+    fn hash(self) -> u32 {
+        self.get().tag.hash_with(self.get().mode as u32)
+    }
+
     /// The server removes an entry by searching for the entry's own key.
     pub fn removes(self, entry: LocalLock) -> bool {
         self.0.addr() == entry.address()
@@ -143,8 +158,7 @@ impl SearchKey {
 
     /// Whether this is the lock that a transaction takes on a new XID of its own.
     pub fn is_for_own_xid(self) -> bool {
-        // SAFETY: the key outlives the search, and so the observer's call.
-        let Key { tag, mode } = unsafe { *self.0 };
+        let Key { tag, mode } = self.get();
         tag.is(LockType::Transaction) && mode == LockMode::Exclusive as i32
     }
 }
@@ -191,6 +205,14 @@ macro_rules! field {
 }
 
 impl LocalLock {
+    /// Stands in where no entry is meant. It holds nothing.
+    pub const NONE: Self = {
+        // SAFETY: a `LOCALLOCK` is integers and raw pointers, for which zero is valid.
+        const EMPTY: &[pg_sys::LOCALLOCK; 2] = &unsafe { std::mem::zeroed() };
+        // The second, so that there is memory in front of it too.
+        Self(EMPTY.as_ptr().wrapping_add(1))
+    };
+
     /// The hash of its search, which dynahash keeps in front of the entry.
     #[inline]
     pub fn search_hash(self) -> u32 {

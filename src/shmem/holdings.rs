@@ -60,8 +60,10 @@ pub struct Record {
 impl Record {
     pub const MAY_HOLD_CREDENTIAL: u8 = 1;
     pub const IN_SAVEPOINT: u8 = 2;
-    /// No hook has named the statement yet, and pg_stat_activity has its text.
-    pub const SEE_ACTIVITY: u8 = 4;
+    /// The key and the text are still those of an earlier statement.
+    pub const UNNAMED: u8 = 4;
+    /// No hook has named the statement, and pg_stat_activity has the query string that it is part of.
+    pub const SEE_ACTIVITY: u8 = 8;
 
     pub fn text_range(&self) -> Range<usize> {
         self.text_start.load(Relaxed).into()..self.text_end.load(Relaxed).into()

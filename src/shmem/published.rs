@@ -8,7 +8,8 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
 use super::holdings::{self, HeldLock, Holdings, Record};
-use super::{slot, statements};
+use super::slot::{self, Slot};
+use super::statements;
 use crate::pg::activity::Activity;
 use crate::pg::{process, text};
 
@@ -138,11 +139,16 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
         };
         Some((statement, flags, holdings.text.read(record.text_range(), &mut buffer).len()))
     })??;
-    let is_unnamed = flags & Record::SEE_ACTIVITY != 0;
-    let message = (is_unnamed && statement.is_current).then(|| client_message(holdings)).flatten();
-    let bytes = message.as_deref().unwrap_or(&buffer[..length]).trim_ascii();
-    let tag =
-        (flags & Record::MAY_HOLD_CREDENTIAL != 0).then(|| redact::credential_tag(bytes)).flatten();
+    let mut text = &buffer[..length];
+    if flags & Record::UNNAMED != 0 {
+        let userid = backend_of(holdings).map_or(0, |(_, slot)| slot.session_user.load(Relaxed));
+        (statement.key.userid, statement.key.queryid, text) = (userid, 0, &[]);
+    }
+    let sees_activity = flags & Record::SEE_ACTIVITY != 0 && statement.is_current;
+    let message = sees_activity.then(|| client_message(holdings)).flatten();
+    let bytes = message.as_deref().unwrap_or(text).trim_ascii();
+    let is_suspect = sees_activity || flags & Record::MAY_HOLD_CREDENTIAL != 0;
+    let tag = is_suspect.then(|| redact::credential_tag(bytes)).flatten();
     let bytes = tag.map_or(bytes, str::as_bytes);
     statement.text = (!bytes.is_empty())
         .then(|| text::decode(bytes, holdings.encoding.load(Relaxed)).into_owned());
@@ -151,6 +157,12 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
 
 /// Until a hook names a statement, all that is known of it is the query string that it is part of.
 fn client_message(holdings: &Holdings) -> Option<Vec<u8>> {
-    let proc = slot::all().iter().position(|slot| std::ptr::eq(&slot.holdings, holdings))?;
+    let (proc, _) = backend_of(holdings)?;
     Activity::read(proc, holdings.owner.load(Relaxed) as i32).map(|activity| activity.query)
+}
+
+fn backend_of(holdings: &Holdings) -> Option<(usize, &'static Slot)> {
+    let distance = std::ptr::from_ref(holdings).addr().checked_sub(slot::all().as_ptr().addr())?;
+    let proc = distance / size_of::<Slot>();
+    slot::all().get(proc).map(|slot| (proc, slot))
 }

@@ -32,7 +32,7 @@ enum State {
 
 locals! {
     static STATE: State = State::Closed;
-    static ENTRY: Option<LocalLock> = None;
+    static ENTRY: LocalLock = LocalLock::NONE;
     /// The backend's database, or an OID that no lock has.
     static DATABASE: u32 = u32::MAX;
     static COUNTED_SLEEP: Timestamp = 0;
@@ -58,10 +58,9 @@ impl Observer for Requests {
         STATE.get() != State::Closed
     }
 
-    #[inline(never)]
-    fn searching(key: SearchKey, hash: u32) -> u32 {
+    #[inline(always)]
+    fn searching(key: SearchKey) {
         settle_open(Some(key));
-        hash
     }
 
     #[inline(always)]
@@ -112,7 +111,7 @@ fn is_eligible(entry: LocalLock) -> bool {
 
 #[inline(always)]
 fn open_plainly(entry: LocalLock) {
-    ENTRY.set(Some(entry));
+    ENTRY.set(entry);
     STATE.set(State::Plain);
 }
 
@@ -142,7 +141,7 @@ pub fn settle() {
 
 #[inline(always)]
 fn settle_open(key: Option<SearchKey>) {
-    let (Some(entry), Some(backend)) = (ENTRY.get(), attach::backend()) else { return };
+    let (entry, Some(backend)) = (ENTRY.get(), attach::backend()) else { return };
     if STATE.get() != State::Plain || entry.holds() == 0 || !backend.slot.locks.is_current() {
         unusual::settle(backend, key);
     } else if entry.is_in_shared_table() {

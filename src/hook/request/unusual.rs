@@ -64,7 +64,7 @@ locals! {
 }
 
 fn keep_open(request: Request) {
-    ENTRY.set(Some(request.entry));
+    ENTRY.set(request.entry);
     DETAILS.set(Some(request));
     STATE.set(State::Detailed);
 }
@@ -145,7 +145,7 @@ fn stamp_if_awaited(entry: LocalLock) {
 fn take_open(backend: Backend) -> Option<Request> {
     let open = match STATE.replace(State::Closed) {
         State::Closed => None,
-        State::Plain => ENTRY.get().map(|entry| Request::new(entry, 0, 0)),
+        State::Plain => Some(Request::new(ENTRY.get(), 0, 0)),
         State::Detailed => DETAILS.get(),
     };
     let is_inner = open

@@ -92,6 +92,11 @@ pub fn reopen(key: StatementKey) -> Account {
     Account { key, entry: None, is_tracked: is_tracked(true) }
 }
 
+#[inline(always)]
+pub fn is_empty() -> bool {
+    COUNTS[0].get().is_zero() && !HAS_MORE.get()
+}
+
 /// Moves what was counted at `depth` and deeper to a statement.
 #[inline(always)]
 pub fn claim(backend: Backend, account: &Cell<Account>, depth: usize) {

@@ -13,7 +13,7 @@ use pglockext_core::tag::LockTag;
 pub use ledger::{count_conflict, count_grant};
 
 use super::attach::{self, Backend};
-use super::{history, locals, naming, request};
+use super::{history, locals, naming, request, transaction};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::statement::{self as server, PreparedName, Source};
 use crate::pg::{lifecycle, process};
@@ -116,12 +116,12 @@ fn requesting_outside_hooks(backend: Backend) {
     }
     if !crate::pg::catalog::is_probing() && process::has_user() {
         PHASE.set(Phase::Unnamed);
-        records::begin_unnamed(backend);
+        records::begin(backend);
     }
 }
 
 /// A deferred trigger or the commit goes on with the statement that has just ended.
-#[inline(always)]
+#[inline(never)]
 fn resume(backend: Backend) {
     if matches!(PHASE.get(), Phase::Over | Phase::Unnamed)
         && MESSAGE.get() == clock::message_start()
@@ -185,7 +185,7 @@ pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
         }
     }
     nested::enter_top();
-    RUNNING_AT.set(server::transaction_level());
+    RUNNING_AT.set(transaction::level());
     do_deferred_work(backend, false);
     Scope::Top
 }
@@ -284,23 +284,36 @@ fn deferred_work(backend: Backend, is_final: bool) {
 }
 
 /// The transaction is about to commit or be prepared, and the catalog can still be read.
-#[inline]
+#[inline(always)]
 pub fn committing(backend: Backend) {
-    resume(backend);
+    match PHASE.get() {
+        Phase::Over => PHASE.set(Phase::Committing),
+        Phase::Unnamed => resume(backend),
+        _ => {}
+    }
     do_deferred_work(backend, true);
 }
 
-#[inline]
+#[inline(always)]
 pub fn committed(backend: Backend) {
-    if is_running() {
-        nested::claim_for_innermost(backend);
-    } else {
-        match PHASE.replace(Phase::Over) {
-            Phase::Named | Phase::Started | Phase::Committing => ledger::claim(backend, &TOP, 0),
-            Phase::Over | Phase::Unnamed => claim_without_statement(backend),
-        }
+    if !ledger::is_empty() {
+        claim_at_commit(backend);
+    }
+    if !is_running() {
+        PHASE.set(Phase::Over);
     }
     do_deferred_work(backend, true);
+}
+
+#[inline(never)]
+fn claim_at_commit(backend: Backend) {
+    if is_running() {
+        nested::claim_for_innermost(backend);
+    } else if matches!(PHASE.get(), Phase::Over | Phase::Unnamed) {
+        claim_without_statement(backend);
+    } else {
+        ledger::claim(backend, &TOP, 0);
+    }
 }
 
 /// Autovacuum and the like run no statement; nor do the workers of a parallel index build or vacuum.

@@ -14,8 +14,8 @@ use pglockext_core::tag::{LockTag, LockType};
 use super::ledger::{self, Account, DEPTHS};
 use super::{Scope, Stage, TOP, do_deferred_work, is_tracked};
 use crate::hook::attach::Backend;
-use crate::hook::locals;
 use crate::hook::request::ERRORS;
+use crate::hook::{locals, transaction};
 use crate::pg::process;
 use crate::pg::statement::{self as server, Source};
 
@@ -110,7 +110,7 @@ fn push(backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
         return Scope::Merged;
     };
     let outer_context = CONTEXT.replace(ERRORS.mark());
-    frame.set(Frame { transaction_level: server::transaction_level(), outer_context });
+    frame.set(Frame { transaction_level: transaction::level(), outer_context });
     NESTING.set(nesting + 1);
     if matches!(stage, Stage::Start | Stage::Utility) {
         ledger::count_execution();

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use pglockext_core::saved::StatementKey;
 
 use crate::hook::attach::Backend;
-use crate::hook::locals;
-use crate::pg::statement::{self as server, Source};
+use crate::hook::{locals, transaction};
+use crate::pg::statement::Source;
 use crate::settings;
 use crate::shmem::holdings::{NO_RECORD, RECORDS, Record, TEXT_BYTES};
 use crate::shmem::statements::MAX_TEXT;
@@ -51,31 +51,31 @@ fn current_record(backend: Backend) -> Option<&'static Record> {
     backend.slot.holdings.records.get(usize::from(CURRENT.get()))
 }
 
-/// Starts the record of a new statement, which [`name`] must fill in.
+/// Starts the record of a new statement, which no hook has named yet.
 #[inline(always)]
 pub fn begin(backend: Backend) {
-    start(backend, 0);
+    let flags = if settings::tracks_query_text() {
+        Record::UNNAMED | Record::SEE_ACTIVITY
+    } else {
+        Record::UNNAMED
+    };
+    if HEIGHT.get() == 1 && !is_in_use(0) {
+        // Nothing refers to the only record, which is the current one.
+        backend.slot.holdings.records[0].flags.store(flags, Relaxed);
+    } else {
+        begin_another(backend, flags);
+    }
 }
 
-/// Starts the record of a statement that asks for a lock before any hook has named it.
-#[inline(always)]
-pub fn begin_unnamed(backend: Backend) {
-    let has_text = settings::tracks_query_text();
-    start(backend, if has_text { Record::SEE_ACTIVITY | Record::MAY_HOLD_CREDENTIAL } else { 0 });
-}
-
-#[inline(always)]
-fn start(backend: Backend, flags: u8) {
+#[inline(never)]
+fn begin_another(backend: Backend, flags: u8) {
     let holdings = &backend.slot.holdings;
-    let (number, start) =
-        if HEIGHT.get() == 1 && !is_in_use(0) { (0, 0) } else { make_room(backend) };
+    let (number, start) = make_room(backend);
     CURRENT.set(number);
     SERIAL.set(SERIAL.get().wrapping_add(1));
     holdings.changes.write(|| {
         if let Some(record) = holdings.records.get(usize::from(number)) {
             record.serial.store(SERIAL.get(), Relaxed);
-            record.queryid.store(0, Relaxed);
-            record.userid.store(backend.slot.session_user.load(Relaxed), Relaxed);
             record.flags.store(flags, Relaxed);
             record.text_start.store(start, Relaxed);
             record.text_end.store(start, Relaxed);
@@ -85,7 +85,6 @@ fn start(backend: Backend, flags: u8) {
 }
 
 /// A free record and where its text starts: on top of the stack or, if that is full, in a hole.
-#[inline(never)]
 fn make_room(backend: Backend) -> (u8, u16) {
     let records = &backend.slot.holdings.records;
     let below = |number: usize| (0..number).rfind(|&it| is_in_use(it));
@@ -117,7 +116,7 @@ pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
         return;
     };
     let credential = if source.is_utility { Record::MAY_HOLD_CREDENTIAL } else { 0 };
-    let savepoint = if server::transaction_level() > 1 { Record::IN_SAVEPOINT } else { 0 };
+    let savepoint = if transaction::level() > 1 { Record::IN_SAVEPOINT } else { 0 };
     let text = if settings::tracks_query_text() { source.text(ROOM.get()) } else { &[] };
     let start = record.text_range().start;
     holdings.changes.write(|| {
@@ -137,6 +136,8 @@ pub fn set_key(backend: Backend, key: StatementKey) {
         backend.slot.holdings.changes.write(|| {
             record.queryid.store(key.queryid, Relaxed);
             record.userid.store(key.userid, Relaxed);
+            record.text_end.store(record.text_start.load(Relaxed), Relaxed);
+            record.flags.store(record.flags.load(Relaxed) & !Record::UNNAMED, Relaxed);
         });
     }
 }

@@ -83,7 +83,8 @@ impl CacheCell {
 
     #[inline(always)]
     fn counts(&self) -> Increments {
-        Increments([0, 1, 2].map(|word| self.counts[word].load(Relaxed)))
+        let [first, second, third] = &self.counts;
+        Increments([first.load(Relaxed), second.load(Relaxed), third.load(Relaxed)])
     }
 
     #[inline(always)]
