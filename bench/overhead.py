@@ -77,9 +77,11 @@ def preloads(cluster: Cluster) -> dict[str, list[str]]:
 
 @contextmanager
 def under_callgrind(cluster: Cluster, libraries: Sequence[str]) -> Iterator[None]:
+    """Waiting for the client and flushing statistics depend on the clock, so they are left out."""
     wrapper = cluster.folder / "callgrind"
     wrapper.write_text(
         f"#!/bin/sh\nexec valgrind --quiet --tool=callgrind --compress-strings=no "
+        f"--toggle-collect=secure_read --toggle-collect=pgstat_report_stat --collect-atstart=yes "
         f"--callgrind-out-file='{cluster.folder}/callgrind.%p' "
         f"'{cluster.installation.program('postgres')}' \"$@\"\n"
     )

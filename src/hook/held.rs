@@ -18,6 +18,12 @@ locals! {
     static GRANTED_AT: [Timestamp; PLACES] = 0;
     /// Held locks that found no place.
     static OVERFLOWED: u32 = 0;
+    /// The record of the first of those, which is published while they all share it.
+    static COMMON: u8 = NO_RECORD;
+    /// How many of them have another record, and some of their entries. Most are catalog locks,
+    /// whose release makes the common record true again.
+    static STRAYED: u32 = 0;
+    static STRAYS: [usize; WAYS] = 0;
 }
 
 pub fn start(holdings: &Holdings) {
@@ -52,7 +58,9 @@ fn place_of(entry: LocalLock, address: usize) -> Option<usize> {
 
 #[inline(always)]
 pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>) {
-    let Some(place) = place_of(entry, 0) else { return overflow(backend, timed_since.is_some()) };
+    let Some(place) = place_of(entry, 0) else {
+        return overflow(backend, entry, timed_since.is_some());
+    };
     ENTRIES[place].set(entry.address());
     let mut flags = 0;
     if let Some(since) = timed_since {
@@ -67,19 +75,48 @@ pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>
 }
 
 #[inline(always)]
-fn overflow(backend: Backend, loses_hold_time: bool) {
-    let (common, record) = (&backend.slot.holdings.overflow, records::current());
-    if OVERFLOWED.replace(OVERFLOWED.get().wrapping_add(1)) == 0 {
-        records::refer(record);
-        common.store(record, Relaxed);
-    } else if common.load(Relaxed) != record {
-        records::let_go(common.load(Relaxed));
-        common.store(NO_RECORD, Relaxed);
-        return backend.slot.dropped.add_own(1);
+fn overflow(backend: Backend, entry: LocalLock, loses_hold_time: bool) {
+    if OVERFLOWED.replace(OVERFLOWED.get().wrapping_add(1)) == 0
+        || COMMON.get() != records::current()
+    {
+        overflow_changes(backend, entry);
     }
     if loses_hold_time {
         backend.slot.dropped.add_own(1);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn overflow_changes(backend: Backend, entry: LocalLock) {
+    if OVERFLOWED.get() == 1 {
+        COMMON.set(records::current());
+        records::refer(COMMON.get());
+    } else {
+        STRAYED.set(STRAYED.get().wrapping_add(1));
+        STRAYS.iter().find(|stray| stray.get() == 0).inspect(|stray| stray.set(entry.address()));
+        backend.slot.dropped.add_own(1);
+    }
+    publish_overflow(backend);
+}
+
+#[cold]
+#[inline(never)]
+fn overflow_shrinks(backend: Backend, entry: LocalLock) {
+    if let Some(stray) = STRAYS.iter().find(|stray| stray.get() == entry.address()) {
+        stray.set(0);
+        STRAYED.set(STRAYED.get().saturating_sub(1));
+    }
+    if OVERFLOWED.get() == 0 {
+        records::let_go(COMMON.replace(NO_RECORD));
+        STRAYED.set(0);
+    }
+    publish_overflow(backend);
+}
+
+fn publish_overflow(backend: Backend) {
+    let record = if STRAYED.get() == 0 { COMMON.get() } else { NO_RECORD };
+    backend.slot.holdings.overflow.store(record, Relaxed);
 }
 
 /// For a timed lock that had a place, returns the time of its grant.
@@ -87,9 +124,8 @@ fn overflow(backend: Backend, loses_hold_time: bool) {
 pub fn remove(backend: Backend, entry: LocalLock) -> Option<Timestamp> {
     let holdings = &backend.slot.holdings;
     let Some(place) = place_of(entry, entry.address()) else {
-        if OVERFLOWED.replace(OVERFLOWED.get().saturating_sub(1)) == 1 {
-            records::let_go(holdings.overflow.load(Relaxed));
-            holdings.overflow.store(NO_RECORD, Relaxed);
+        if OVERFLOWED.replace(OVERFLOWED.get().saturating_sub(1)) == 1 || STRAYED.get() != 0 {
+            overflow_shrinks(backend, entry);
         }
         return None;
     };

@@ -211,15 +211,13 @@ pub fn forget_changes() {
 }
 
 #[inline(always)]
+pub fn has_changes() -> bool {
+    HAS_CHANGES.get()
+}
+
 pub fn publish_changes() {
-    #[cold]
-    #[inline(never)]
-    fn publish_all() {
-        HAS_CHANGES.set(false);
+    if HAS_CHANGES.take() {
         lifecycle::guarded(|| republish(CHANGES.take()));
-    }
-    if HAS_CHANGES.get() {
-        publish_all();
     }
 }
 

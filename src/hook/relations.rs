@@ -29,24 +29,27 @@ locals! {
 
 #[inline(always)]
 pub fn count_grant(backend: Backend, dbid: u32, relid: u32, path: Path) {
-    match TABLE.find(relations::key(dbid, relid)) {
-        Some(entry) if entry.is_described() => add_grant(backend, entry, path),
-        _ => count_grant_on_stranger(backend, dbid, relid, path),
+    let entry = TABLE.find_at_home(relations::key(dbid, relid)).filter(Handle::is_described);
+    match entry {
+        Some(entry) => add_grant(backend, entry, path),
+        None => count_grant_away_from_home(backend, dbid, relid, path),
     }
 }
 
-#[cold]
 #[inline(never)]
-fn count_grant_on_stranger(backend: Backend, dbid: u32, relid: u32, path: Path) {
-    count(
-        backend,
-        Event {
-            dbid,
-            relid,
-            tally: Tally { path: Some(path), ..Tally::NOTHING },
-            is_for_row: false,
-        },
-    );
+fn count_grant_away_from_home(backend: Backend, dbid: u32, relid: u32, path: Path) {
+    match TABLE.find(relations::key(dbid, relid)).filter(Handle::is_described) {
+        Some(entry) => add_grant(backend, entry, path),
+        None => count(
+            backend,
+            Event {
+                dbid,
+                relid,
+                tally: Tally { path: Some(path), ..Tally::NOTHING },
+                is_for_row: false,
+            },
+        ),
+    }
 }
 
 #[inline(always)]

@@ -21,18 +21,32 @@ fn settled() -> Option<Backend> {
     attach::backend()
 }
 
-#[inline]
+#[inline(always)]
 pub fn committing() {
-    if let Some(backend) = settled() {
-        statement::committing(backend);
-        naming::publish_changes();
+    #[inline(never)]
+    fn in_full() {
+        if let Some(backend) = settled() {
+            statement::committing(backend);
+            naming::publish_changes();
+        }
+    }
+    if request::is_open() || naming::has_changes() || !statement::commits_quietly() {
+        in_full();
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn committed() {
-    if let Some(backend) = settled() {
-        statement::committed(backend);
+    #[inline(never)]
+    fn in_full() {
+        if let Some(backend) = settled() {
+            statement::committed(backend);
+        }
+    }
+    if request::is_open() || !statement::is_quiet() {
+        in_full()
+    } else {
+        statement::leave_transaction()
     }
 }
 

@@ -148,7 +148,7 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
     let message = sees_activity.then(|| client_message(holdings)).flatten();
     let bytes = message.as_deref().unwrap_or(text).trim_ascii();
     let is_suspect = sees_activity || flags & Record::MAY_HOLD_CREDENTIAL != 0;
-    let tag = is_suspect.then(|| redact::credential_tag(bytes)).flatten();
+    let tag = redact::credential_tag_after(bytes, is_suspect);
     let bytes = tag.map_or(bytes, str::as_bytes);
     statement.text = (!bytes.is_empty())
         .then(|| text::decode(bytes, holdings.encoding.load(Relaxed)).into_owned());

@@ -38,6 +38,8 @@ impl Identity {
 }
 
 impl Description for Identity {
+    const FIRST_IS_WHOLE_KEY: bool = true;
+
     #[inline]
     fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32) {
         slot.relations.parts()

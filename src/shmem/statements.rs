@@ -51,13 +51,13 @@ fn statement_key(key: Key) -> StatementKey {
 /// Takes no lock.
 #[inline(always)]
 pub fn find(key: StatementKey) -> Option<Handle> {
-    TABLE.find(table_key(key))
+    TABLE.find_at_home(table_key(key)).or_else(|| TABLE.find(table_key(key)))
 }
 
 /// Finds or adds a statement, and gives it `text` if it has none.
 #[cold]
-pub fn enter(key: StatementKey, text: Option<&[u8]>, may_hold_credential: bool) -> Option<Handle> {
-    let tag = text.filter(|_| may_hold_credential).and_then(redact::credential_tag);
+pub fn enter(key: StatementKey, text: Option<&[u8]>, is_utility: bool) -> Option<Handle> {
+    let tag = text.and_then(|text| redact::credential_tag_after(text, is_utility));
     let mut editor = TABLE.edit().ok()?;
     let entry = editor.enter(table_key(key))?;
     if let Some(text) = tag.map(str::as_bytes).or(text).filter(|_| !entry.is_described()) {

@@ -21,15 +21,15 @@ numbers = itertools.count()
 @pytest.fixture(scope="module", params=ORDERS, ids=",".join)
 def cluster(request):
     with Cluster({"autovacuum": False}, preload=request.param) as cluster:
+        cluster.create_database("prepared").psql(SCHEMA)
         yield cluster
         assert not cluster.crashes()
 
 
 @pytest.fixture
 def db(cluster):
-    database = cluster.create_database(f"attribution_{next(numbers)}")
-    database.psql(SCHEMA)
-    yield database
+    name = f"attribution_{next(numbers)}"
+    yield cluster.create_database(name, "TEMPLATE prepared", extension=False)
     cluster.close_sessions()
 
 
@@ -282,3 +282,21 @@ def test_credentials_are_not_kept(session, connect):
     assert "hunter2" not in str(taken)
     assert statements(session, "CREATE ROLE")
     assert not [each for each in statements(session, "%hunter2%") if "LIKE" not in each.example_query]
+
+
+def test_a_statement_without_a_length_brings_no_credential_along(session, connect):
+    worker = connect(settings={"pglockext.track": "all"})
+    worker.execute("BEGIN; EXPLAIN SELECT v FROM t; CREATE ROLE r PASSWORD 'hunter2'; ROLLBACK")
+    kept = session.column("SELECT example_query FROM pglockext.stat_statements")
+    assert "EXPLAIN SELECT v FROM t" in kept
+    assert "hunter2" not in str(kept)
+
+
+def test_the_clean_up_at_exit_is_no_part_of_the_last_statement(session, connect):
+    worker = connect()
+    worker.execute("CREATE TEMP TABLE scratch (k int PRIMARY KEY)")
+    with by_backend(session, worker) as counted:
+        worker.execute("SELECT 1 + 1 + 1")
+    worker.close()
+    session.wait_until_gone(worker)
+    assert statement(session, "SELECT 1 + 1 + 1").acquired == counted.acquired

@@ -1,12 +1,18 @@
 //! Finds statements that can carry a credential, in text that may not have been parsed.
 
 /// The command tag to keep in place of `sql`, if `sql` has a statement on a role, user mapping,
-/// server or subscription anywhere in it.
+/// server or subscription, or an ALTER SYSTEM, anywhere in it.
 ///
 /// Quoted text is searched too, since a `DO` block or an `EXECUTE` can hold such a statement.
 pub fn credential_tag(sql: &[u8]) -> Option<&'static str> {
     // An apostrophe-blind reader can take `'--'` for a comment, so read it both ways.
     [true, false].into_iter().find_map(|skip_comments| search(Words { rest: sql, skip_comments }))
+}
+
+/// As [`credential_tag`], for text that starts with a statement of known kind. A plan that does not
+/// know its length, such as a parallel worker's, brings the statements after it along.
+pub fn credential_tag_after(sql: &[u8], starts_with_utility: bool) -> Option<&'static str> {
+    credential_tag(if starts_with_utility { sql } else { after(sql, b";") })
 }
 
 fn search(mut words: Words<'_>) -> Option<&'static str> {
@@ -36,6 +42,8 @@ fn tags_for(mut words: Words<'_>) -> Option<(&'static str, &'static str)> {
         Some(("CREATE SERVER", "ALTER SERVER"))
     } else if is(object, "subscription") {
         Some(("CREATE SUBSCRIPTION", "ALTER SUBSCRIPTION"))
+    } else if is(object, "system") {
+        Some(("ALTER SYSTEM", "ALTER SYSTEM"))
     } else {
         None
     }
@@ -88,7 +96,7 @@ fn after_comment(mut text: &[u8]) -> &[u8] {
 
 #[cfg(test)]
 mod tests {
-    use super::credential_tag;
+    use super::*;
 
     #[test]
     fn credentials_are_found_wherever_they_stand() {
@@ -104,6 +112,15 @@ mod tests {
         ] {
             assert_eq!(credential_tag(sql.as_bytes()), Some(tag), "{sql}");
         }
+    }
+
+    #[test]
+    fn a_query_is_searched_from_its_end_on() {
+        assert_eq!(credential_tag_after(b"SELECT 'create user'", false), None);
+        assert_eq!(
+            credential_tag_after(b"SELECT 1; ALTER SYSTEM SET a = 'x'", false),
+            Some("ALTER SYSTEM")
+        );
     }
 
     #[test]

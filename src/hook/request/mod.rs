@@ -55,7 +55,7 @@ pub fn start() {
 impl Observer for Requests {
     #[inline(always)]
     fn awaits_search() -> bool {
-        STATE.get() != State::Closed
+        is_open()
     }
 
     #[inline(always)]
@@ -65,7 +65,9 @@ impl Observer for Requests {
 
     #[inline(always)]
     fn added(entry: LocalLock) {
-        if is_eligible(entry) && statement::is_plain() && tally::is_plain() {
+        let is_known =
+            || statement::is_plain() || attach::backend().is_some_and(statement::starts_plainly);
+        if is_eligible(entry) && tally::is_plain() && is_known() {
             ERRORS.renew();
             open_plainly(entry);
         } else {
@@ -127,6 +129,11 @@ fn open(entry: LocalLock) {
     }
 }
 
+#[inline(always)]
+pub fn is_open() -> bool {
+    STATE.get() != State::Closed
+}
+
 /// Counts the open request, if it has ended.
 #[inline(always)]
 pub fn settle() {
@@ -134,7 +141,7 @@ pub fn settle() {
     fn outside_search() {
         settle_open(None);
     }
-    if STATE.get() != State::Closed {
+    if is_open() {
         outside_search();
     }
 }

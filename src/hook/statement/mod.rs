@@ -96,6 +96,19 @@ pub fn is_plain() -> bool {
     (is_running() || PHASE.get() == Phase::Unnamed) && !is_tracked(false)
 }
 
+/// Does the work of [`requesting`] for a statement's first lock, in the usual case. False if it did nothing.
+#[inline(always)]
+pub fn starts_plainly(backend: Backend) -> bool {
+    let is_usual = PHASE.get() == Phase::Over
+        && !is_running()
+        && !is_tracked(false)
+        && records::reuse(backend);
+    if is_usual {
+        PHASE.set(Phase::Unnamed);
+    }
+    is_usual
+}
+
 /// A lock request opens. Returns the depth under which to count it; see `nested`.
 #[inline(always)]
 pub fn requesting(backend: Backend, tag: LockTag) -> u8 {
@@ -284,7 +297,6 @@ fn deferred_work(backend: Backend, is_final: bool) {
 }
 
 /// The transaction is about to commit or be prepared, and the catalog can still be read.
-#[inline(always)]
 pub fn committing(backend: Backend) {
     match PHASE.get() {
         Phase::Over => PHASE.set(Phase::Committing),
@@ -294,18 +306,39 @@ pub fn committing(backend: Backend) {
     do_deferred_work(backend, true);
 }
 
+/// [`committing`] in the usual case. False if it did nothing.
 #[inline(always)]
+pub fn commits_quietly() -> bool {
+    let is_usual = PHASE.get() == Phase::Over && !HAS_DEFERRED_WORK.get();
+    if is_usual {
+        PHASE.set(Phase::Committing);
+    }
+    is_usual
+}
+
+/// Whether [`committed`] would do no more than [`leave_transaction`].
+#[inline(always)]
+pub fn is_quiet() -> bool {
+    ledger::is_empty() && !HAS_DEFERRED_WORK.get()
+}
+
 pub fn committed(backend: Backend) {
     if !ledger::is_empty() {
         claim_at_commit(backend);
     }
-    if !is_running() {
-        PHASE.set(Phase::Over);
-    }
+    leave_transaction();
     do_deferred_work(backend, true);
 }
 
-#[inline(never)]
+#[inline(always)]
+pub fn leave_transaction() {
+    if !is_running() {
+        PHASE.set(Phase::Over);
+        // What comes next without a message, such as the clean-up at exit, is no part of the statement.
+        MESSAGE.set(0);
+    }
+}
+
 fn claim_at_commit(backend: Backend) {
     if is_running() {
         nested::claim_for_innermost(backend);
@@ -335,6 +368,7 @@ pub fn aborted(backend: Backend, level: i32) {
     if !is_nested() {
         fail_top(backend);
         EXECUTING.set(None);
+        MESSAGE.set(0);
     }
     do_deferred_work(backend, !is_running());
 }

@@ -54,21 +54,28 @@ fn current_record(backend: Backend) -> Option<&'static Record> {
 /// Starts the record of a new statement, which no hook has named yet.
 #[inline(always)]
 pub fn begin(backend: Backend) {
-    let flags = if settings::tracks_query_text() {
-        Record::UNNAMED | Record::SEE_ACTIVITY
-    } else {
-        Record::UNNAMED
-    };
-    if HEIGHT.get() == 1 && !is_in_use(0) {
-        // Nothing refers to the only record, which is the current one.
-        backend.slot.holdings.records[0].flags.store(flags, Relaxed);
-    } else {
-        begin_another(backend, flags);
+    if !reuse(backend) {
+        begin_another(backend);
     }
 }
 
+/// [`begin`], if nothing refers to the only record, which is the current one.
+#[inline(always)]
+pub fn reuse(backend: Backend) -> bool {
+    let is_free = HEIGHT.get() == 1 && !is_in_use(0);
+    if is_free {
+        backend.slot.holdings.records[0].flags.store(unnamed_flags(), Relaxed);
+    }
+    is_free
+}
+
+#[inline(always)]
+fn unnamed_flags() -> u8 {
+    Record::UNNAMED | if settings::tracks_query_text() { Record::SEE_ACTIVITY } else { 0 }
+}
+
 #[inline(never)]
-fn begin_another(backend: Backend, flags: u8) {
+fn begin_another(backend: Backend) {
     let holdings = &backend.slot.holdings;
     let (number, start) = make_room(backend);
     CURRENT.set(number);
@@ -76,7 +83,7 @@ fn begin_another(backend: Backend, flags: u8) {
     holdings.changes.write(|| {
         if let Some(record) = holdings.records.get(usize::from(number)) {
             record.serial.store(SERIAL.get(), Relaxed);
-            record.flags.store(flags, Relaxed);
+            record.flags.store(unnamed_flags(), Relaxed);
             record.text_start.store(start, Relaxed);
             record.text_end.store(start, Relaxed);
         }

@@ -150,12 +150,17 @@ impl<D: Description> Table<D> {
     }
 
     #[inline(always)]
+    fn home(slot: &Slot, entry: Handle) -> Option<&CacheCell> {
+        let (cells, _) = D::cache(slot);
+        cells.get(entry.position as usize % cells.len()).filter(|cell| cell.is_for(entry))
+    }
+
+    #[inline(always)]
     fn cell_for(slot: &Slot, entry: Handle) -> Option<&CacheCell> {
-        let (cells, used) = D::cache(slot);
-        let home = cells.get(entry.position as usize % cells.len())?;
-        if home.is_for(entry) {
+        if let Some(home) = Self::home(slot, entry) {
             return Some(home);
         }
+        let (cells, used) = D::cache(slot);
         // In a full cache the search would mostly fail, and make large transactions dearer.
         ((used.load(Relaxed) as usize) < cells.len())
             .then(|| Self::claim_cell(slot, entry.position, entry.generation))?

@@ -50,10 +50,10 @@ pub struct Head {
 
 impl Head {
     #[inline(always)]
-    fn has(&self, key: Key) -> bool {
-        self.kind.load(Acquire) == key.kind
-            && self.first.load(Relaxed) == key.first
-            && self.second.load(Relaxed) == key.second
+    fn has<D: Description>(&self, key: Key) -> bool {
+        self.first.load(Acquire) == key.first
+            && (D::FIRST_IS_WHOLE_KEY
+                || self.kind.load(Acquire) == key.kind && self.second.load(Relaxed) == key.second)
     }
 
     #[inline]
@@ -119,6 +119,9 @@ impl Handle {
 
 /// What describes an entry.
 pub trait Description: FromZeros + 'static {
+    /// Whether `Key::first` tells all entries apart, and is never 0.
+    const FIRST_IS_WHOLE_KEY: bool = false;
+
     /// The cells of a backend's cache for this table, and how many of them are in use.
     fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32);
 
@@ -152,28 +155,33 @@ impl<D: Description> Table<D> {
     pub fn request(&'static self, capacity: i32) {
         let capacity = capacity as usize;
         self.header.request(|| 1);
-        self.index.request(move || (capacity * 2).next_power_of_two());
+        self.index.request(move || (capacity * 4).next_power_of_two());
         self.heads.request(move || capacity);
         self.sums.request(move || capacity);
         self.bodies.request(move || capacity);
     }
 
     /// Takes no lock. It can miss an entry while a sweep rebuilds the index.
-    #[inline(always)]
+    #[inline(never)]
     pub fn find(&self, key: Key) -> Option<Handle> {
-        let (index, heads) = (self.index.items(), self.heads.items());
-        let mut place = key.hash();
-        // The index is at most half full, so this meets an empty place.
-        loop {
-            let item = index.get(place & index.len().wrapping_sub(1))?.load(Acquire);
-            let position = item.wrapping_sub(1);
-            let head = heads.get(position as usize)?;
-            let generation = head.generation.load(Acquire);
-            if head.has(key) {
-                return Some(Handle { head, position, generation });
-            }
-            place = place.wrapping_add(1);
-        }
+        // The index is at most a quarter full, so this meets an empty place.
+        let entries = (key.hash()..).map_while(|place| self.entry_at(place));
+        entries.take(self.heads.items().len()).find(|entry| entry.head.has::<D>(key))
+    }
+
+    /// Finds most entries, and at far less cost than [`Self::find`].
+    #[inline(always)]
+    pub fn find_at_home(&self, key: Key) -> Option<Handle> {
+        self.entry_at(key.hash()).filter(|entry| entry.head.has::<D>(key))
+    }
+
+    #[inline(always)]
+    fn entry_at(&self, place: usize) -> Option<Handle> {
+        let index = self.index.items();
+        let position =
+            index.get(place & index.len().wrapping_sub(1))?.load(Acquire).wrapping_sub(1);
+        let head = self.heads.items().get(position as usize)?;
+        Some(Handle { head, position, generation: head.generation.load(Acquire) })
     }
 
     /// Adds to the table itself. Takes no lock.

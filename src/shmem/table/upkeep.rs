@@ -122,7 +122,7 @@ impl<D: Description> Editor<'_, D> {
         self.bodies[position].description.zero();
         let head = &heads[position];
         head.is_described.store(false, Relaxed);
-        head.first.store(key.first, Relaxed);
+        head.first.store(key.first, Release);
         head.second.store(key.second, Relaxed);
         head.kind.store(key.kind, Release);
         self.link(position);
@@ -187,6 +187,7 @@ impl<D: Description> Editor<'_, D> {
         let victims = eviction::victims(&mut worths);
         for &(_, position) in victims {
             heads[position as usize].kind.store(0, Relaxed);
+            heads[position as usize].first.store(0, Relaxed);
             heads[position as usize].generation.fetch_add(1, Release);
         }
         self.header.used.fetch_sub(victims.len() as u32, Relaxed);
