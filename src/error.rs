@@ -34,6 +34,10 @@ impl Error {
         )
     }
 
+    pub fn out_of_memory() -> Self {
+        Self::new(Code::ERRCODE_OUT_OF_MEMORY, "out of memory", "Give the server more memory.")
+    }
+
     pub fn invalid_argument(name: &str, value: impl Display, hint: impl Into<String>) -> Self {
         Self::new(
             Code::ERRCODE_INVALID_PARAMETER_VALUE,

@@ -64,7 +64,6 @@ fn start(backend: Backend) {
     backend.slot.locks.restart();
     backend.slot.awaited_row.publish(0, None);
     backend.slot.dbid.store(process::database(), Relaxed);
-    backend.slot.session_user.store(process::login_role(), Relaxed);
     backend.slot.was_used.store(true, Relaxed);
     backend.slot.pid.store(process::pid(), Release);
     held::start(&backend.slot.holdings);

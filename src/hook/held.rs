@@ -31,6 +31,7 @@ pub fn start(holdings: &Holdings) {
     holdings.current.store(NO_RECORD, Relaxed);
     holdings.overflow.store(NO_RECORD, Relaxed);
     holdings.dbid.store(process::database(), Relaxed);
+    holdings.login_role.store(process::login_role(), Relaxed);
     holdings.encoding.store(text::server_encoding(), Relaxed);
     holdings.owner.store(process::pid() as u32, Release);
 }

@@ -12,7 +12,7 @@ use super::attach::{self, Backend};
 use super::relations::{self as queue, Event};
 use super::{Local, locals, request, statement};
 use crate::pg::catalog::{self, Catalogs};
-use crate::pg::{lifecycle, process, text};
+use crate::pg::{lifecycle, memory, process, text};
 use crate::shmem::databases;
 use crate::shmem::relations::{self, TABLE, TEMPORARY};
 use crate::shmem::table::Handle;
@@ -196,7 +196,7 @@ pub fn dropping(relid: u32) {
 pub fn changed(change: Change) {
     if let (Some(_), Ok(mut changes)) = (attach::backend(), CHANGES.try_borrow_mut())
         && changes.last() != Some(&change)
-        && changes.try_reserve(1).is_ok()
+        && memory::try_reserve(&mut changes, 1)
     {
         changes.push(change);
         HAS_CHANGES.set(true);

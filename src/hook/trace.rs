@@ -7,6 +7,7 @@ use pglockext_core::tag::{LockMode, LockTag};
 
 use super::{Local, attach, locals, request};
 use crate::error::{Code, Error, Result};
+use crate::pg::memory;
 use crate::shmem::status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +76,9 @@ pub fn start(capacity: usize) -> Result<Trace> {
         ));
     }
     request::settle();
-    EVENTS.replace(Vec::with_capacity(capacity));
+    if !memory::try_reserve(&mut EVENTS.borrow_mut(), capacity) {
+        return Err(Error::out_of_memory());
+    }
     DROPPED.set(0);
     IS_ON.set(true);
     Ok(Trace(()))

@@ -17,15 +17,20 @@ pub type Catalog = (u32, bool);
 const BOOTSTRAP: &[Catalog] = &[(1259, false), (2662, false), (1249, false), (2659, false)];
 /// pg_namespace.
 pub const RELATION_NAMES: &[Catalog] = &[(2615, false), (2685, false)];
-/// pg_namespace, pg_index and pg_inherits.
-pub const RELATION_LINEAGE: &[Catalog] =
-    &[(2615, false), (2685, false), (2610, false), (2679, false), (2611, false), (2680, false)];
+/// pg_namespace, pg_index and pg_inherits; and pg_am, pg_opclass and pg_amproc, which describe an
+/// index that the backend has not opened before.
+#[rustfmt::skip]
+pub const RELATION_LINEAGE: &[Catalog] = &[
+    (2615, false), (2685, false), (2610, false), (2679, false), (2611, false), (2680, false),
+    (2601, false), (2652, false), (2616, false), (2687, false), (2603, false), (2655, false),
+];
 /// pg_index and pg_partitioned_table, and every index that the planner opens to query them,
 /// pg_class and pg_attribute.
 #[rustfmt::skip]
 pub const TABLE_DESIGN: &[Catalog] = &[
     (2610, false), (2678, false), (2679, false), (3350, false), (3351, false),
     (2663, false), (3455, false), (2658, false),
+    (2601, false), (2652, false), (2616, false), (2687, false), (2603, false), (2655, false),
 ];
 /// pg_database.
 pub const DATABASES: &[Catalog] = &[(1262, true), (2672, true)];

@@ -13,6 +13,7 @@ pub mod lifecycle;
 pub mod load;
 pub mod locallock;
 pub mod lock_status;
+pub mod memory;
 pub mod multixact;
 pub mod objects;
 pub mod own_locks;

@@ -119,7 +119,9 @@ pub fn outer_user() -> u32 {
 
 /// False for autovacuum and other workers whose transactions belong to no statement.
 pub fn serves_statements() -> bool {
-    !global!(debug_query_string).is_null() || !global!(MyProcPort).is_null()
+    // Logical decoding ends each transaction that it replays with an abort.
+    !global!(am_walsender)
+        && (!global!(debug_query_string).is_null() || !global!(MyProcPort).is_null())
 }
 
 pub fn is_exiting() -> bool {

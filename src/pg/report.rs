@@ -30,6 +30,26 @@ pub fn raise(error: &Error) -> ! {
     std::process::abort()
 }
 
+/// Ends this backend, without allocating.
+#[cold]
+pub(super) fn out_of_memory() -> ! {
+    unsafe extern "C" {
+        fn LWLockReleaseAll();
+    }
+    // SAFETY: this is the calling sequence of ereport(), which for FATAL exits and never unwinds.
+    // The exit callbacks take our locks, so none may be left held.
+    unsafe {
+        LWLockReleaseAll();
+        if errstart(pg_sys::FATAL as c_int, std::ptr::null()) {
+            errcode(Code::ERRCODE_OUT_OF_MEMORY as c_int);
+            errmsg_internal(c"pglockext is out of memory".as_ptr());
+            errhint(c"Give the server more memory.".as_ptr());
+            errfinish(c"pglockext".as_ptr(), 0, c"allocate".as_ptr());
+        }
+    }
+    std::process::abort()
+}
+
 pub fn warning(error: &Error) {
     let (detail, hint) = (error.detail.as_deref(), Some(error.hint.as_str()));
     emit(pg_sys::WARNING, Some(error.code), &error.message, detail, hint);

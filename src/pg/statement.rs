@@ -79,7 +79,7 @@ impl<'a> Source<'a> {
         // SAFETY: the string is terminated, and no byte beyond its end is read. An extension may
         // pair a statement with another string, so the location is checked too.
         unsafe {
-            if start != 0 && libc::strnlen(self.string, start) < start {
+            if start != 0 && !reaches(self.string, start) {
                 return &[];
             }
             let text = self.string.add(start);
@@ -89,6 +89,30 @@ impl<'a> Source<'a> {
             )
         }
     }
+}
+
+/// Whether a string has at least `length` bytes. The statements of one string come in order, so
+/// this goes on from where it last stopped, and a long script costs no more than its length.
+///
+/// # Safety
+/// `string` is terminated. The server's own locations always lie within their strings.
+#[inline(never)]
+unsafe fn reaches(string: *const c_char, length: usize) -> bool {
+    /// Short enough to read again each time, and so to check in full.
+    const SHORT: usize = 4096;
+    crate::hook::locals! {
+        static CHECKED: (usize, usize) = (0, 0);
+    }
+    let from = match CHECKED.get() {
+        (address, checked) if address == string.addr() && length > SHORT => checked.min(length),
+        _ => 0,
+    };
+    // SAFETY: the first `from` bytes were seen not to end the string.
+    let reaches = unsafe { libc::strnlen(string.add(from), length - from) } == length - from;
+    if reaches && length > SHORT {
+        CHECKED.set((string.addr(), length));
+    }
+    reaches
 }
 
 /// The name in an EXECUTE, copied so that it outlives a failure of the statement.

@@ -1,8 +1,8 @@
 //! What the server knows of this backend's sleep on a lock, and of the error that ends one.
-//! All but [`find_row_wait_callback`] and [`deadlock_members`] are safe in lock callbacks.
+//! All but [`find_row_wait_callback`] and those for deadlock reports are safe in lock callbacks.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use pglockext_core::counters::Outcome;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
@@ -133,24 +133,34 @@ fn statement_timed_out() -> bool {
     global!(StatementTimeout) > 0 && (clock::message_start()..=clock::now()).contains(&due)
 }
 
-/// The pids in the deadlock report that is being raised: the victim, then each one's blocker.
+/// The name of the function that is raising the current report, and its detail.
 /// Only for [`ErrorObserver::reported`].
-pub fn deadlock_members(mut member: impl FnMut(i32)) {
+fn current_report() -> Option<(&'static CStr, &'static CStr)> {
     unsafe extern "C-unwind" {
         fn CopyErrorData() -> *mut pg_sys::ErrorData;
     }
     let transaction = global!(CurTransactionContext);
-    if transaction.is_null() {
-        return;
-    }
     // SAFETY: a report is open. The copy must be made outside ErrorContext, and goes with the
-    // transaction or savepoint that the error aborts. No frame up to the server has a destructor.
-    let detail = unsafe {
+    // transaction or savepoint that the error aborts, after our callers have done with it. No frame
+    // up to the server has a destructor.
+    (!transaction.is_null()).then(|| unsafe {
         let caller = pg_sys::MemoryContextSwitchTo(transaction);
-        let detail = (*CopyErrorData()).detail;
+        let report = &*CopyErrorData();
         pg_sys::MemoryContextSwitchTo(caller);
-        if detail.is_null() { c"" } else { CStr::from_ptr(detail) }
-    };
+        let text = |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
+        (text(report.funcname), text(report.detail))
+    })
+}
+
+/// Only for [`ErrorObserver::reported`].
+pub fn is_deadlock_report() -> bool {
+    current_report().is_some_and(|(function, _)| function == c"DeadLockReport")
+}
+
+/// The pids in the deadlock report that is being raised: the victim, then each one's blocker.
+/// Only for [`ErrorObserver::reported`].
+pub fn deadlock_members(mut member: impl FnMut(i32)) {
+    let Some((_, detail)) = current_report() else { return };
     // In every translation, a line's first number is the pid of the process that it describes.
     for line in detail.to_bytes().split(|&byte| byte == b'\n') {
         let digits = line.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty());

@@ -33,6 +33,7 @@ pub struct Holdings {
     /// The pid of a backend, or the XID of a prepared transaction; 0 for neither.
     pub owner: AtomicU32,
     pub dbid: AtomicU32,
+    pub login_role: AtomicU32,
     pub encoding: AtomicU8,
     /// The record of the latest top-level statement.
     pub current: AtomicU8,
@@ -194,6 +195,7 @@ impl Holdings {
             }
         });
         self.dbid.store(source.dbid.load(Relaxed), Relaxed);
+        self.login_role.store(source.login_role.load(Relaxed), Relaxed);
         self.encoding.store(source.encoding.load(Relaxed), Relaxed);
         self.overflow.store(source.overflow.load(Relaxed), Relaxed);
         self.current.store(NO_RECORD, Relaxed);

@@ -18,6 +18,8 @@ use crate::pg::{process, text};
 pub struct Statement {
     /// Its entry in the statistics. `queryid` is 0 until parse analysis has ended.
     pub key: StatementKey,
+    /// Whose text it is, as in pg_stat_activity: SET ROLE does not hand it to another.
+    pub login_role: u32,
     /// With credentials taken out. `None` if text is not tracked or found no room.
     pub text: Option<String>,
     /// Whether it started inside a savepoint, where an error keeps the earlier locks.
@@ -132,6 +134,7 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
                 queryid: record.queryid.load(Relaxed),
                 toplevel: true,
             },
+            login_role: holdings.login_role.load(Relaxed),
             text: None,
             in_savepoint: flags & Record::IN_SAVEPOINT != 0,
             is_current: holdings.current.load(Relaxed) == number,
@@ -141,7 +144,7 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
     })??;
     let mut text = &buffer[..length];
     if flags & Record::UNNAMED != 0 {
-        let userid = backend_of(holdings).map_or(0, |(_, slot)| slot.session_user.load(Relaxed));
+        let userid = statement.login_role;
         (statement.key.userid, statement.key.queryid, text) = (userid, 0, &[]);
     }
     let sees_activity = flags & Record::SEE_ACTIVITY != 0 && statement.is_current;
@@ -157,12 +160,7 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
 
 /// Until a hook names a statement, all that is known of it is the query string that it is part of.
 fn client_message(holdings: &Holdings) -> Option<Vec<u8>> {
-    let (proc, _) = backend_of(holdings)?;
-    Activity::read(proc, holdings.owner.load(Relaxed) as i32).map(|activity| activity.query)
-}
-
-fn backend_of(holdings: &Holdings) -> Option<(usize, &'static Slot)> {
     let distance = std::ptr::from_ref(holdings).addr().checked_sub(slot::all().as_ptr().addr())?;
-    let proc = distance / size_of::<Slot>();
-    slot::all().get(proc).map(|slot| (proc, slot))
+    let proc = Some(distance / size_of::<Slot>()).filter(|&proc| proc < slot::all().len())?;
+    Activity::read(proc, holdings.owner.load(Relaxed) as i32).map(|activity| activity.query)
 }

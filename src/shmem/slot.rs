@@ -21,8 +21,6 @@ pub struct Slot {
     /// The hooked process, or 0.
     pub pid: AtomicI32,
     pub dbid: AtomicU32,
-    /// The role that logged in.
-    pub session_user: AtomicU32,
     /// The caches outlive their process: the slot's next owner goes on with them.
     pub was_used: AtomicBool,
     pub dropped: Count,

@@ -78,9 +78,9 @@ fn statement(entry: &Entry, mode: LockMode, granted: bool) -> Option<Statement> 
 
 fn set_statement(row: &mut Row<'_>, statement: Option<Statement>, viewer: &Viewer) {
     let statement = statement.as_ref();
-    let visible = statement.filter(|it| viewer.sees_role(it.key.userid));
+    let visible = statement.filter(|it| viewer.sees_role(it.login_role));
     row.set("lock_queryid", visible.and_then(Statement::queryid));
-    row.set("lock_query", statement.and_then(|it| viewer.query(it.key.userid, it.text.as_deref())));
+    row.set("lock_query", statement.and_then(|it| viewer.query(it.login_role, it.text.as_deref())));
 }
 
 /// Where the lock manager keeps the lock, or would.

@@ -54,7 +54,11 @@ def test_parse_analysis_and_planning(session, connect):
     worker = connect()
     warmed(session, lambda: worker.execute("SELECT v FROM t WHERE k = 1; TABLE over_log"))
     by_key = statement(session, "SELECT v FROM t WHERE k = 1")
-    assert (nonzero(by_key), by_key.executions, by_key.peak_relations) == ({"via_fastpath": 2}, 1, 2)
+    assert (nonzero(by_key), by_key.executions, by_key.peak_relations) == (
+        {"via_fastpath": 2},
+        1,
+        2,
+    )
     assert nonzero(statement(session, "TABLE over_log")) == {"via_fastpath": 2}
 
 
@@ -217,7 +221,10 @@ def test_nested_statements_and_triggers(session, connect, track):
     counts = {text: (nonzero(each), each.executions) for text, each in inner.items()}
     own = 2 if track == "all" else 3
     assert nonzero(statement(session, outer)) == {"via_fastpath": own, "ineligible": 1}
-    assert nonzero(statement(session, "UPDATE t SET v = 2")) == {"via_fastpath": own, "ineligible": 1}
+    assert nonzero(statement(session, "UPDATE t SET v = 2")) == {
+        "via_fastpath": own,
+        "ineligible": 1,
+    }
     assert list(counts.values()) == [({"via_fastpath": 1}, 1)] * (2 if track == "all" else 0)
 
 
@@ -230,16 +237,24 @@ def test_statements_after_a_caught_error_and_a_rollback_stay_nested(session, con
     )
     worker = connect(settings={"pglockext.track": "all"})
     warmed(session, lambda: worker.execute("CALL p()"))
-    nested = [statement(session, text) for text in ("INSERT INTO t%", "SELECT FROM log", "%xact_lock(1)")]
+    nested = [
+        statement(session, text) for text in ("INSERT INTO t%", "SELECT FROM log", "%xact_lock(1)")
+    ]
     # The INSERT has the table, its index in two modes, and two XIDs.
-    assert [(each.toplevel, each.acquired) for each in nested] == [(False, 5), (False, 1), (False, 1)]
+    assert [(each.toplevel, each.acquired) for each in nested] == [
+        (False, 5),
+        (False, 1),
+        (False, 1),
+    ]
     worker.execute("TABLE over_log")
     assert statement(session, "TABLE over_log").toplevel
 
 
 @pytest.mark.parametrize("work", ["SELECT count(*) FROM big", "CREATE INDEX ON big (k)"])
 def test_parallel_workers_count_on_their_leaders_statement(session, connect, work):
-    session.execute("CREATE TABLE big WITH (parallel_workers = 2) AS SELECT generate_series(1, 9999) k")
+    session.execute(
+        "CREATE TABLE big WITH (parallel_workers = 2) AS SELECT generate_series(1, 9999) k"
+    )
     leader = connect(parallel_setup_cost=0, parallel_tuple_cost=0, maintenance_work_mem="256MB")
     reset(session)
     leader.execute(work)
@@ -249,7 +264,9 @@ def test_parallel_workers_count_on_their_leaders_statement(session, connect, wor
     assert on_table.acquired >= 3
     assert counted.executions == 1
     assert counted.acquired >= own.acquired + 2
-    assert not session.rows(f"SELECT FROM pglockext.stat_statements WHERE {HERE} AND queryid IS NULL")
+    assert not session.rows(
+        f"SELECT FROM pglockext.stat_statements WHERE {HERE} AND queryid IS NULL"
+    )
 
 
 def test_the_queries_of_a_rule_count_on_their_statement(session, connect):
@@ -266,14 +283,18 @@ def test_tracking_can_be_turned_off(session, connect):
     quiet = connect(settings={"pglockext.track_query_text": False})
     reset(session)
     quiet.execute("BEGIN; SELECT v + 2, 'secret' FROM t")
-    taken = session.row("SELECT * FROM pglockext.locks WHERE pid = %s AND relid = 't'::regclass", [quiet.pid])
+    taken = session.row(
+        "SELECT * FROM pglockext.locks WHERE pid = %s AND relid = 't'::regclass", [quiet.pid]
+    )
     text = f"SELECT example_query FROM pglockext.stat_statements WHERE {HERE} AND queryid = %s"
     assert (taken.lock_query, session.value(text, [taken.lock_queryid])) == (None, None)
 
 
 def test_credentials_are_not_kept(session, connect):
     worker = connect()
-    worker.execute("BEGIN; CREATE ROLE r PASSWORD 'hunter2'; DO $$BEGIN ALTER ROLE r PASSWORD 'hunter2'; END$$")
+    worker.execute(
+        "BEGIN; CREATE ROLE r PASSWORD 'hunter2'; DO $$BEGIN ALTER ROLE r PASSWORD 'hunter2'; END$$"
+    )
     taken = session.column("SELECT lock_query FROM pglockext.locks WHERE pid = %s", [worker.pid])
     worker.error("TABLE t, nothing; ALTER ROLE r PASSWORD 'hunter2'")
     worker.execute("ROLLBACK")
@@ -281,7 +302,9 @@ def test_credentials_are_not_kept(session, connect):
     assert "CREATE ROLE" in taken
     assert "hunter2" not in str(taken)
     assert statements(session, "CREATE ROLE")
-    assert not [each for each in statements(session, "%hunter2%") if "LIKE" not in each.example_query]
+    assert not [
+        each for each in statements(session, "%hunter2%") if "LIKE" not in each.example_query
+    ]
 
 
 def test_a_statement_without_a_length_brings_no_credential_along(session, connect):

@@ -51,7 +51,9 @@ def test_a_lock_that_is_held_already_is_not_counted(session, worker):
 
 def test_a_lock_that_is_released_at_once_is_counted(session, worker):
     with by_lock(session, "advisory", "ExclusiveLock") as counted:
-        worker.execute("SELECT pg_advisory_lock(n), pg_advisory_unlock(n) FROM generate_series(1, 7) n")
+        worker.execute(
+            "SELECT pg_advisory_lock(n), pg_advisory_unlock(n) FROM generate_series(1, 7) n"
+        )
     assert nonzero(counted) == {"ineligible": 7}
 
     with by_relation(session, "t") as counted:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from counting import by_lock, nonzero
 
 FAILING = [
     "INSERT INTO t VALUES (1)",
@@ -51,7 +52,10 @@ def test_errors_are_the_same_field_for_field(new_cluster):
 def test_without_preload_the_error_names_the_fix(new_cluster):
     session = new_cluster(preload=[]).connect()
     session.execute("CREATE EXTENSION pglockext")
-    for query in [*(f"TABLE pglockext.{view}" for view in HOOKED_VIEWS), "SELECT pglockext.reset()"]:
+    for query in [
+        *(f"TABLE pglockext.{view}" for view in HOOKED_VIEWS),
+        "SELECT pglockext.reset()",
+    ]:
         error = session.error(query)
         assert error.sqlstate == "55000"
         assert "Add pglockext to shared_preload_libraries" in error.diag.message_hint
@@ -60,12 +64,16 @@ def test_without_preload_the_error_names_the_fix(new_cluster):
 def test_the_hook_stays_out_of_a_table_that_is_not_as_expected(new_cluster, program):
     cluster = new_cluster(start=False)
     library = cluster.folder / "rival.so"
-    headers = subprocess.check_output([cluster.installation.pg_config, "--includedir-server"], text=True)
+    headers = subprocess.check_output(
+        [cluster.installation.pg_config, "--includedir-server"], text=True
+    )
     # conda-forge's headers ask for one that glibc no longer has.
     (cluster.folder / "xlocale.h").write_text("#include <locale.h>\n")
     includes = [f"-I{headers.strip()}", f"-I{cluster.folder}"]
     source = Path(__file__).with_name("rival_hook.c")
-    subprocess.run([program("cc"), "-shared", "-fPIC", *includes, "-o", library, source], check=True)
+    subprocess.run(
+        [program("cc"), "-shared", "-fPIC", *includes, "-o", library, source], check=True
+    )
     cluster.configure({"shared_preload_libraries": f"{library},pglockext"})
     session = cluster.start().connect()
 
@@ -84,21 +92,12 @@ def test_the_startup_process_is_reported_as_unhooked(new_cluster):
     assert session.value("SELECT unhooked_backends FROM pglockext.info") == 1
 
 
-def test_names_are_not_waited_for(session, connect):
-    worker = connect()
-    session.execute("CREATE TABLE t (k int)")
-    worker.execute("BEGIN; TABLE t; COMMIT")
-    session.execute("CREATE TABLE fresh (k int)")
-    session.execute("BEGIN; LOCK pg_inherits")
-    worker.execute("SET lock_timeout = '10s'; CREATE TEMP SEQUENCE s; TABLE t")
-    session.execute("COMMIT")
-    assert session.value("SELECT waits FROM pglockext.stat_backends WHERE pid = %s", [worker.pid]) == 0
-
-
 @pytest.fixture
 def shared_memory(new_cluster):
     """A cluster, and a function that copies each cache line of our part of its shared memory."""
-    cluster = new_cluster({"shared_memory_type": "sysv", "autovacuum": False, "shared_buffers": "16MB"})
+    cluster = new_cluster(
+        {"shared_memory_type": "sysv", "autovacuum": False, "shared_buffers": "16MB"}
+    )
     libc = ctypes.CDLL(None, use_errno=True)
     libc.shmat.restype = ctypes.c_void_p
     segment = int((cluster.data_dir / "postmaster.pid").read_text().splitlines()[6].split()[1])
@@ -129,7 +128,9 @@ def test_steady_backends_write_no_cache_line_in_common(shared_memory):
         before = lines()
         for _ in range(20):
             session.execute("SELECT v FROM t WHERE k = 1")
-            session.execute("BEGIN; UPDATE t SET v = v + 1; SELECT pg_advisory_xact_lock(1); COMMIT")
+            session.execute(
+                "BEGIN; UPDATE t SET v = v + 1; SELECT pg_advisory_xact_lock(1); COMMIT"
+            )
         return {offset for offset, line in lines().items() if line != before[offset]}
 
     for session in sessions:
@@ -147,3 +148,36 @@ def test_shared_memory_is_under_32_mb(new_cluster):
     without = cluster.connect().value(size)
     cluster.restart({"shared_preload_libraries": "pglockext"})
     assert 10e6 < cluster.connect().value(size) - without < 32e6
+
+
+@pytest.mark.parametrize("catalog", ["pg_inherits", "pg_opclass"])
+def test_a_name_waits_for_no_catalog(new_cluster, catalog):
+    cluster = new_cluster({"pglockext.save": False, "autovacuum": False})
+    cluster.psql(
+        """CREATE TABLE whole (k int) PARTITION BY LIST (k);
+           CREATE TABLE part PARTITION OF whole DEFAULT"""
+    )
+    cluster.restart()
+    holder = cluster.connect()
+    holder.execute("SELECT FROM pg_inherits, pg_opclass")
+    worker = cluster.connect()
+    worker.execute("SELECT 1")
+    holder.execute(f"BEGIN; LOCK {catalog}")
+
+    worker.send("BEGIN; LOCK ONLY part IN ACCESS SHARE MODE; COMMIT").result()
+
+    holder.execute("COMMIT")
+    worker.execute("TABLE part")
+    named = "SELECT root_relation_name, acquired FROM pglockext.stat_relations WHERE relid = 'part'::regclass"
+    assert holder.row(named) == {"root_relation_name": "public.whole", "acquired": 2}
+
+
+def test_a_raised_deadlock_is_not_counted_as_one(session, connect):
+    connect().execute("SELECT pg_advisory_lock(1)")
+    block = """DO $$BEGIN
+      IF NOT pg_try_advisory_lock(1) THEN RAISE deadlock_detected USING DETAIL = 'Process 1'; END IF;
+    END$$"""
+    with by_lock(session, "advisory", "ExclusiveLock") as counted:
+        session.error(block)
+        session.error(block)
+    assert nonzero(counted) == {"nowait_failures": 2}

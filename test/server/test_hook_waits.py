@@ -3,17 +3,23 @@
 import pytest
 from counting import HERE, by_backend, by_lock, by_relation, nonzero, statement
 
-SINCE_WAIT_START = """SELECT extract(epoch FROM clock_timestamp() - %s::timestamptz)::float8 * 1000"""
+SINCE_WAIT_START = (
+    """SELECT extract(epoch FROM clock_timestamp() - %s::timestamptz)::float8 * 1000"""
+)
 
 
 @pytest.fixture
 def holder(session, connect):
-    session.execute("CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0), (2, 0)")
+    session.execute(
+        "CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0), (2, 0)"
+    )
     return connect()
 
 
 def wait_start(session, waiter):
-    return session.value("SELECT waitstart FROM pg_locks WHERE pid = %s AND NOT granted", [waiter.pid])
+    return session.value(
+        "SELECT waitstart FROM pg_locks WHERE pid = %s AND NOT granted", [waiter.pid]
+    )
 
 
 @pytest.mark.parametrize(

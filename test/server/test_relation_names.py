@@ -10,7 +10,8 @@ def named(server, db):
 
     def read(relid):
         row = elsewhere.row(
-            "SELECT * FROM pglockext.stat_relations WHERE datname = %s AND relid = %s", [db.name, relid]
+            "SELECT * FROM pglockext.stat_relations WHERE datname = %s AND relid = %s",
+            [db.name, relid],
         )
         return row.relation_name, row.root_relation_name
 
@@ -27,9 +28,20 @@ def test_indexes_toast_tables_and_partitions_roll_up(session, named):
            CREATE TABLE middle PARTITION OF top FOR VALUES FROM (0) TO (9) PARTITION BY LIST (k);
            CREATE TABLE leaf PARTITION OF middle DEFAULT"""
     )
-    toast = session.value("SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'leaf'")
-    members = ["public.top", "public.middle", "public.leaf", "public.leaf_pkey", toast, f"{toast}_index"]
-    assert [named(oid(session, name)) for name in members] == [(name, "public.top") for name in members]
+    toast = session.value(
+        "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'leaf'"
+    )
+    members = [
+        "public.top",
+        "public.middle",
+        "public.leaf",
+        "public.leaf_pkey",
+        toast,
+        f"{toast}_index",
+    ]
+    assert [named(oid(session, name)) for name in members] == [
+        (name, "public.top") for name in members
+    ]
 
     session.execute("ALTER TABLE top DETACH PARTITION middle")
     assert named(oid(session, "leaf_pkey")) == ("public.leaf_pkey", "public.middle")
@@ -69,7 +81,9 @@ def test_a_database_keeps_its_name_after_a_rename_and_a_drop(server, session):
 def test_temporary_relations_share_one_row(db, session):
     first = session.value("CREATE TABLE marker (); SELECT 'marker'::regclass::oid")
     for _ in range(5):
-        session.execute("CREATE TEMP TABLE scratch (k serial PRIMARY KEY, v text) ON COMMIT DROP; TABLE scratch")
+        session.execute(
+            "CREATE TEMP TABLE scratch (k serial PRIMARY KEY, v text) ON COMMIT DROP; TABLE scratch"
+        )
     session.execute("DO $$BEGIN CREATE TEMP TABLE a AS SELECT 1; DROP TABLE a; END$$")
     session.execute("BEGIN; CREATE TEMP TABLE b (); ROLLBACK")
     session.error("CREATE TEMP TABLE c AS SELECT 1 / (random() * 0)::int")

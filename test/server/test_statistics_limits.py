@@ -59,7 +59,9 @@ def test_more_relations_than_a_backend_caches(new_cluster):
         worker.execute("BEGIN; LOCK parent IN ACCESS SHARE MODE; COMMIT")
     worker.execute("BEGIN; LOCK parent IN ACCESS SHARE MODE; SELECT 1")
 
-    counts = "SELECT acquired FROM pglockext.stat_relations WHERE relation_name LIKE 'public.child%'"
+    counts = (
+        "SELECT acquired FROM pglockext.stat_relations WHERE relation_name LIKE 'public.child%'"
+    )
     assert session.column(counts) == [4] * 1500
     taken = "SELECT DISTINCT lock_query FROM pglockext.locks WHERE pid = %s AND relid IS NOT NULL"
     assert session.column(taken, [worker.pid]) == ["LOCK parent IN ACCESS SHARE MODE"]
@@ -92,7 +94,9 @@ def test_statistics_survive_a_clean_restart_without_their_text(new_cluster):
     assert statement(session, "%'again' FROM missed").executions == 2
 
 
-@pytest.mark.parametrize(("settings", "mode"), [({"pglockext.save": False}, "fast"), ({}, "immediate")])
+@pytest.mark.parametrize(
+    ("settings", "mode"), [({"pglockext.save": False}, "fast"), ({}, "immediate")]
+)
 def test_otherwise_they_start_from_zero(new_cluster, settings, mode):
     cluster = new_cluster(settings)
     make_trouble(cluster)

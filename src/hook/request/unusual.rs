@@ -188,6 +188,14 @@ impl ErrorObserver for Requests {
         let Some(mut request) = attach::backend().and_then(take_open) else { return };
         let is_declined = request.ending == Some(Ending::Declined);
         let is_unexplained = is_declined || (request.ending.is_none() && !request.is_granted());
+        // A function can raise the same SQLSTATE.
+        let outcome = outcome.map(|it| {
+            if it == Outcome::Deadlock && is_unexplained && !waiting::is_deadlock_report() {
+                Outcome::Error
+            } else {
+                it
+            }
+        });
         request.ending = match outcome {
             None if is_declined => Some(Ending::LockTableFull),
             // A deadlock of lock upgrades is found before any sleep.
@@ -236,7 +244,9 @@ fn granted(backend: Backend, request: Request) {
 #[cold]
 fn finish_sleep(backend: Backend, request: Request, started_at: Timestamp) -> Timestamp {
     let (Request { tag, mode, .. }, now) = (request, clock::now());
-    let ended_at = if can_wake_unnoticed(tag) && statement::is_running() {
+    // A table that parse analysis or a cached plan has waited for is followed by a hook at once.
+    let is_noticed = tag.is(LockType::Relation) && !statement::is_running();
+    let ended_at = if can_wake_unnoticed(tag) && !is_noticed {
         wakeups::granted_at(backend.number, request.entry.hashcode(), started_at, now)
     } else {
         now

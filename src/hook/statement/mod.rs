@@ -257,6 +257,7 @@ fn switch_top(backend: Backend, source: &Source<'_>) {
 #[inline(never)]
 fn leave_previous(backend: Backend) {
     ledger::claim(backend, &TOP, 0);
+    do_deferred_work(backend, false);
     records::begin(backend);
 }
 

@@ -7,7 +7,7 @@ use pglockext_core::saved::Totals;
 
 use super::{Body, Description, EXECUTIONS, Handle, Header, Key, Table};
 use crate::error::{Error, Result};
-use crate::pg::clock;
+use crate::pg::{clock, memory};
 use crate::shmem::segment::WriteGuard;
 use crate::shmem::{slot, status};
 
@@ -46,7 +46,11 @@ impl<D: Description> Table<D> {
     /// Every entry, with what `read` takes from its description.
     pub fn rows<T>(&self, read: impl Fn(&D) -> T) -> Result<Vec<Row<T>>> {
         let bodies = self.bodies.read()?;
-        let entries = self.totals().into_iter().zip(self.heads.items()).zip(bodies.iter());
+        let totals = self.totals();
+        if totals.len() < self.extent() {
+            return Err(Error::out_of_memory());
+        }
+        let entries = totals.into_iter().zip(self.heads.items()).zip(bodies.iter());
         let rows = entries.filter_map(|((totals, head), body)| {
             let key = head.key();
             (key.kind != 0).then(|| Row { key, totals, description: read(&body.description) })
@@ -76,7 +80,7 @@ impl<D: Description> Table<D> {
     /// The totals at each position, caches included; empty if memory is short. The caller holds the lock.
     fn totals(&self) -> Vec<Totals> {
         let mut all = Vec::new();
-        if all.try_reserve_exact(self.extent()).is_err() {
+        if !memory::try_reserve(&mut all, self.extent()) {
             return all;
         }
         let entries = self.heads.items().iter().zip(self.sums.items()).take(self.extent());
@@ -205,7 +209,7 @@ impl<D: Description> Editor<'_, D> {
     fn age(&mut self) -> Vec<(Worth, u32)> {
         let totals = self.table.totals();
         let mut worths = Vec::new();
-        if worths.try_reserve_exact(totals.len()).is_err() {
+        if !memory::try_reserve(&mut worths, totals.len()) {
             return worths;
         }
         for ((totals, body), position) in totals.iter().zip(self.bodies.iter_mut()).zip(0..) {

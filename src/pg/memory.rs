@@ -1,0 +1,52 @@
+//! What happens when Rust cannot allocate.
+//!
+//! Rust would abort, and the postmaster would restart every backend. An allocator may not unwind,
+//! so an `ERROR` is out of reach; `FATAL` ends this backend alone.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+struct ServerAllocator;
+
+#[global_allocator]
+static ALLOCATOR: ServerAllocator = ServerAllocator;
+static MAY_FAIL: AtomicBool = AtomicBool::new(false);
+
+/// Makes room for `more` items. False if there is no memory, for callers that can do without.
+pub fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> bool {
+    MAY_FAIL.store(true, Relaxed);
+    let has_room = items.try_reserve(more).is_ok();
+    MAY_FAIL.store(false, Relaxed);
+    has_room
+}
+
+#[inline]
+fn checked(memory: *mut u8) -> *mut u8 {
+    if memory.is_null() && !MAY_FAIL.load(Relaxed) {
+        super::report::out_of_memory();
+    }
+    memory
+}
+
+// SAFETY: each method is that of `System`, and a failure either returns null or ends the process.
+unsafe impl GlobalAlloc for ServerAllocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise is passed on.
+        checked(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise is passed on.
+        checked(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise is passed on.
+        checked(unsafe { System.realloc(memory, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
