@@ -17,7 +17,7 @@ pub enum Track {
 static TRACK: GucSetting<Track> = GucSetting::<Track>::new(Track::Top);
 static TRACK_QUERY_TEXT: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static MAX_STATEMENTS: GucSetting<i32> = GucSetting::<i32>::new(5000);
-pub static MAX_RELATIONS: GucSetting<i32> = GucSetting::<i32>::new(20_000);
+pub static MAX_RELATIONS: GucSetting<i32> = GucSetting::<i32>::new(16_000);
 pub static SAVE: GucSetting<bool> = GucSetting::<bool>::new(true);
 
 const MIN_ENTRIES: i32 = 100;

@@ -17,7 +17,7 @@ use crate::error::Result;
 const MODES: usize = LockMode::ALL.len();
 const KINDS: usize = LockType::ALL.len() * MODES;
 /// Combinations of database, type and mode. A database uses about a dozen.
-const RETIRED_ROWS: usize = 4096;
+const RETIRED_ROWS: usize = 2048;
 /// How far a row may stand from its hashed place.
 const PROBES: usize = 64;
 
