@@ -2,8 +2,6 @@
 //!
 //! Events go one way: `hook`, then `shmem`, then `views`. See docs/architecture.md.
 
-#![allow(dead_code, unused_macros)]
-
 mod advice;
 mod describe;
 mod error;

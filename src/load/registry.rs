@@ -45,10 +45,6 @@ pub fn write<T>(change: impl FnOnce(&mut Registry) -> T) -> Result<T> {
 }
 
 impl Registry {
-    pub fn last_id(&self) -> u64 {
-        self.last_id
-    }
-
     pub fn get(&self, id: u64) -> Option<Run> {
         Run::decode(self.records.get((id % KEPT_RUNS) as usize)?)
             .filter(|run| run.id == id && id != 0)

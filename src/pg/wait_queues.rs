@@ -137,11 +137,6 @@ impl WaitQueues {
     }
 }
 
-/// Whether any process waits for a heavyweight lock. Takes no lock.
-pub fn anyone_waits() -> bool {
-    waiting_processes().next().is_some()
-}
-
 /// Who has `PGPROC` number `proc` now. Takes no lock.
 pub fn occupant(proc: usize) -> Option<Process> {
     // SAFETY: the pointer is into `allProcs`.

@@ -142,11 +142,6 @@ impl<T: FromZeros + Sync> Segment<T> {
         // as zeros, which are a valid `T`. It is only ever reached by shared reference.
         unsafe { &*self.raw() }
     }
-
-    /// The items, or the error that asks for preload.
-    pub fn require(&self) -> Result<&'static [T]> {
-        Some(self.items()).filter(|items| !items.is_empty()).ok_or_else(Error::not_preloaded)
-    }
 }
 
 /// An LWLock. Its name is its wait event.

@@ -10,7 +10,6 @@ use pgrx::pg_sys;
 
 pub use args::Args;
 pub use rows::{Row, Rows};
-#[allow(unused_imports)]
 pub use value::{Interval, Time, Value, Xid};
 
 use crate::error::Result;
@@ -51,7 +50,6 @@ macro_rules! sql_value {
     };
 }
 
-#[allow(unused_imports)]
 pub(crate) use {export, sql_rows, sql_value};
 
 /// # Safety
