@@ -8,6 +8,8 @@ mod query;
 mod rules;
 pub mod words;
 
+use std::collections::HashSet;
+
 pub use evidence::Evidence;
 pub use finding::{Finding, Severity};
 
@@ -21,8 +23,15 @@ pub fn advise(evidence: &Evidence) -> Vec<Finding> {
     for rule in rules::ALL {
         let mut findings = rule(evidence, &families);
         findings.sort_by(|a, b| a.severity.cmp(&b.severity).then(b.weight.total_cmp(&a.weight)));
+        let mut seen = HashSet::new();
+        findings.retain(|it| !is_of_load_run(it) || seen.insert((it.finding, it.subject.clone())));
         all.extend(findings.into_iter().take(MOST_PER_RULE));
     }
     all.sort_by_key(|finding| finding.severity);
     all
+}
+
+/// Each run of a sweep has a scratch database of its own, and the worst of them speaks for all.
+fn is_of_load_run(finding: &Finding) -> bool {
+    finding.place.datname.as_ref().is_some_and(|name| name.starts_with("pglockext_load_"))
 }

@@ -80,3 +80,17 @@ fn rare_row_waits_on_a_busy_table_are_not_hot() {
     assert_eq!(with(900)[0].remedy_sql, None);
     assert!(with(100)[0].remedy.contains("pglockext.row_queue"));
 }
+
+#[test]
+fn a_sweep_gets_one_finding_but_each_real_database_its_own() {
+    let in_databases = |prefix: &str| {
+        let table = |dbid: u64| {
+            json!({"dbid": dbid, "datname": format!("{prefix}{dbid}"), "relid": 20_000, "root_relid": 20_000,
+                   "root_relation_name": "public.t", "eligible": 900, "row_waits": 900, "row_wait_time": dbid})
+        };
+        let found = findings(json!({"relations": [table(2), table(3)]}));
+        found.iter().map(|finding| finding.place.dbid).collect::<Vec<_>>()
+    };
+    assert_eq!(in_databases("pglockext_load_"), [3]);
+    assert_eq!(in_databases("shop"), [3, 2]);
+}
