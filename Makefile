@@ -15,7 +15,7 @@ export PROFILE
 ifneq ($(filter-out $(TASKS),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = pglockext
-DATA = $(sort $(wildcard sql/pglockext--*.sql) sql/pglockext--0.1.0.sql)
+DATA = $(sort $(wildcard sql/pglockext--*.sql))
 REGRESS = $(sort $(basename $(notdir $(filter-out $(DATA),$(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=pglockext
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
@@ -35,17 +35,14 @@ TARGET_DIR = target/pg$(MAJORVERSION)$(if $(ASSERTIONS),-assert)
 LIBRARY = $(TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))/libpglockext.so
 INSTALLED_LIBRARY = $(DESTDIR)$(pkglibdir)/pglockext$(DLSUFFIX)
 
-.PHONY: library install-library uninstall-library clean-library install-script
-all: library install-script
+.PHONY: library install-library uninstall-library clean-library
+all: library
 install: install-library
 uninstall: uninstall-library
 clean: clean-library
 
 library:
 	@PG_CONFIG='$(PG_CONFIG)' TARGET_DIR=$(TARGET_DIR) scripts/cargo build --profile $(PROFILE)
-
-install-script:
-	@python3 tools/schema.py
 
 install-library: library
 	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
