@@ -40,7 +40,7 @@ class Actor(threading.Thread):
         try:
             if not self._session or self._session.closed:
                 self._disconnect()
-                name = "mortal" if self.mortal else "immortal"
+                name = "mortal" if self.mortal else self.name
                 self._session = self.database.connect(application_name=name)
             self.act(self._session, random)
             return "ok"

@@ -17,8 +17,11 @@ class MemoryWatch:
         self._samples: list[dict[str, int]] = []
 
     def sample(self) -> None:
-        rows = self._session.rows("SELECT pid, backend_type FROM pg_stat_get_activity(NULL)")
-        processes = {row.pid: row.backend_type for row in rows} | {self._postmaster: "postmaster"}
+        rows = self._session.rows(
+            """SELECT pid, coalesce(nullif(application_name, ''), backend_type) AS kind
+               FROM pg_stat_get_activity(NULL)"""
+        )
+        processes = {row.pid: row.kind for row in rows} | {self._postmaster: "postmaster"}
         sizes = {}
         for pid, kind in processes.items():
             with suppress(OSError):

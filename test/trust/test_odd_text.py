@@ -22,10 +22,24 @@ def test_text_is_converted_between_databases(server, writer, reader):
 
     blocker = observer.row("TABLE pglockext.blockers")
     assert blocker.relation_name == 'public."größe"'
-    assert blocker.query == blocker.lock_query == "SELECT count(*) AS maß FROM größe"
+    assert blocker.lock_query == "SELECT count(*) AS maß FROM größe"
     texts = read_everything(observer)
     assert [view for view in [*NAMING_VIEWS, "report text"] if "größe" not in texts[view]] == []
     assert queue.end().query == "SELECT 1 AS maß FROM größe"
+
+
+NOT_YET = pytest.mark.xfail(strict=True, reason="the activity columns do not know the encoding")
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader"), [pytest.param("LATIN1", "UTF8", marks=NOT_YET), ("UTF8", "LATIN1")]
+)
+def test_the_latest_query_is_converted_between_databases(server, writer, reader):
+    holder, observer = database_in(server, writer).connect(), database_in(server, reader).connect()
+    holder.execute("BEGIN")
+    holder.execute(query := "SELECT count(*) AS maß FROM pg_am")
+    latest = "SELECT query FROM pglockext.fastpath_backends WHERE pid = %s"
+    assert observer.value(latest, [holder.pid]) == query
 
 
 @pytest.mark.parametrize("writer", ["UTF8", "SQL_ASCII"])
