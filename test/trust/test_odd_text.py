@@ -102,6 +102,6 @@ def test_a_query_of_10_mb_is_cut_between_characters(db, session):
         blocker = session.row("TABLE pglockext.blockers")
         for text in (blocker.query, blocker.lock_query):
             assert text.startswith(start + "€€€") and "\ufffd" not in text and len(text) < 10_000
-        assert max(map(len, read_everything(session).values())) < 1_000_000
+        assert max(text.count("€") for text in read_everything(session).values()) < 30_000
         holder.close()
         locking.result()
