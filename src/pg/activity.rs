@@ -75,6 +75,8 @@ pub struct IndexBuild {
 /// A process's row of `pg_stat_activity`, unfiltered. Texts are in the encoding of `dbid`.
 #[derive(Clone, Debug)]
 pub struct Activity {
+    /// The number of its `PGPROC`.
+    pub proc: usize,
     pub pid: i32,
     pub dbid: Option<u32>,
     pub userid: Option<u32>,
@@ -111,7 +113,7 @@ impl Activity {
             let slot = status_slot(proc, pgproc, pid)?;
             let (status, application_name, query) = stable_copy(slot);
             (status.st_procpid == pid)
-                .then(|| Self::assemble(&status, pgproc, application_name, query))
+                .then(|| Self::assemble(&status, proc, pgproc, application_name, query))
         }
     }
 
@@ -139,6 +141,7 @@ impl Activity {
 
     unsafe fn assemble(
         status: &PgBackendStatus,
+        proc: usize,
         pgproc: *const PGPROC,
         application_name: Vec<u8>,
         query: Vec<u8>,
@@ -148,6 +151,7 @@ impl Activity {
         // SAFETY: the caller passes a PGPROC in shared memory.
         unsafe {
             Self {
+                proc,
                 pid: status.st_procpid,
                 dbid: id(status.st_databaseid.to_u32()),
                 userid: id(status.st_userid.to_u32()),

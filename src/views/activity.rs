@@ -1,6 +1,7 @@
 //! The `@activity` columns.
 
 use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::redact;
 
@@ -8,6 +9,7 @@ use crate::names::Names;
 use crate::pg::activity::{Activity, State};
 use crate::pg::prepared::Prepared;
 use crate::pg::{process, text};
+use crate::shmem::holdings;
 use crate::sql::{Row, Time, Value, Xid};
 
 /// Fills the columns for a backend, with NULLs if it has gone. Query text and the client's address
@@ -49,17 +51,22 @@ pub fn set_prepared_activity(row: &mut Row<'_>, prepared: &Prepared, names: &Nam
 pub fn query_text(activity: &Activity) -> Cow<'_, str> {
     match redact::credential_tag(&activity.query) {
         Some(tag) => tag.into(),
-        None => decode_from(&activity.query, activity.dbid.unwrap_or(0)),
+        None => decode_from(&activity.query, activity.proc, activity.dbid.unwrap_or(0)),
     }
 }
 
 pub fn gid_text(prepared: &Prepared) -> Cow<'_, str> {
-    decode_from(&prepared.gid, prepared.dbid)
+    decode_from(&prepared.gid, prepared.proc, prepared.dbid)
 }
 
-/// The server does not publish a backend's encoding. Text of another database that is valid as
-/// UTF-8 is almost surely that.
-fn decode_from(bytes: &[u8], dbid: u32) -> Cow<'_, str> {
+/// The server does not publish a backend's encoding, but the hook does. Failing that, text of
+/// another database that is valid as UTF-8 is almost surely that.
+fn decode_from(bytes: &[u8], proc: usize, dbid: u32) -> Cow<'_, str> {
+    if let Some(holdings) =
+        holdings::of(proc).filter(|it| dbid != 0 && it.dbid.load(Relaxed) == dbid)
+    {
+        return text::decode(bytes, holdings.encoding.load(Relaxed));
+    }
     match str::from_utf8(bytes) {
         Ok(valid) if dbid != process::database() => valid.into(),
         _ => text::decode_local(bytes),
