@@ -29,7 +29,7 @@ pub struct Parsed<'a> {
 pub struct Analyzed<'a> {
     source: &'a CStr,
     queries: *mut pg_sys::List,
-    parameters: Vec<pg_sys::Oid>,
+    parameters: &'a [pg_sys::Oid],
     pub command: String,
     pub is_utility: bool,
 }
@@ -37,7 +37,7 @@ pub struct Analyzed<'a> {
 pub struct Planned<'a> {
     source: &'a CStr,
     plans: Vec<*mut pg_sys::PlannedStmt>,
-    parameters: Vec<pg_sys::Oid>,
+    parameters: &'a [pg_sys::Oid],
 }
 
 /// # Safety
@@ -122,7 +122,11 @@ impl<'a> Parsed<'a> {
                 source,
                 command: command_of(query.cast()),
                 is_utility: (*query).commandType == CmdType::CMD_UTILITY,
-                parameters: (0..count as usize).map(|at| *types.add(at)).collect(),
+                // Not copied: `$200000000` alone makes it huge, and our allocator cannot raise.
+                parameters: match count {
+                    0 => &[],
+                    _ => std::slice::from_raw_parts(types, count as usize),
+                },
                 queries: pg_sys::pg_rewrite_query(query),
             }
         })
