@@ -33,6 +33,15 @@ impl From<Origin> for LockQuery {
 
 /// The statement by which `holder`, which has the awaited lock in `mode`, got in the way of `wait`.
 pub fn lock_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQuery> {
+    published_query(holder, mode, wait).filter(|_| is_still_there(holder))
+}
+
+/// Asked after a read, since another role's session may have taken over the `PGPROC` before it.
+fn is_still_there(process: Process) -> bool {
+    process.pid == 0 || published::is_hooked(process.proc, process.pid)
+}
+
+fn published_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQuery> {
     let origin = || published::lock_origin(holder.proc, wait.tag, mode);
     let guess = |statement: Option<Statement>| Some(LockQuery::new(statement?, false));
     match (wait.reason, wait.relation_key()) {
@@ -56,7 +65,8 @@ pub fn lock_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQu
 
 /// The statement in which a process waits, and so stands in the way of those behind it.
 pub fn waiting_query(waiter: Process) -> Option<LockQuery> {
-    Some(LockQuery::new(published::current_statement(waiter.proc)?, true))
+    let statement = published::current_statement(waiter.proc)?;
+    is_still_there(waiter).then(|| LockQuery::new(statement, true))
 }
 
 /// An index is locked only while a statement writes to it, so its table is asked for first.
