@@ -13,13 +13,31 @@ use crate::shmem::{cells, databases, relations};
 
 pub type Name = Option<Rc<str>>;
 
+/// How many relations are looked up under one hold of the catalogs, which keeps that hold brief.
+const BATCH: usize = 256;
+
+#[derive(Clone)]
+struct Relation {
+    name: Name,
+    entry: CatalogEntry,
+}
+
+/// What this database's pg_class says of a relation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CatalogEntry {
+    /// It is another database's, or the catalog could not be read.
+    Unknown,
+    Missing,
+    Kind(u8),
+}
+
 /// Looks each name up once. Make one for each read of a view.
 ///
 /// This database's catalog comes first. What backends have published in shared memory serves for
 /// other databases, dropped objects and locked catalogs.
 pub struct Names {
     viewer: Viewer,
-    relations: RefCell<HashMap<(u32, u32), Name>>,
+    relations: RefCell<HashMap<(u32, u32), Relation>>,
     databases: RefCell<HashMap<u32, Name>>,
     roles: RefCell<HashMap<u32, Name>>,
 }
@@ -50,14 +68,43 @@ impl Names {
 
     /// Schema-qualified, and quoted where needed. A shared catalog has `dbid` 0.
     pub fn relation(&self, dbid: u32, relid: u32) -> Name {
-        if !self.sees_database(dbid) {
-            return None;
+        self.sees_database(dbid).then(|| self.look_up(dbid, relid).name)?
+    }
+
+    /// `pg_class.relkind`, which is known for this database alone.
+    pub fn relkind(&self, dbid: u32, relid: u32) -> Option<char> {
+        match self.look_up(dbid, relid).entry {
+            CatalogEntry::Kind(kind) => Some(kind.into()),
+            CatalogEntry::Unknown | CatalogEntry::Missing => None,
         }
-        let find = || {
-            let local = is_local(dbid).then(|| relation_in_catalog(relid)).flatten();
-            local.or_else(|| Some(published(&relations::identity(dbid, relid)?))).map(Rc::from)
+    }
+
+    /// Whether the catalog could be read, and has no such relation.
+    pub fn is_missing(&self, dbid: u32, relid: u32) -> bool {
+        self.look_up(dbid, relid).entry == CatalogEntry::Missing
+    }
+
+    /// Looks up many `(dbid, relid)` ahead of their use, since locking the catalogs costs more
+    /// than reading a name.
+    pub fn prefetch(&self, keys: impl IntoIterator<Item = (u32, u32)>) {
+        let mut known = self.relations.borrow_mut();
+        let is_wanted = |key: &(u32, u32)| is_local(key.0) && !known.contains_key(key);
+        let mut wanted: Vec<_> = keys.into_iter().filter(is_wanted).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        for batch in wanted.chunks(BATCH) {
+            pgrx::check_for_interrupts!();
+            let catalogs = Catalogs::try_open(catalog::RELATION_NAMES);
+            known.extend(batch.iter().map(|&key| (key, Relation::read(catalogs.as_ref(), key))));
+        }
+    }
+
+    fn look_up(&self, dbid: u32, relid: u32) -> Relation {
+        let read = || {
+            let catalogs = is_local(dbid).then(|| Catalogs::try_open(catalog::RELATION_NAMES));
+            Relation::read(catalogs.flatten().as_ref(), (dbid, relid))
         };
-        self.relations.borrow_mut().entry((dbid, relid)).or_insert_with(find).clone()
+        self.relations.borrow_mut().entry((dbid, relid)).or_insert_with(read).clone()
     }
 
     pub fn database(&self, dbid: u32) -> Name {
@@ -78,13 +125,23 @@ impl Names {
     }
 }
 
-fn is_local(dbid: u32) -> bool {
-    dbid == 0 || dbid == process::database()
+impl Relation {
+    fn read(catalogs: Option<&Catalogs>, (dbid, relid): (u32, u32)) -> Self {
+        let entry = match catalogs.map(|open| open.relation(relid)) {
+            Some(Some(facts)) => {
+                let name =
+                    qualified(&text::decode_local(&facts.schema), &text::decode_local(&facts.name));
+                return Self { name: Some(name.into()), entry: CatalogEntry::Kind(facts.kind) };
+            }
+            Some(None) => CatalogEntry::Missing,
+            None => CatalogEntry::Unknown,
+        };
+        Self { name: relations::identity(dbid, relid).map(|it| published(&it).into()), entry }
+    }
 }
 
-fn relation_in_catalog(relid: u32) -> Option<String> {
-    let facts = Catalogs::try_open(catalog::RELATION_NAMES)?.relation(relid)?;
-    Some(qualified(&text::decode_local(&facts.schema), &text::decode_local(&facts.name)))
+fn is_local(dbid: u32) -> bool {
+    dbid == 0 || dbid == process::database()
 }
 
 pub fn qualified(schema: &str, name: &str) -> String {

@@ -10,7 +10,6 @@ use crate::describe::Described;
 use crate::error::{Error, Result};
 use crate::hook::trace;
 use crate::names::Names;
-use crate::pg::catalog::{self, Catalogs};
 use crate::pg::objects;
 use crate::sql::{Args, Interval, Rows, sql_rows};
 
@@ -26,8 +25,9 @@ fn explain_locks(args: &Args, rows: &mut Rows) -> Result<()> {
                        Others queue behind the statement while it waits.",
     };
     let ledger = trial::of(&statement, &options, Some(trace::start(TRACE_CAPACITY)?))?;
-    let names = Names::for_current_user();
-    for (seq, taken) in (1..).zip(ledger.into_locks()) {
+    let (locks, names) = (Vec::from_iter(ledger.into_locks()), Names::for_current_user());
+    names.prefetch(locks.iter().filter_map(|taken| taken.tag.relation_key()));
+    for (seq, taken) in (1..).zip(locks) {
         let Taken { place, tag, mode, path, is_kept, .. } = taken;
         let (described, is_new) = after_rollback(taken, &names);
         let blocks = match mode {
@@ -52,15 +52,11 @@ fn explain_locks(args: &Args, rows: &mut Rows) -> Result<()> {
 /// that the statement created, which nobody else could ask for.
 fn after_rollback(taken: Taken, names: &Names) -> (Described, bool) {
     let tag = &taken.tag;
-    let is_new = tag.relation_key().is_some_and(|(_, relid)| is_missing(relid));
+    let is_new = tag.relation_key().is_some_and(|(dbid, relid)| names.is_missing(dbid, relid));
     match taken.described {
         Some(earlier) if is_new || is_nameless_object(tag) => (earlier, is_new),
         _ => (trial::describe(tag, taken.mode, names), is_new),
     }
-}
-
-fn is_missing(relid: u32) -> bool {
-    Catalogs::try_open(catalog::RELATION_NAMES).is_some_and(|open| open.relation(relid).is_none())
 }
 
 fn is_nameless_object(tag: &LockTag) -> bool {

@@ -84,6 +84,7 @@ impl Summary {
 
     fn each_lock(&self, mut write: impl FnMut(&Described, Path, Option<u32>)) {
         let names = Names::for_current_user();
+        names.prefetch(self.locks.iter().filter_map(|(lock, _)| lock.tag.relation_key()));
         for (lock, path) in &self.locks {
             let described = Described::new(&lock.tag, lock.mode, None, &names);
             write(&described, *path, held::group(&lock.tag, lock.mode));

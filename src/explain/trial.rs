@@ -125,7 +125,9 @@ impl Trial<'_> {
             self.ledger.grant_predicate(self.place, target);
         }
         let names = Names::for_current_user();
-        for taken in self.ledger.fresh() {
+        let fresh: Vec<_> = self.ledger.fresh().collect();
+        names.prefetch(fresh.iter().filter_map(|taken| taken.tag.relation_key()));
+        for taken in fresh {
             taken.described = Some(describe(&taken.tag, taken.mode, &names));
         }
     }

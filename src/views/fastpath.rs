@@ -74,6 +74,8 @@ pub fn backends() -> Vec<Backend> {
 fn read_groups(_: &Args, rows: &mut Rows) -> Result<()> {
     let (names, empty) = (Names::for_current_user(), Group::default());
     for Backend { owner, groups } in backends() {
+        let relids = groups.values().flat_map(|group| &group.in_slots);
+        names.prefetch(relids.map(|&relid| (owner.dbid, relid)));
         for number in 0..process::fastpath_groups() {
             let group = groups.get(&number).unwrap_or(&empty);
             let name = |&relid: &u32| names.relation(owner.dbid, relid);

@@ -21,6 +21,8 @@ sql_rows!(pglockext_locks, read);
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let (entries, mut predicates) = (lock_status::entries(), lock_status::predicates());
     let (gids, names) = (Gids::read(), Names::for_current_user());
+    let tags = entries.iter().map(|it| it.tag).chain(predicates.iter().map(|it| it.target));
+    names.prefetch(tags.filter_map(|tag| tag.relation_key()));
     for (entry, mode, granted) in worst_first(&entries) {
         rows.push(|row| {
             row.set("pid", entry.owner.pid);

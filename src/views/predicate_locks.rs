@@ -8,9 +8,7 @@ use pglockext_core::tag::LockType;
 use super::gids::Gids;
 use crate::error::Result;
 use crate::names::Names;
-use crate::pg::catalog::{self, Catalogs};
 use crate::pg::lock_status::{self, Predicate};
-use crate::pg::process;
 use crate::sql::{Args, Rows, sql_rows};
 
 sql_rows!(pglockext_predicate_locks, read);
@@ -44,19 +42,10 @@ pub fn by_relation() -> Vec<Reads> {
     all
 }
 
-/// `pg_class.relkind`, which is known for this database alone.
-pub fn relkind(dbid: u32, relid: u32) -> Option<char> {
-    if dbid != process::database() {
-        return None;
-    }
-    Some(char::from(Catalogs::try_open(catalog::RELATION_NAMES)?.relation(relid)?.kind))
-}
-
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let (all, gids, names) = (by_relation(), Gids::read(), Names::for_current_user());
-    let mut kinds = HashMap::new();
+    names.prefetch(all.iter().map(|reads| (reads.dbid, reads.relid)));
     for Reads { first, dbid, relid, tuples, pages, whole_relation } in all {
-        let kind = *kinds.entry((dbid, relid)).or_insert_with(|| relkind(dbid, relid));
         rows.push(|row| {
             row.set("pid", first.pid);
             row.set("gid", gids.of_predicate(&first));
@@ -66,7 +55,7 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("datname", names.database(dbid));
             row.set("relid", relid);
             row.set("relation_name", names.relation(dbid, relid));
-            row.set("relkind", kind.map(String::from));
+            row.set("relkind", names.relkind(dbid, relid).map(String::from));
             row.set("tuple_locks", tuples);
             row.set("page_locks", pages);
             row.set("whole_relation", whole_relation);

@@ -40,6 +40,7 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
         (Reverse(value), counter, entry.tag, !granted, entry.wait_start, entry.owner, mode)
     });
     let (names, gids) = (Names::for_current_user(), Gids::read());
+    names.prefetch(locks.iter().filter_map(|(_, _, entry, ..)| entry.tag.relation_key()));
     for (counter, value, entry, mode, granted) in locks {
         rows.push(|row| {
             row.set("counter", counter);
@@ -72,6 +73,7 @@ fn counter_relations(args: &Args, rows: &mut Rows) -> Result<()> {
     })?;
     relids.sort_unstable();
     let names = Names::for_current_user();
+    names.prefetch(relids.iter().map(|&relid| (process::database(), relid)));
     relids.into_iter().try_for_each(|relid| {
         rows.push(|row| {
             row.set("relid", relid);

@@ -87,6 +87,34 @@ def test_each_lock_has_the_statement_that_took_it(session, connect):
     assert seen == {(None, "<insufficient privilege>"), (None, None)}
 
 
+def test_set_role_does_not_show_a_statement_to_that_role(session, connect):
+    session.execute("CREATE ROLE shared LOGIN; CREATE ROLE gate LOGIN NOINHERIT IN ROLE shared")
+    holder, took = connect("gate"), "SELECT pg_advisory_lock(1)"
+    holder.execute("SET ROLE shared")
+    holder.execute(took)
+
+    both = """SELECT query, lock_query FROM pg_stat_activity JOIN pglockext.locks USING (pid)
+              WHERE pid = %s AND locktype = 'advisory'"""
+    for role, expected in [("gate", took), ("shared", "<insufficient privilege>")]:
+        seen = connect(role).row(both, [holder.pid])
+        assert seen.lock_query == seen.query == expected
+
+
+def test_hundreds_of_relations_are_all_named(session, connect):
+    session.execute(";".join(f"CREATE TABLE many_{n} ()" for n in range(600)))
+    expected = {f"public.many_{n}" for n in range(600)}
+    lock = f"LOCK {', '.join(expected)}"
+    listed = "SELECT relation_name FROM pglockext.explain_locks(%s, run => true) WHERE relid > 0"
+    assert set(session.column(listed, [lock])) == expected
+
+    holder = connect()
+    holder.execute(f"BEGIN; {lock}")
+    for view in ("locks", "strong_locks"):
+        named = f"""SELECT relation_name FROM pglockext.{view}
+                    WHERE pid = %s AND relation_name::regclass = relid"""
+        assert set(session.column(named, [holder.pid])) == expected
+
+
 def test_places_in_the_lock_manager(session, connect):
     session.execute("CREATE TABLE t ()")
     other = connect()
