@@ -9,7 +9,7 @@ use pgrx::pg_sys::{self, NodeTag, PlannedStmt, Query, QueryDesc};
 
 use super::lifecycle;
 use super::statement::{PreparedName, Source};
-use crate::hook::statement::{self as attribution, Stage};
+use crate::hook::statement::{self as attribution, Scope, Stage};
 use crate::hook::{Local, utility_ids};
 
 type Cell<T> = Local<std::cell::Cell<T>>;
@@ -136,6 +136,14 @@ unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
     }
 }
 
+/// # Safety
+/// `query` is valid.
+#[inline(never)]
+unsafe fn enter_run(query: *const QueryDesc) -> Scope {
+    // SAFETY: the caller's promise.
+    attribution::enter(&unsafe { executed(query) }, Stage::Run)
+}
+
 unsafe extern "C-unwind" fn run(
     query: *mut QueryDesc,
     direction: pg_sys::ScanDirection::Type,
@@ -144,7 +152,11 @@ unsafe extern "C-unwind" fn run(
 ) {
     // SAFETY: the server passes a valid query, and the arguments go on unchanged.
     unsafe {
-        let scope = attribution::enter(&executed(query), Stage::Run);
+        let scope = if attribution::goes_on(executed(query).queryid) {
+            Scope::Top
+        } else {
+            enter_run(query)
+        };
         let previous = RUN.get().unwrap_or(standard_ExecutorRun);
         #[cfg(feature = "pg18")]
         previous(query, direction, count);
@@ -162,7 +174,7 @@ unsafe extern "C-unwind" fn finish(query: *mut QueryDesc) {
         if (*(*query).estate).es_top_eflags & pg_sys::EXEC_FLAG_SKIP_TRIGGERS as c_int != 0 {
             return previous(query);
         }
-        let scope = attribution::enter(&executed(query), Stage::Run);
+        let scope = enter_run(query);
         previous(query);
         attribution::leave(scope, Stage::Run);
     }

@@ -58,24 +58,18 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Where the statement starts in its query string, and its length if it does not run to the end.
-    #[inline]
-    fn span(&self) -> (usize, Option<usize>) {
-        match (usize::try_from(self.location), usize::try_from(self.length)) {
-            (Ok(start), Ok(length @ 1..)) => (start, Some(length)),
-            (start, _) => (start.unwrap_or(0), None),
-        }
-    }
-
     /// The start of the statement's text, in whole characters and at most `max` bytes.
     #[inline]
     pub fn text(&self, max: usize) -> &'a [u8] {
         if self.string.is_null() {
             return &[];
         }
-        let (start, length) = self.span();
         // A few bytes more show whether the last character is whole.
-        let limit = length.unwrap_or(usize::MAX).min(max + 4);
+        let (start, mut limit) = (self.location.max(0) as usize, max + 4);
+        // Without a location or a length, the statement runs to the end of the string.
+        if self.location >= 0 && self.length > 0 {
+            limit = limit.min(self.length as usize);
+        }
         // SAFETY: the string is terminated, and no byte beyond its end is read. An extension may
         // pair a statement with another string, so the location is checked too.
         unsafe {

@@ -182,6 +182,21 @@ fn resume_in_trigger(backend: Backend) {
     }
 }
 
+/// [`enter`] for the usual [`Stage::Run`], which follows the start of the same top-level statement.
+/// False if it did nothing.
+#[inline(always)]
+pub fn goes_on(queryid: i64) -> bool {
+    let is_usual = PHASE.get() == Phase::Started
+        && !is_running()
+        && TOP.get().key.queryid == queryid
+        && !is_tracked(false);
+    if is_usual {
+        MESSAGE.set(clock::message_start());
+        RUNNING_AT.set(transaction::level());
+    }
+    is_usual
+}
+
 #[inline(always)]
 pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
     let Some(backend) = attach::backend() else { return Scope::Merged };
