@@ -50,9 +50,9 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("primary-key SELECT", BY_KEY, 500, 1.5),
-    Workload("the same, prepared by protocol", BY_KEY, 500, 1.5, prepared=True),
-    Workload("the same, by EXECUTE", "EXECUTE p", 500, 1.5, first=f"PREPARE p AS {BY_KEY}"),
+    Workload("primary-key SELECT", BY_KEY, 1500, 1.5),
+    Workload("the same, prepared by protocol", BY_KEY, 1500, 1.5, prepared=True),
+    Workload("the same, by EXECUTE", "EXECUTE p", 1500, 1.5, first=f"PREPARE p AS {BY_KEY}"),
     Workload(
         "prepared count over 100 partitions",
         "SELECT count(*) FROM event WHERE who = -1",
@@ -121,7 +121,7 @@ def session_cost(cluster: Cluster, workload: Workload, repeats: int) -> Cost:
 
 def statement_cost(cluster: Cluster, workload: Workload) -> Cost:
     """The difference between a long and a short session, so without start-up and warm-up."""
-    warm_up = max(2, workload.repeats // 3)
+    warm_up = max(2, min(100, workload.repeats // 3))
     session_cost(cluster, workload, 1)
     short = session_cost(cluster, workload, warm_up)
     long = session_cost(cluster, workload, warm_up + workload.repeats)

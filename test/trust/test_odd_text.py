@@ -28,12 +28,7 @@ def test_text_is_converted_between_databases(server, writer, reader):
     assert queue.end().query == "SELECT 1 AS maß FROM größe"
 
 
-NOT_YET = pytest.mark.xfail(strict=True, reason="the activity columns do not know the encoding")
-
-
-@pytest.mark.parametrize(
-    ("writer", "reader"), [pytest.param("LATIN1", "UTF8", marks=NOT_YET), ("UTF8", "LATIN1")]
-)
+@pytest.mark.parametrize(("writer", "reader"), [("LATIN1", "UTF8"), ("UTF8", "LATIN1")])
 def test_the_latest_query_is_converted_between_databases(server, writer, reader):
     holder, observer = database_in(server, writer).connect(), database_in(server, reader).connect()
     holder.execute("BEGIN")
