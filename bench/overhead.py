@@ -1,8 +1,9 @@
 """What pglockext costs a statement: instructions by callgrind, and pgbench's throughput.
 
-Arguments choose the parts: `instructions`, `scaling`, `throughput`. The default is all three.
+It rewrites the tables of docs/overhead.md. PARTS="instructions scaling throughput" chooses among them.
 """
 
+import os
 import re
 import shutil
 import statistics
@@ -12,7 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Cluster, Session, wait_until
+from figures import machine, rewrite, table
+from harness import ROOT, Cluster, Session, wait_until
 
 STOCK, BASELINE, OURS = "stock", "pg_stat_statements", "pg_stat_statements + pglockext"
 PRELOADS = {
@@ -138,17 +140,11 @@ def measure(
         return [statement_cost(cluster, workload) for workload in workloads]
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)
-
-
 def percent(value: float, base: float) -> str:
     return f"{100 * (value / base - 1):+.2f}%"
 
 
-def instructions(cluster: Cluster) -> None:
+def instructions(cluster: Cluster) -> str:
     costs = {name: measure(cluster, libs, WORKLOADS) for name, libs in preloads(cluster).items()}
     others = [name for name in costs if name != STOCK]
     rows = []
@@ -166,10 +162,10 @@ def instructions(cluster: Cluster) -> None:
             ]
         )
     ours = ["We add to pg_stat_statements", "Budget", "LWLocks that we add"]
-    print_table(["Instructions a statement", STOCK, *others, *ours], rows)
+    return table(["Instructions a statement", STOCK, *others, *ours], rows)
 
 
-def scaling(cluster: Cluster) -> None:
+def scaling(cluster: Cluster) -> str:
     sizes = (1000, 10000)
     cluster.configure({"max_locks_per_transaction": 256})
     cluster.start()
@@ -195,10 +191,10 @@ def scaling(cluster: Cluster) -> None:
             workloads, [size for size in sizes for _ in range(2)], base, ours, strict=True
         )
     ]
-    print_table(["Instructions a lock, in a transaction of", BASELINE, "We add"], rows)
+    return table(["Instructions a lock, in a transaction of", BASELINE, "We add"], rows)
 
 
-def throughput(cluster: Cluster, rounds: int = 7, seconds: int = 2) -> None:
+def throughput(cluster: Cluster, rounds: int = 5, seconds: int = 2) -> str:
     scripts = {
         "select-only": ["-S"],
         "select-only, prepared": ["-S", "-M", "prepared"],
@@ -229,22 +225,22 @@ def throughput(cluster: Cluster, rounds: int = 7, seconds: int = 2) -> None:
         ]
         for script in scripts
     ]
-    print_table(["pgbench", "stock, tps", *others, "With us, to pg_stat_statements"], rows)
+    return table(["pgbench", "stock, tps", *others, "With us, to pg_stat_statements"], rows)
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (instructions, throughput, scaling)}
-    chosen = sys.argv[1:] or list(parts)
+    chosen = os.environ.get("PARTS", "").split() or list(parts)
     if unknown := set(chosen) - set(parts):
         sys.exit(f"unknown part {unknown.pop()}; choose among {', '.join(parts)}")
     if not shutil.which("valgrind"):
         sys.exit("this benchmark needs valgrind on PATH")
     with Cluster(SETTINGS, preload=[]) as cluster:
-        print(f"## Overhead on {cluster.installation.version}\n")
+        setting = machine(cluster)
         cluster.psql(SETUP)
         cluster.stop()
         for name in chosen:
-            parts[name](cluster)
+            rewrite(ROOT / "docs/overhead.md", {name: f"{parts[name](cluster)}\n\n{setting}"})
 
 
 if __name__ == "__main__":
