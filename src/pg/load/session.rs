@@ -251,6 +251,9 @@ impl Session {
             self.forget_cancel();
             pg_sys::AbortCurrentTransaction();
             pg_sys::PortalErrorCleanup();
+            if !pg_sys::MyReplicationSlot.is_null() {
+                pg_sys::ReplicationSlotRelease();
+            }
             pg_sys::jit_reset_after_error();
             pg_sys::AbortOutOfAnyTransaction();
             self.in_implicit_block = false;
