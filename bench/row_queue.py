@@ -8,6 +8,7 @@ import statistics
 import sys
 from dataclasses import dataclass, field
 
+import figures
 from harness import ROOT, Cluster, PgbenchResult
 from line_plot import line_plot
 
@@ -122,8 +123,7 @@ def table(heading: list[str], lines: list[tuple[list[str], dict[str, float]]]) -
         return [f"{rates['off']:,.0f}", *queued]
 
     head = [*heading, *(f"`{each}`, tps" for each in SETTINGS)]
-    rows = [head, ["---:"] * len(head), *([*first, *cells(rates)] for first, rates in lines)]
-    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+    return figures.table(head, ([*first, *cells(rates)] for first, rates in lines))
 
 
 def write_page(machine: str, results: Results, alone: dict[int, dict[str, float]]) -> None:
@@ -145,13 +145,7 @@ def write_page(machine: str, results: Results, alone: dict[int, dict[str, float]
         (PAGE.parent / image).write_text(line_plot(f"{title}: tps", "clients", series))
         lines = table(["Clients"], [([f"{p.clients:,}"], results[p]) for p in points])
         blocks[name] = f"![{title}]({image})\n\n{lines}"
-    text = PAGE.read_text()
-    for name, block in blocks.items():
-        print(f"{block}\n")
-        before, rest = text.split(f"<!-- {name} -->")
-        after = rest[rest.index("<!-- end -->") :]
-        text = f"{before}<!-- {name} -->\n{block}\n{after}"
-    PAGE.write_text(text)
+    figures.rewrite(PAGE, blocks)
 
 
 def main() -> None:

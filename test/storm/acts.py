@@ -2,7 +2,10 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from random import Random
+
+from psycopg.errors import ObjectNotInPrerequisiteState
 
 from harness import Session
 from harness.catalog import REPORT_FORMATS, read_views, views
@@ -55,7 +58,9 @@ def two_phase(session: Session, random: Random) -> None:
 
 def finish_prepared(session: Session, random: Random) -> None:
     for gid in session.column("SELECT gid FROM pg_prepared_xacts"):
-        session.execute(f"{random.choice(['COMMIT', 'ROLLBACK'])} PREPARED '{gid}'")
+        # The server lists a transaction a moment before its backend lets go of it.
+        with suppress(ObjectNotInPrerequisiteState):
+            session.execute(f"{random.choice(['COMMIT', 'ROLLBACK'])} PREPARED '{gid}'")
     time.sleep(0.05)
 
 
