@@ -70,6 +70,7 @@ WORKLOADS = [
 class Cost:
     instructions: float
     lwlocks: float
+    """Acquisitions by our own code."""
 
 
 def preloads(cluster: Cluster) -> dict[str, list[str]]:
@@ -114,10 +115,11 @@ def session_cost(cluster: Cluster, workload: Workload, repeats: int) -> Cost:
         run(session, workload, repeats)
     wait_until(lambda: not Path(f"/proc/{session.pid}").exists(), "the backend's profile")
     profile = (cluster.folder / f"callgrind.{session.pid}").read_text(errors="replace")
+    ours = [part for part in profile.split("\nob=") if "pglockext.so" in part.partition("\n")[0]]
     acquisitions = r"^cfn=LWLock(?:Conditional)?Acquire(?:'\d+)?\ncalls=(\d+)"
     return Cost(
         int(re.findall(r"^totals: (\d+)", profile, re.M)[0]),
-        sum(map(int, re.findall(acquisitions, profile, re.M))),
+        sum(map(int, re.findall(acquisitions, "\n".join(ours), re.M))),
     )
 
 
@@ -127,6 +129,8 @@ def statement_cost(cluster: Cluster, workload: Workload) -> Cost:
     session_cost(cluster, workload, 1)
     short = session_cost(cluster, workload, warm_up)
     long = session_cost(cluster, workload, warm_up + workload.repeats)
+    if "pglockext" in str(cluster.settings["shared_preload_libraries"]):
+        assert short.lwlocks, "a session takes our locks at its start and exit, yet none was seen"
     return Cost(
         (long.instructions - short.instructions) / workload.repeats,
         (long.lwlocks - short.lwlocks) / workload.repeats,
@@ -158,10 +162,10 @@ def instructions(cluster: Cluster) -> str:
                 *(percent(cost[name].instructions, stock) for name in others),
                 f"**{percent(cost[OURS].instructions, cost[BASELINE].instructions)}**",
                 f"{workload.budget:g}%",
-                f"{cost[OURS].lwlocks - cost[BASELINE].lwlocks:+.2f} of {cost[OURS].lwlocks:.0f}",
+                f"{cost[OURS].lwlocks:.2f}",
             ]
         )
-    ours = ["We add to pg_stat_statements", "Budget", "LWLocks that we add"]
+    ours = ["We add to pg_stat_statements", "Budget", "Our LWLocks"]
     return table(["Instructions a statement", STOCK, *others, *ours], rows)
 
 
