@@ -162,7 +162,7 @@ def instructions(cluster: Cluster) -> str:
                 *(percent(cost[name].instructions, stock) for name in others),
                 f"**{percent(cost[OURS].instructions, cost[BASELINE].instructions)}**",
                 f"{workload.budget:g}%",
-                f"{cost[OURS].lwlocks:.2f}",
+                f"{cost[OURS].lwlocks:z.2f}",
             ]
         )
     ours = ["We add to pg_stat_statements", "Budget", "Our LWLocks"]
