@@ -4,13 +4,10 @@ use std::collections::HashMap;
 
 use pglockext_core::counters::Path;
 use pglockext_core::fit::Step;
-use pglockext_core::tag::{LockMode, LockTag, LockType};
+use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockTag, LockType};
 
 use super::held;
 use crate::describe::Described;
-
-/// Lower OIDs are those of the system's own objects.
-const FIRST_USER_OID: u32 = 16384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {

@@ -1,8 +1,5 @@
 //! Turns what is live into records. All text that enters the history comes through here.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use pglockext_core::redact;
 use pglockext_history::records::{Lock, MAX_LABEL, MAX_QUERY, Party, Statement, clip};
 
 use crate::graph::{Actor, Actors, LockQuery, Wait};
@@ -10,7 +7,7 @@ use crate::pg::activity::Activity;
 use crate::pg::wait_queues::Process;
 use crate::pg::{process, text};
 use crate::settings;
-use crate::shmem::{holdings, published};
+use crate::shmem::published;
 use crate::views::activity::query_text;
 
 /// A waiter, with the statement that it is in.
@@ -71,14 +68,9 @@ fn statement(queryid: Option<i64>, text: Option<&str>) -> Statement {
 
 fn reported_query(actor: &Actor) -> Statement {
     let Some(activity) = &actor.activity else { return Statement::default() };
-    let proc = actor.process.proc;
-    let text = match published::current_statement(proc).zip(holdings::of(proc)) {
-        // A backend publishes no text when its own `track_query_text` is off.
-        Some((current, holdings)) => current.text.map(|_| {
-            let decoded = || text::decode(&activity.query, holdings.encoding.load(Relaxed));
-            redact::credential_tag(&activity.query).map_or_else(decoded, Into::into)
-        }),
-        None => settings::tracks_query_text().then(|| query_text(activity)),
-    };
+    // A backend publishes no text when its own `track_query_text` is off.
+    let keeps_text = published::current_statement(actor.process.proc)
+        .map_or_else(settings::tracks_query_text, |current| current.text.is_some());
+    let text = keeps_text.then(|| query_text(activity));
     statement(activity.queryid, text.as_deref())
 }

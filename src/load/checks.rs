@@ -1,15 +1,15 @@
 //! Reasons to refuse a run before anything is created.
 
+use pglockext_core::fastpath::SLOTS_PER_GROUP;
+
 use super::plan::Plan;
 use super::runner::WORKER_PREFIX;
 use crate::error::{Code, Error, Result};
 use crate::pg::load::server;
 use crate::pg::process;
 
-const SLOTS_PER_GROUP: usize = 16;
-
 pub fn check(plan: &Plan) -> Result<()> {
-    if server::in_recovery() {
+    if process::is_in_recovery() {
         return Err(Error::new(
             Code::ERRCODE_READ_ONLY_SQL_TRANSACTION,
             "cannot start a load run during recovery",

@@ -25,7 +25,7 @@ pub fn tend() {
             && (launched == 0 || now > launched + RELAUNCH_AFTER)
             && (!registry.swept || registry.open_runs().next().is_some())
     };
-    if !registry::read(is_needed).unwrap_or(false) || server::in_recovery() {
+    if !registry::read(is_needed).unwrap_or(false) || process::is_in_recovery() {
         return;
     }
     let has_leftovers = !markers::all().is_empty();

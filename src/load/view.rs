@@ -13,23 +13,7 @@ use crate::error::Result;
 use crate::pg::load::peer;
 use crate::privileges::{HIDDEN_QUERY, Viewer};
 use crate::sql::{Args, Row, Rows, Time, sql_rows};
-use crate::views::counters::set_counters;
-
-const COUNTERS: [&str; 13] = [
-    "acquired",
-    "via_fastpath",
-    "missed_group_full",
-    "missed_strong_lock",
-    "missed_collision",
-    "ineligible",
-    "waits",
-    "total_wait_time",
-    "max_wait_time",
-    "nowait_failures",
-    "timeouts",
-    "canceled",
-    "deadlocks",
-];
+use crate::views::counters::{set_counters, set_unknown_counters};
 
 sql_rows!(pglockext_load_runs, read);
 
@@ -83,7 +67,7 @@ fn fill_results(row: &mut Row<'_>, results: Option<&Results>) {
     row.set("total_hold_time", locks.map(|locks| millis(locks.hold_micros)));
     match locks {
         Some(locks) => set_counters(row, &locks.counters),
-        None => COUNTERS.into_iter().for_each(|name| row.set(name, None::<i64>)),
+        None => set_unknown_counters(row),
     }
 }
 

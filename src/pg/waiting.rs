@@ -15,7 +15,7 @@ use crate::error::Code;
 
 // From utils/timeout.h, which pgrx does not bind.
 const DEADLOCK_TIMEOUT: c_int = 1;
-const STATEMENT_TIMEOUT: c_int = 3;
+pub(super) const STATEMENT_TIMEOUT: c_int = 3;
 /// 25P04, from 17 on.
 const TRANSACTION_TIMEOUT: c_int = 2 | 5 << 6 | 32 << 12 | 4 << 24;
 

@@ -22,34 +22,34 @@ const SIZES: std::ops::RangeInclusive<i32> = 10..=i32::MAX;
 
 /// One backend's eligible relations in one group.
 #[derive(Default)]
-pub struct Group {
-    pub in_slots: Vec<u32>,
-    pub overflowed: Vec<u32>,
+struct Group {
+    in_slots: Vec<u32>,
+    overflowed: Vec<u32>,
 }
 
 /// A backend that holds a fast-path-eligible lock.
-pub struct Backend {
-    pub owner: Owner,
+struct Backend {
+    owner: Owner,
     /// By number; empty groups are absent.
-    pub groups: BTreeMap<u32, Group>,
+    groups: BTreeMap<u32, Group>,
 }
 
 impl Backend {
-    pub fn used(&self) -> usize {
+    fn used(&self) -> usize {
         self.groups.values().map(|group| group.in_slots.len()).sum()
     }
 
-    pub fn overflowed(&self) -> usize {
+    fn overflowed(&self) -> usize {
         self.groups.values().map(|group| group.overflowed.len()).sum()
     }
 
-    pub fn full_groups(&self) -> usize {
+    fn full_groups(&self) -> usize {
         self.groups.values().filter(|group| group.in_slots.len() == SLOTS_PER_GROUP).count()
     }
 }
 
 /// Worst first.
-pub fn backends() -> Vec<Backend> {
+fn backends() -> Vec<Backend> {
     let mut owners: BTreeMap<Owner, BTreeMap<u32, Group>> = BTreeMap::new();
     for (owner, slots) in fastpath_state::slots_in_use() {
         let groups = owners.entry(owner).or_default();

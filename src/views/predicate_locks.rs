@@ -14,18 +14,18 @@ use crate::sql::{Args, Rows, sql_rows};
 sql_rows!(pglockext_predicate_locks, read);
 
 /// One transaction's predicate locks on one relation.
-pub struct Reads {
+struct Reads {
     /// One of them, which names the transaction.
-    pub first: Predicate,
-    pub dbid: u32,
-    pub relid: u32,
-    pub tuples: usize,
-    pub pages: usize,
-    pub whole_relation: bool,
+    first: Predicate,
+    dbid: u32,
+    relid: u32,
+    tuples: usize,
+    pages: usize,
+    whole_relation: bool,
 }
 
 /// Coarsest first.
-pub fn by_relation() -> Vec<Reads> {
+fn by_relation() -> Vec<Reads> {
     let mut found = HashMap::new();
     for lock in lock_status::predicates() {
         let (dbid, relid) = (lock.target.field1, lock.target.field2);

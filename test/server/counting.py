@@ -3,14 +3,8 @@
 from contextlib import contextmanager
 
 from harness import Row
+from harness.catalog import PATHS
 
-PATHS = [
-    "via_fastpath",
-    "missed_group_full",
-    "missed_strong_lock",
-    "missed_collision",
-    "ineligible",
-]
 ENDINGS = ["nowait_failures", "timeouts", "canceled", "deadlocks"]
 SUMS = ["acquired", *PATHS, "waits", "total_wait_time", *ENDINGS]
 HERE = "dbid = (SELECT oid FROM pg_database WHERE datname = current_database())"

@@ -1,7 +1,9 @@
 """Every request is counted once, under the right path. pg_locks is the oracle."""
 
 import pytest
-from counting import PATHS, by_backend, by_lock, by_relation, nonzero
+from counting import by_backend, by_lock, by_relation, nonzero
+
+from harness.catalog import PATHS
 
 HELD = """SELECT count(*) FILTER (WHERE fastpath) AS fast, count(*) FILTER (WHERE NOT fastpath) AS slow
           FROM pg_locks WHERE pid = %s AND locktype <> 'virtualxid'"""

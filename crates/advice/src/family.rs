@@ -6,9 +6,6 @@ use std::rc::Rc;
 use crate::evidence::{Evidence, Relation, RelationKey, Statement, Subject};
 use crate::query::{Query, bare_name};
 
-/// Lower OIDs are the server's own objects.
-pub(crate) const FIRST_USER_OID: u32 = 16384;
-
 pub(crate) struct Family<'e> {
     pub table: Subject,
     pub members: Vec<&'e Relation>,

@@ -2,6 +2,9 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+/// Lower OIDs are those of the server's own objects.
+pub const FIRST_USER_OID: u32 = 16384;
+
 /// The server's `LOCKTAG`, field for field.
 #[repr(C)]
 #[derive(

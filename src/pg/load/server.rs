@@ -45,11 +45,6 @@ pub fn current_role() -> Option<Role> {
     }
 }
 
-pub fn in_recovery() -> bool {
-    // SAFETY: it reads shared memory, which is attached.
-    unsafe { pg_sys::RecoveryInProgress() }
-}
-
 /// As inside an index expression that VACUUM evaluates for the table's owner.
 pub fn in_restricted_operation() -> bool {
     // SAFETY: it reads a global.

@@ -13,9 +13,7 @@ use super::receiver::Receiver;
 pub use super::statement::Prepared;
 use super::{server, statement};
 use crate::pg::text;
-
-/// Of `TimeoutId`, which pgrx does not bind.
-const STATEMENT_TIMEOUT: c_int = 3;
+use crate::pg::waiting::STATEMENT_TIMEOUT;
 
 unsafe extern "C-unwind" {
     fn enable_timeout_after(id: c_int, milliseconds: c_int);

@@ -1,8 +1,10 @@
 //! A strong lock closes the fast path to every relation that shares its counter.
 
+use pglockext_core::tag::FIRST_USER_OID;
+
 use super::overflow::COSTLY_MISSES;
 use crate::evidence::Relation;
-use crate::family::{FIRST_USER_OID, Family};
+use crate::family::Family;
 use crate::words::{number, percent};
 use crate::{Evidence, Finding, Severity};
 

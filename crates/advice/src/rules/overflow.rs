@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use pglockext_core::tag::FIRST_USER_OID;
 use pglockext_core::{fastpath::SLOTS_PER_GROUP, fit};
 
 use crate::evidence::{Evidence, Relation, Server, Statement, Table};
-use crate::family::{FIRST_USER_OID, Family};
+use crate::family::Family;
 use crate::words::{citing, number, percent};
 use crate::{Finding, Severity};
 
