@@ -2,10 +2,12 @@
 //!
 //! Events go one way: `hook`, then `shmem`, then `views`. See docs/architecture.md.
 
+mod activity;
 mod advice;
 mod describe;
 mod error;
 mod explain;
+mod gids;
 mod graph;
 mod history;
 mod hook;

@@ -3,11 +3,11 @@
 use pglockext_core::tag::{LockMode, LockTag};
 
 use crate::describe::Described;
+use crate::gids::Gids;
 use crate::names::Names;
 use crate::pg::activity::Activity;
 use crate::pg::lock_status::{self, Owner};
 use crate::pg::{process, text};
-use crate::views::gids::Gids;
 
 const MOST_NAMED: usize = 5;
 

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use crate::activity::{gid_text, set_activity, set_prepared_activity};
 use crate::names::Names;
 use crate::pg::activity::{Activity, ProcessKind, State};
 use crate::pg::clock::Timestamp;
 use crate::pg::prepared::{self, Prepared};
 use crate::pg::wait_queues::Process;
 use crate::sql::Row;
-use crate::views::activity::{gid_text, set_activity, set_prepared_activity};
 
 /// Both parts are `None` if it has ended since the snapshot, or is only just starting.
 #[derive(Clone, Debug)]

@@ -9,8 +9,8 @@ use pglockext_graph::fold::{self, Content};
 use super::kind::Kind;
 use super::wait::Reason;
 use super::{Actor, Actors, Blocker, Snapshot, words};
+use crate::activity::query_text;
 use crate::names::Names;
-use crate::views::activity::query_text;
 
 /// Characters of a query that a line shows.
 const QUERY_WIDTH: usize = 50;

@@ -2,13 +2,13 @@
 
 use pglockext_history::records::{Lock, MAX_LABEL, MAX_QUERY, Party, Statement, clip};
 
+use crate::activity::query_text;
 use crate::graph::{Actor, Actors, LockQuery, Wait};
 use crate::pg::activity::Activity;
 use crate::pg::wait_queues::Process;
 use crate::pg::{process, text};
 use crate::settings;
 use crate::shmem::published;
-use crate::views::activity::query_text;
 
 /// A waiter, with the statement that it is in.
 pub fn waiter(actor: &Actor) -> Party {

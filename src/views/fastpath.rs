@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use pglockext_core::fastpath::{SLOTS_PER_GROUP, group_of, groups_for};
 
-use super::activity::set_activity;
+use crate::activity::set_activity;
 use crate::error::{Result, check_range};
 use crate::names::Names;
 use crate::pg::activity::Activity;

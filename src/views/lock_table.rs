@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use super::gids::Gids;
 use super::strong_locks;
 use crate::error::Result;
+use crate::gids::Gids;
 use crate::pg::lock_status::{self, Owner};
 use crate::sql::{Args, Rows, sql_rows};
 

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use pglockext_core::fastpath::group_of;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 
-use super::gids::Gids;
 use crate::describe::{About, Described};
 use crate::error::Result;
+use crate::gids::Gids;
 use crate::names::Names;
 use crate::pg::lock_status::{self, Entry, Predicate};
 use crate::pg::{fastpath_state, process};

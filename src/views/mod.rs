@@ -1,18 +1,16 @@
 //! The views and plain functions. Their columns are declared in schema/.
 
-pub mod activity;
-pub mod blockers;
+mod blockers;
 pub mod counters;
-pub mod fastpath;
-pub mod gids;
-pub mod history;
-pub mod info;
-pub mod lock_table;
-pub mod locks;
-pub mod predicate_locks;
-pub mod stat_backends;
-pub mod stat_locks;
-pub mod stat_relations;
-pub mod stat_statements;
-pub mod strong_locks;
-pub mod waits;
+mod fastpath;
+mod history;
+mod info;
+mod lock_table;
+mod locks;
+mod predicate_locks;
+mod stat_backends;
+mod stat_locks;
+mod stat_relations;
+mod stat_statements;
+mod strong_locks;
+mod waits;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use pglockext_core::tag::LockType;
 
-use super::gids::Gids;
 use crate::error::Result;
+use crate::gids::Gids;
 use crate::names::Names;
 use crate::pg::lock_status::{self, Predicate};
 use crate::sql::{Args, Rows, sql_rows};

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use pglockext_core::fastpath::STRONG_COUNTERS;
 use pglockext_core::tag::{LockMode, LockTag};
 
-use super::gids::Gids;
 use crate::describe::Described;
 use crate::error::{Code, Error, Result, check_range};
+use crate::gids::Gids;
 use crate::names::Names;
 use crate::pg::lock_status::{self, Entry};
 use crate::pg::{fastpath_state, process};

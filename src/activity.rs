@@ -1,4 +1,4 @@
-//! The `@activity` columns.
+//! What a backend or prepared transaction is doing, as text and as the `@activity` columns.
 
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::activity::gid_text;
+use crate::activity::gid_text;
 use crate::pg::lock_status::{Owner, Predicate};
 use crate::pg::prepared::{self, Prepared};
 
