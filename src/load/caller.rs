@@ -11,7 +11,7 @@ use super::plan::SECOND;
 use super::{registry, runner};
 use crate::error::{Code, Error, Result};
 use crate::pg::load::server::{self, monotonic_now};
-use crate::pg::load::worker;
+use crate::pg::worker;
 use crate::pg::{process, report, roles};
 use crate::privileges::Viewer;
 use crate::sql::{Args, sql_value};

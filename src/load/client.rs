@@ -13,8 +13,8 @@ use super::scratch;
 use crate::hook::own_counters;
 use crate::pg::load::server::{self, monotonic_now};
 use crate::pg::load::session::Session;
-use crate::pg::load::worker::{self, Database, worker_main};
 use crate::pg::process;
+use crate::pg::worker::{self, Database, worker_main};
 
 /// Enough to fill the caches, and for a prepared statement to settle on its generic plan.
 const WARM_UP_TRANSACTIONS: usize = 10;

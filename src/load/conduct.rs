@@ -10,7 +10,7 @@ use super::observer::Observer;
 use super::plan::{Board, Job, SECOND};
 use super::{registry, scratch};
 use crate::pg::load::server::monotonic_now;
-use crate::pg::load::worker;
+use crate::pg::worker;
 
 /// How long a transaction may go on past the deadline. It may be waiting for the caller, which is
 /// waiting for the run, and no deadlock detector sees that.

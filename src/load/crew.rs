@@ -8,7 +8,7 @@ use pglockext_load::fault::Fault;
 use super::plan::{Board, Job, Report, SECOND, Seat};
 use super::runner::WORKER_PREFIX;
 use crate::pg::load::server::monotonic_now;
-use crate::pg::load::worker::{self, Launch, Status, Worker};
+use crate::pg::worker::{self, Launch, Status, Worker};
 
 /// How often the runner looks at its workers, and samples their wait events.
 pub const TICK: Duration = Duration::from_millis(10);

@@ -17,12 +17,11 @@ mod player;
 mod registry;
 mod runner;
 mod scratch;
-mod top_pad;
 mod view;
 
 pub use runner::tend;
 
 pub fn init() {
     registry::request();
-    top_pad::define();
+    crate::pg::top_pad::define();
 }

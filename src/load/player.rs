@@ -5,7 +5,7 @@ use pglockext_script::{Capture, Client, Script, Statement, Step, Value};
 
 use super::plan::{Plan, script_fault};
 use crate::pg::load::session::{Options, Prepared, Session};
-use crate::pg::load::worker;
+use crate::pg::worker;
 
 pub struct Player<'s> {
     script: &'s Script,

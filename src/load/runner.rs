@@ -8,8 +8,8 @@ use super::plan::SECOND;
 use super::registry::{self, Registry};
 use super::{conduct, markers, scratch};
 use crate::pg::load::server;
-use crate::pg::load::worker::{self, Database, Launch, Worker, worker_main};
 use crate::pg::process;
+use crate::pg::worker::{self, Database, Launch, Worker, worker_main};
 
 /// How the `backend_type` of every worker here begins.
 pub const WORKER_PREFIX: &str = "pglockext load";

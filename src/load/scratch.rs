@@ -10,8 +10,8 @@ use super::markers::{self, Marker};
 use super::plan::{Board, Plan, SECOND};
 use crate::pg::load::server::monotonic_now;
 use crate::pg::load::session::{Options, Session};
-use crate::pg::load::worker::{self, Database, Launch, Status, worker_main};
 use crate::pg::report;
+use crate::pg::worker::{self, Database, Launch, Status, worker_main};
 
 /// Whatever the role's and the database's own settings say. A lock that the caller holds must not
 /// keep the run, and so the caller, waiting for ever.

@@ -1,12 +1,12 @@
 //! What the sampler needs of the server: a lasting worker, and a look at who sleeps on a lock.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 
 use pgrx::pg_sys;
 
 use super::clock::Timestamp;
-use super::process;
 use super::wait_queues::Process;
+use super::{process, worker};
 
 const RESTART_SECONDS: c_int = 1;
 
@@ -16,33 +16,18 @@ unsafe extern "C-unwind" {
 
 /// Registers a worker that runs whenever the server takes queries, on a standby too.
 pub fn register(name: &str, symbol: &str) {
-    let mut worker = pg_sys::BackgroundWorker {
-        bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION)
-            as c_int,
+    let mut definition = pg_sys::BackgroundWorker {
         bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_ConsistentState,
         bgw_restart_time: RESTART_SECONDS,
-        ..Default::default()
+        ..worker::definition(name, name, symbol)
     };
-    for (field, value) in [
-        (&mut worker.bgw_type[..], name),
-        (&mut worker.bgw_name[..], name),
-        (&mut worker.bgw_library_name[..], "pglockext"),
-        (&mut worker.bgw_function_name[..], symbol),
-    ] {
-        field.iter_mut().zip(value.bytes()).for_each(|(place, byte)| *place = byte as c_char);
-    }
-    // SAFETY: the server copies `worker`, whose strings are far shorter than their zeroed fields.
-    unsafe { pg_sys::RegisterBackgroundWorker(&mut worker) }
+    // SAFETY: the server copies the definition, whose strings are terminated.
+    unsafe { pg_sys::RegisterBackgroundWorker(&mut definition) }
 }
 
 pub fn listen_for_reloads() {
     // SAFETY: the handler is the server's own, and only sets a flag and a latch.
-    unsafe {
-        #[cfg(feature = "pg18")]
-        pg_sys::pqsignal_be(libc::SIGHUP, Some(SignalHandlerForConfigReload));
-        #[cfg(not(feature = "pg18"))]
-        pg_sys::pqsignal(libc::SIGHUP, Some(SignalHandlerForConfigReload));
-    }
+    unsafe { worker::handle(libc::SIGHUP, SignalHandlerForConfigReload) }
 }
 
 pub fn reload_if_asked() {

@@ -17,9 +17,9 @@ use pglockext_history::pile_ups::Sample;
 
 use crate::history::{settings, store};
 use crate::pg::clock::{self, Timestamp};
-use crate::pg::load::worker::{self, Database, worker_main};
 use crate::pg::process;
 use crate::pg::sampler::{self as server, Sleeper};
+use crate::pg::worker::{self, Database, worker_main};
 use crate::shmem::{statements, wakeups};
 use crate::{load, row_queue};
 use incidents::Incidents;

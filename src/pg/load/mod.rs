@@ -6,4 +6,3 @@ mod receiver;
 pub mod server;
 pub mod session;
 mod statement;
-pub mod worker;

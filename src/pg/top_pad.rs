@@ -1,8 +1,6 @@
 //! The setting `malloc_top_pad`. By default glibc gives memory back to the kernel after each large
 //! statement, and faults it in again for the next.
 
-#![allow(unsafe_code)]
-
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 

@@ -1,4 +1,4 @@
-//! Dynamic background workers, from the side that starts them and from the inside.
+//! Background workers, from the side that starts them and from the inside.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pgrx::pg_sys::{self, BgwHandleStatus};
 
-use crate::pg::{process, text};
+use super::{process, text};
 
 /// Exports `fn(u64)` as a worker's main function.
 macro_rules! worker_main {
@@ -48,18 +48,12 @@ impl Worker {
     /// `None` if no slot is free.
     pub fn start(launch: &Launch<'_>) -> Option<Self> {
         let mut worker = pg_sys::BackgroundWorker {
-            bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS
-                | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION) as c_int,
             bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
             bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
             bgw_main_arg: launch.argument.into(),
             bgw_notify_pid: if launch.notify { process::pid() } else { 0 },
-            ..Default::default()
+            ..definition(launch.kind, launch.name, launch.symbol)
         };
-        fill(&mut worker.bgw_type, launch.kind);
-        fill(&mut worker.bgw_name, launch.name);
-        fill(&mut worker.bgw_library_name, "pglockext");
-        fill(&mut worker.bgw_function_name, launch.symbol);
         let mut handle = std::ptr::null_mut();
         // SAFETY: the server copies `worker`, and allocates the handle in a context that stays.
         unsafe {
@@ -98,6 +92,20 @@ impl Drop for Worker {
         // SAFETY: the server allocated the handle for us alone.
         unsafe { pg_sys::pfree(self.0.cast()) }
     }
+}
+
+/// A worker of this library that can connect to a database. The caller says when it starts.
+pub(super) fn definition(kind: &str, name: &str, symbol: &str) -> pg_sys::BackgroundWorker {
+    let mut worker = pg_sys::BackgroundWorker {
+        bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION)
+            as c_int,
+        ..Default::default()
+    };
+    fill(&mut worker.bgw_type, kind);
+    fill(&mut worker.bgw_name, name);
+    fill(&mut worker.bgw_library_name, "pglockext");
+    fill(&mut worker.bgw_function_name, symbol);
+    worker
 }
 
 fn fill(field: &mut [c_char], value: &str) {
@@ -176,11 +184,20 @@ pub fn termination_requested() -> bool {
 fn handle_termination(handler: Handler) {
     // SAFETY: the handler only sets flags and a latch.
     unsafe {
-        #[cfg(feature = "pg18")]
-        pg_sys::pqsignal_be(libc::SIGTERM, Some(handler));
-        #[cfg(not(feature = "pg18"))]
-        pg_sys::pqsignal(libc::SIGTERM, Some(handler));
+        handle(libc::SIGTERM, handler);
         pg_sys::BackgroundWorkerUnblockSignals();
+    }
+}
+
+/// # Safety
+/// `handler` does only what a signal handler may.
+pub(super) unsafe fn handle(signal: c_int, handler: Handler) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(feature = "pg18")]
+        pg_sys::pqsignal_be(signal, Some(handler));
+        #[cfg(not(feature = "pg18"))]
+        pg_sys::pqsignal(signal, Some(handler));
     }
 }
 
