@@ -38,7 +38,6 @@ impl Slots {
         Self(used)
     }
 
-    #[cfg_attr(not(feature = "pg18"), allow(dead_code))]
     pub fn by_group(&self) -> &[usize] {
         &self.0
     }

@@ -9,12 +9,10 @@ mod held;
 mod holders;
 mod ledger;
 mod listing;
-#[cfg(feature = "pg18")]
 mod summary;
 mod trial;
 
 pub fn init() {
-    #[cfg(feature = "pg18")]
     crate::pg::explain_option::install(summary::begin);
 }
 

@@ -6,7 +6,6 @@ pub mod activity;
 pub mod catalog;
 pub mod clock;
 pub mod dry_run;
-#[cfg(feature = "pg18")]
 pub mod explain_option;
 pub mod fastpath_state;
 pub mod lifecycle;
