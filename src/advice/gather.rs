@@ -100,11 +100,13 @@ fn present_waits() -> Result<Vec<Wait>> {
     ))
 }
 
+/// The rules take a wait without an outcome to be in progress, but an unhooked process records none.
 fn past_waits() -> Result<Vec<Wait>> {
     rows(&format!(
         "SELECT {DATABASE}, {RELATION}, object, locktype, mode, wait_reason, pid, queryid, {} AS query, wait_time,
-                date_part('epoch', started_at) * 1000 AS started, outcome, blocker_pid, root_pid, root_state,
-                root_usename, root_application_name, root_lock_queryid, {} AS root_lock_query
+                date_part('epoch', started_at) * 1000 AS started, coalesce(outcome, 'unknown') AS outcome,
+                blocker_pid, root_pid, root_state, root_usename, root_application_name, root_lock_queryid,
+                {} AS root_lock_query
          FROM pglockext.read_wait_history() WHERE started_at > {LAST_DAY}",
         visible("query"),
         visible("root_lock_query"),
