@@ -9,7 +9,8 @@ HEADER = """\
 # Reference
 
 Everything is in the schema `pglockext`, and `\\d+` in psql shows the same descriptions.
-Durations are milliseconds. What is unknown is NULL. Views come sorted, worst first.
+Durations are milliseconds. What is unknown is NULL. Views come sorted, worst first;
+`wait_history`, `deadlocks` and `load_runs` newest first.
 Each view `v` reads one function, `read_v()`, which has the same columns."""
 
 COLUMNS = ("Column", "Type", "Meaning")
