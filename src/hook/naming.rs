@@ -13,13 +13,9 @@ use super::relations::{self as queue, Event};
 use super::{Local, locals, request, statement};
 use crate::pg::catalog::{self, Catalogs};
 use crate::pg::{lifecycle, memory, process, text};
-use crate::shmem::databases;
 use crate::shmem::relations::{self, TABLE, TEMPORARY};
 use crate::shmem::table::Handle;
-
-/// When more relations are in use than the table holds, it makes room at most this often, in
-/// microseconds, except for one that met a conflict. Counts that find no room are dropped.
-const SWEEP_INTERVAL: u64 = 1_000_000;
+use crate::shmem::{self, databases};
 
 /// A catalog change that alters what has been published.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +25,8 @@ pub enum Change {
     Database(u32),
     /// This relation was attached to a parent, or detached.
     Parent(u32),
+    DroppedRelation(u32),
+    DroppedDatabase(u32),
 }
 
 locals! {
@@ -36,6 +34,8 @@ locals! {
     /// How many events the last pass left in the queue.
     static LEFT_QUEUED: usize = 0;
     static HAS_CHANGES: bool = false;
+    /// A rollback to a savepoint may have undone some of them.
+    static ARE_CHANGES_DOUBTFUL: bool = false;
 }
 
 static CHANGES: Local<RefCell<Vec<Change>>> = Local::new(RefCell::new(Vec::new()));
@@ -100,8 +100,9 @@ fn place(
     if let Some(entry) = known.filter(Handle::is_described) {
         return queue::add(backend, entry, &event);
     }
+    // Only a relation that met a conflict gets into a crowded table.
     if known.is_none() && event.tally.path.is_some() {
-        *has_room = *has_room && TABLE.full_since_sweep().is_none_or(|age| age >= SWEEP_INTERVAL);
+        *has_room = *has_room && !TABLE.is_crowded();
         if !*has_room {
             return backend.slot.dropped.add_own(1);
         }
@@ -179,15 +180,17 @@ pub fn created_temporary(relid: u32) {
 /// The last chance to read this relation's name.
 pub fn dropping(relid: u32) {
     let dbid = process::database();
-    if attach::backend().is_none() || queue::is_temporary(dbid, relid) || is_published(dbid, relid)
-    {
+    if attach::backend().is_none() || queue::is_temporary(dbid, relid) {
+        return;
+    }
+    changed(Change::DroppedRelation(relid));
+    if is_published(dbid, relid) {
         return;
     }
     request::settle();
     lifecycle::guarded(|| {
-        let has_room = TABLE.full_since_sweep().is_none_or(|age| age >= SWEEP_INTERVAL);
         let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
-        (has_room || catalogs.relation(relid)?.is_temporary)
+        (!TABLE.is_crowded() || catalogs.relation(relid)?.is_temporary)
             .then(|| publish(&catalogs, dbid, relid))
     });
 }
@@ -203,9 +206,14 @@ pub fn changed(change: Change) {
     }
 }
 
+pub fn doubt_changes() {
+    ARE_CHANGES_DOUBTFUL.set(HAS_CHANGES.get());
+}
+
 #[inline]
 pub fn forget_changes() {
     if HAS_CHANGES.take() {
+        ARE_CHANGES_DOUBTFUL.set(false);
         CHANGES.take();
     }
 }
@@ -223,6 +231,7 @@ pub fn publish_changes() {
 
 #[cold]
 fn republish(mut changes: Vec<Change>) -> Option<()> {
+    let are_doubtful = ARE_CHANGES_DOUBTFUL.take();
     let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
     let dbid = process::database();
     changes.sort_unstable();
@@ -233,6 +242,13 @@ fn republish(mut changes: Vec<Change>) -> Option<()> {
             Change::Relation(relid) => stale.push(relid),
             Change::Database(altered) => publish_database(altered),
             Change::Schema(namespace) => schemas.push(namespace),
+            Change::DroppedDatabase(dropped) => shmem::database_dropped(dropped),
+            Change::DroppedRelation(relid) => {
+                TABLE
+                    .find(relations::key(dbid, relid))
+                    .filter(|_| !are_doubtful || catalogs.relation(relid).is_none())
+                    .inspect(Handle::mark_obsolete);
+            }
             Change::Parent(relid) => {
                 let old_root = relations::identity(dbid, relid).map(|identity| identity.root);
                 roots.extend(old_root.filter(|&root| root != catalogs.root(relid)));

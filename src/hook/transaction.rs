@@ -87,6 +87,7 @@ pub fn savepoint_committed() {
 
 pub fn savepoint_aborted() {
     LEVEL.set(server::transaction_level() - 1);
+    naming::doubt_changes();
     abort_level(server::transaction_level());
 }
 

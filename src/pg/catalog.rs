@@ -206,10 +206,15 @@ pub(super) unsafe fn cached<Row, T>(
     oid: u32,
     read: impl FnOnce(&Row) -> T,
 ) -> Option<T> {
-    // SAFETY: the tuple is pinned until it is released, and starts with a `Row`.
+    // SAFETY: the tuple is pinned until it is released, and starts with a `Row`. A backend's cache
+    // entries may be invalidated wherever it could take a lock.
     unsafe {
         let tuple = pg_sys::SearchSysCache1(cache as _, oid.into());
         if tuple.is_null() {
+            // The cache would remember the miss for good, and a monitor meets ever new dropped objects.
+            let none = pg_sys::Datum::null();
+            let hash = pg_sys::GetSysCacheHashValue(cache as _, oid.into(), none, none, none);
+            pg_sys::SysCacheInvalidate(cache as _, hash);
             return None;
         }
         let value = read(&*pg_sys::GETSTRUCT(tuple).cast::<Row>());

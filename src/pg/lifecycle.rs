@@ -150,6 +150,9 @@ unsafe extern "C-unwind" fn object_accessed(
             naming::created_temporary(object)
         }
         (Access::OAT_DROP, pg_sys::RelationRelationId) => naming::dropping(object),
+        (Access::OAT_DROP, pg_sys::DatabaseRelationId) => {
+            naming::changed(Change::DroppedDatabase(object))
+        }
         (Access::OAT_POST_ALTER, pg_sys::RelationRelationId) => {
             naming::changed(Change::Relation(object))
         }

@@ -12,6 +12,7 @@ const MAX_DATABASES: usize = 1024;
 #[derive(FromZeros)]
 struct Database {
     dbid: u32,
+    is_dropped: bool,
     published_at: clock::Timestamp,
     name: FixedName,
 }
@@ -26,14 +27,19 @@ pub fn name(dbid: u32) -> Option<Text> {
     DATABASES.read().ok()?.iter().find(|database| database.dbid == dbid)?.name.get()
 }
 
-/// When all places are taken, the name that was published first goes.
+/// When all places are taken, the oldest name goes: if possible, that of a dropped database.
 pub fn publish(dbid: u32, name: &Text) {
     let Ok(mut databases) = DATABASES.write() else { return };
-    let place = databases.iter_mut().min_by_key(|it| (it.dbid != dbid, it.published_at));
-    if let Some(database) = place {
-        (database.dbid, database.published_at) = (dbid, clock::now());
+    let worth = |it: &Database| (it.dbid != dbid, it.dbid != 0, !it.is_dropped, it.published_at);
+    if let Some(database) = databases.iter_mut().min_by_key(|it| worth(it)) {
+        (database.dbid, database.is_dropped, database.published_at) = (dbid, false, clock::now());
         database.name.restore(name);
     }
+}
+
+pub fn dropped(dbid: u32) {
+    let Ok(mut databases) = DATABASES.write() else { return };
+    databases.iter_mut().filter(|it| it.dbid == dbid).for_each(|it| it.is_dropped = true);
 }
 
 pub fn all() -> Vec<(u32, Text)> {

@@ -1,6 +1,6 @@
 //! Counts by lock type and mode: each backend's own, and the totals of those that have exited.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pglockext_core::counters::{LockTotals, WAIT_BUCKETS, wait_bucket};
@@ -82,6 +82,8 @@ struct Retired {
     dbid: u32,
     /// The position in [`BackendLocks`] plus one; 0 if the row is free.
     kind: u8,
+    /// Its database was dropped.
+    is_obsolete: bool,
     cell: LockCell,
 }
 
@@ -145,25 +147,39 @@ pub fn retire(slot: &Slot) {
 pub fn restore(saved: &[LockRow]) {
     let Ok(mut rows) = RETIRED.write() else { return };
     for row in saved {
-        add_retired(&mut rows, row.dbid, kind_of(row.lock_type, row.mode), &row.totals);
+        let kind = kind_of(row.lock_type, row.mode);
+        if let Some(restored) = add_retired(&mut rows, row.dbid, kind, &row.totals) {
+            restored.is_obsolete = row.is_obsolete;
+        }
     }
 }
 
-fn add_retired(rows: &mut [Retired], dbid: u32, kind: usize, totals: &LockTotals) {
-    let Some(kind) = (kind < KINDS).then(|| kind as u8 + 1) else { return };
+pub fn database_dropped(dbid: u32) {
+    let Ok(mut rows) = RETIRED.write() else { return };
+    rows.iter_mut().filter(|row| row.dbid == dbid).for_each(|row| row.is_obsolete = true);
+}
+
+fn add_retired<'a>(
+    rows: &'a mut [Retired],
+    dbid: u32,
+    kind: usize,
+    totals: &LockTotals,
+) -> Option<&'a mut Retired> {
+    let kind = (kind < KINDS).then(|| kind as u8 + 1)?;
     let start = (dbid as usize).wrapping_mul(7919).wrapping_add(usize::from(kind) * 41);
     let places = (0..PROBES).map(|probe| start.wrapping_add(probe) % RETIRED_ROWS);
     let fits = |row: &Retired| row.kind == 0 || (row.dbid, row.kind) == (dbid, kind);
     let place = places.clone().find(|&place| fits(&rows[place])).or_else(|| {
-        let least = places.min_by_key(|&place| rows[place].cell.counters.get().severity())?;
+        let worth = |row: &Retired| (!row.is_obsolete, row.cell.counters.get().severity());
+        let least = places.min_by_key(|&place| worth(&rows[place]))?;
         rows[least].cell.clear();
         status::peek()?.evicted.add(1);
         Some(least)
-    });
-    if let Some(row) = place.map(|place| &mut rows[place]) {
-        (row.dbid, row.kind) = (dbid, kind);
-        row.cell.add(totals);
-    }
+    })?;
+    let row = &mut rows[place];
+    (row.dbid, row.kind, row.is_obsolete) = (dbid, kind, false);
+    row.cell.add(totals);
+    Some(row)
 }
 
 pub fn rows() -> Result<Vec<LockRow>> {
@@ -177,12 +193,15 @@ pub fn rows() -> Result<Vec<LockRow>> {
             sums.entry((slot.dbid.load(Ordering::Relaxed), kind)).or_default().add(&totals);
         }
     }
+    let obsolete: BTreeSet<u32> =
+        retired.iter().filter(|row| row.is_obsolete).map(|row| row.dbid).collect();
     drop(retired);
     let row = |((dbid, kind), totals)| LockRow {
         dbid,
         lock_type: (kind / MODES) as u8,
         mode: (kind % MODES) as u8 + 1,
         totals,
+        is_obsolete: obsolete.contains(&dbid),
     };
     Ok(sums.into_iter().map(row).collect())
 }

@@ -36,6 +36,14 @@ pub fn request() {
     segment::after_creation(save::restore);
 }
 
+/// What was counted in this database stays, until its room is needed.
+pub fn database_dropped(dbid: u32) {
+    databases::dropped(dbid);
+    lock_stats::database_dropped(dbid);
+    statements::TABLE.mark_obsolete(|key| statements::statement_key(key).dbid == dbid);
+    relations::TABLE.mark_obsolete(|key| relations::split(key).0 == dbid);
+}
+
 /// Zeroes every statistic. Names and query text stay, since live locks still refer to them.
 pub fn reset_statistics() -> Result<()> {
     lock_stats::reset()?;

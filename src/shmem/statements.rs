@@ -43,7 +43,7 @@ fn table_key(key: StatementKey) -> Key {
     Key { first: key.queryid as u64, second, kind: 1 + u32::from(key.toplevel) }
 }
 
-fn statement_key(key: Key) -> StatementKey {
+pub(super) fn statement_key(key: Key) -> StatementKey {
     let (userid, dbid) = ((key.second >> 32) as u32, key.second as u32);
     StatementKey { userid, dbid, queryid: key.first as i64, toplevel: key.kind == 2 }
 }

@@ -93,3 +93,18 @@ def test_temporary_relations_share_one_row(db, session):
     )
     assert [(row.relid, row.relation_name) for row in rows] == [(None, "pg_temp.*")]
     assert rows[0].acquired > 20
+
+
+def test_a_monitor_does_not_remember_the_tables_that_it_could_not_find(session, connect):
+    owner = connect()
+    cache = "SELECT used_bytes FROM pg_backend_memory_contexts WHERE name = 'CacheMemoryContext'"
+
+    def look_at_uncommitted_tables():
+        owner.execute("BEGIN;" + "".join(f"CREATE TABLE t{n} ();" for n in range(500)))
+        assert len(session.rows("SELECT relation_name FROM pglockext.locks")) > 500
+        owner.execute("ROLLBACK")
+        return session.value(cache)
+
+    sizes = [look_at_uncommitted_tables() for _ in range(4)]
+    # The server's note of a miss takes over 80 bytes.
+    assert sizes[3] - sizes[1] < 20_000

@@ -37,6 +37,39 @@ def test_floods_do_not_push_out_trouble(new_cluster):
     assert info.dropped > 0
 
 
+def test_dropped_databases_and_tables_make_room_before_anything_else(new_cluster):
+    cluster = new_cluster(SMALL | {"pglockext.max_relations": 1500})
+    make_trouble(cluster).execute("DROP TABLE waited; CREATE TABLE quiet (); CREATE TABLE kept ()")
+    cluster.psql("BEGIN; SAVEPOINT s; DROP TABLE kept; ROLLBACK TO s; COMMIT; TABLE kept")
+    cluster.psql("SELECT 'calm' FROM quiet")
+    for turn in range(8):
+        # Each table misses the fast path, and so would outrank `quiet`.
+        tables = "".join(f"CREATE TABLE t{n} (); TABLE t{n};" for n in range(200))
+        cluster.psql(f"BEGIN; {tables} COMMIT; DROP TABLE {','.join(f't{n}' for n in range(200))}")
+        cluster.create_database("brief").psql(f"BEGIN; {tables} COMMIT")
+        cluster.psql("DROP DATABASE brief (FORCE)")
+        if turn == 2:
+            cluster.restart()
+
+    session = cluster.connect()
+    relations = session.column("SELECT relation_name FROM pglockext.stat_relations")
+    assert {"public.quiet", "public.kept", "public.waited_pkey"} <= set(relations)
+    info = session.row("TABLE pglockext.info")
+    assert (info.evicted > 2000, info.dropped) == (True, 0)
+
+
+def test_a_dropped_database_s_statements_go_first(new_cluster):
+    cluster = new_cluster(SMALL)
+    cluster.psql("SELECT 'calm', true")
+    for _ in range(8):
+        often = "".join(f"SELECT {', '.join(['1'] * width)};\n" * 5 for width in range(1, 30))
+        cluster.create_database("brief", extension=False).psql(often)
+        cluster.psql("DROP DATABASE brief (FORCE)")
+    session = cluster.connect()
+    assert session.value("SELECT evicted FROM pglockext.info") > 100
+    assert statement(session, "SELECT 'calm', true%").executions == 1
+
+
 def test_a_statement_that_was_evicted_while_it_waited_is_counted(new_cluster):
     cluster = new_cluster(SMALL)
     session, holder = cluster.connect(), cluster.connect()

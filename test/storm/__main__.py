@@ -22,7 +22,9 @@ SETTINGS = {
     "pglockext.history_min_wait": "10ms",
     "pglockext.sample_interval": "10ms",
     "pglockext.log_incidents": True,
+    # Small enough to be full in the first third, so that readers' copies of them stop growing.
     "pglockext.max_statements": 200,
+    "pglockext.max_relations": 1000,
 }
 # A shorter storm ends before the caches have settled.
 MEMORY_NEEDS_SECONDS = 300

@@ -10,6 +10,8 @@ const SWEEP_FRACTION: usize = 16;
 /// How much an entry deserves its place; the least goes first. Most carry their recent usage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Worth {
+    /// Its database or relation was dropped. The oldest go first.
+    Obsolete(i64),
     Harmless(u64),
     /// DDL misses the fast path on its own new relations, so a flood of unique statements can have
     /// this rank. The newest go first.
@@ -24,6 +26,7 @@ impl Worth {
             _ if totals.counters.met_conflict() || totals.blocking_time != 0 => {
                 Self::MetConflict(usage)
             }
+            _ if totals.is_obsolete => Self::Obsolete(totals.since),
             (0, _) => Self::Harmless(usage),
             (_, 1) => Self::MissedInOnlyRun(Reverse(totals.since)),
             _ => Self::Missed(usage),
@@ -58,7 +61,10 @@ mod tests {
 
     #[test]
     fn trouble_outranks_use() {
+        let obsolete = |totals| Totals { is_obsolete: true, ..totals };
         let ascending = [
+            Worth::new(&obsolete(totals(0, 9, 5, 100)), 1000),
+            Worth::new(&obsolete(totals(0, 0, 5, 200)), 1),
             Worth::new(&totals(0, 0, 5, 0), 1),
             Worth::new(&totals(0, 0, 5, 0), 1000),
             Worth::new(&totals(0, 9, 1, 200), 1000),
@@ -66,6 +72,7 @@ mod tests {
             Worth::new(&totals(0, 1, 2, 300), 0),
             Worth::new(&Totals { blocking_time: 1, ..Totals::default() }, 0),
             Worth::new(&totals(1, 0, 1, 0), 1),
+            Worth::new(&obsolete(totals(1, 0, 1, 0)), 2),
         ];
         assert!(ascending.is_sorted_by(|a, b| a < b));
     }

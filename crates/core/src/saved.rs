@@ -37,6 +37,8 @@ pub struct LockRow {
     pub lock_type: u8,
     pub mode: u8,
     pub totals: LockTotals,
+    /// Its database was dropped.
+    pub is_obsolete: bool,
 }
 
 /// What a statement or a relation has counted. Each leaves the other's fields at zero.
@@ -49,6 +51,8 @@ pub struct Totals {
     pub row_waits: u64,
     pub row_wait_time: u64,
     pub since: i64,
+    /// Its database or relation was dropped.
+    pub is_obsolete: bool,
 }
 
 impl Totals {
@@ -157,6 +161,7 @@ mod tests {
             row_waits: 22,
             row_wait_time: 23,
             since: 16,
+            is_obsolete: true,
         };
         let locks = LockTotals {
             counters,
@@ -178,7 +183,13 @@ mod tests {
             evicted: 20,
             dropped: 21,
             databases: vec![(5, text(b"shop"))],
-            locks: vec![LockRow { dbid: 5, lock_type: 10, mode: 7, totals: locks }],
+            locks: vec![LockRow {
+                dbid: 5,
+                lock_type: 10,
+                mode: 7,
+                totals: locks,
+                is_obsolete: true,
+            }],
             statements: vec![StatementRow { key, totals }],
             relations: vec![RelationRow {
                 dbid: 5,

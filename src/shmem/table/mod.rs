@@ -46,6 +46,8 @@ pub struct Head {
     generation: AtomicU32,
     peak_relations: AtomicU32,
     is_described: AtomicBool,
+    /// Its database or relation was dropped.
+    is_obsolete: AtomicBool,
 }
 
 impl Head {
@@ -87,6 +89,8 @@ struct Header {
     /// No entry before this one is free.
     next_free: AtomicU32,
     swept_at: AtomicI64,
+    /// When a sweep last evicted an entry that may be wanted again.
+    crowded_at: AtomicI64,
 }
 
 /// An entry as it was found. It may be evicted at any time; what is then added to it is lost with it.
@@ -107,6 +111,11 @@ impl Handle {
     #[inline]
     pub fn is_described(&self) -> bool {
         self.head.is_described.load(Relaxed)
+    }
+
+    /// Makes the entry one of the first to go.
+    pub fn mark_obsolete(&self) {
+        self.head.is_obsolete.store(true, Relaxed);
     }
 
     #[inline]

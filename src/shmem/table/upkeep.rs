@@ -11,6 +11,9 @@ use crate::pg::{clock, memory};
 use crate::shmem::segment::WriteGuard;
 use crate::shmem::{slot, status};
 
+/// In microseconds.
+const CROWDED_TIME: u64 = 1_000_000;
+
 pub struct Row<T> {
     pub key: Key,
     pub totals: Totals,
@@ -30,11 +33,22 @@ impl<D: Description> Table<D> {
         Ok(Editor { table: self, header, bodies: self.bodies.write()? })
     }
 
-    /// How long ago room was last made, if the table is full again. Takes no lock.
-    pub fn full_since_sweep(&self) -> Option<u64> {
-        let header = self.header.items().first()?;
-        let is_full = header.used.load(Relaxed) as usize >= self.heads.items().len();
-        is_full.then(|| clock::elapsed(header.swept_at.load(Relaxed), clock::now()))
+    /// Whether the table is full again, soon after it gave up entries that may be wanted.
+    /// Another sweep would then only trade one for another. Takes no lock.
+    pub fn is_crowded(&self) -> bool {
+        self.header.items().first().is_some_and(|header| {
+            header.used.load(Relaxed) as usize >= self.heads.items().len()
+                && clock::elapsed(header.crowded_at.load(Relaxed), clock::now()) < CROWDED_TIME
+        })
+    }
+
+    /// Makes the entries whose keys `is_dropped` the first to go.
+    pub fn mark_obsolete(&self, is_dropped: impl Fn(Key) -> bool) {
+        let Ok(_lock) = self.bodies.read() else { return };
+        let heads = self.heads.items().iter().take(self.extent());
+        heads
+            .filter(|head| is_dropped(head.key()))
+            .for_each(|head| head.is_obsolete.store(true, Relaxed));
     }
 
     /// Reads one entry's description.
@@ -92,6 +106,7 @@ impl<D: Description> Table<D> {
             row_waits: sums.row_waits.get(),
             row_wait_time: sums.row_wait_time.get(),
             since: sums.since.load(Relaxed),
+            is_obsolete: head.is_obsolete.load(Relaxed),
         }));
         for (position, counts) in slot::used().flat_map(|slot| self.cached(slot)) {
             let Some(totals) = all.get_mut(position) else { continue };
@@ -126,6 +141,7 @@ impl<D: Description> Editor<'_, D> {
         self.bodies[position].description.zero();
         let head = &heads[position];
         head.is_described.store(false, Relaxed);
+        head.is_obsolete.store(false, Relaxed);
         head.first.store(key.first, Release);
         head.second.store(key.second, Relaxed);
         head.kind.store(key.kind, Release);
@@ -159,6 +175,7 @@ impl<D: Description> Editor<'_, D> {
         sums.row_wait_time.add(totals.row_wait_time);
         sums.since.store(totals.since, Relaxed);
         entry.raise_peak(totals.peak_relations);
+        entry.head.is_obsolete.store(totals.is_obsolete, Relaxed);
         Some(entry)
     }
 
@@ -196,7 +213,11 @@ impl<D: Description> Editor<'_, D> {
         }
         self.header.used.fetch_sub(victims.len() as u32, Relaxed);
         self.header.next_free.store(0, Relaxed);
-        self.header.swept_at.store(clock::now(), Relaxed);
+        let now = clock::now();
+        self.header.swept_at.store(now, Relaxed);
+        if victims.iter().any(|(worth, _)| !matches!(worth, Worth::Obsolete(_))) {
+            self.header.crowded_at.store(now, Relaxed);
+        }
         status::peek().inspect(|status| status.evicted.add(victims.len() as u64));
 
         self.table.index.items().iter().for_each(|item| item.store(0, Relaxed));
