@@ -42,11 +42,14 @@ def test_dropped_databases_and_tables_make_room_before_anything_else(new_cluster
     make_trouble(cluster).execute("DROP TABLE waited; CREATE TABLE quiet (); CREATE TABLE kept ()")
     cluster.psql("BEGIN; SAVEPOINT s; DROP TABLE kept; ROLLBACK TO s; COMMIT; TABLE kept")
     cluster.psql("SELECT 'calm' FROM quiet")
+    counted = """SELECT count(*) FROM pglockext.stat_relations r JOIN pg_database d ON d.oid = dbid
+                 WHERE d.datname = 'brief' AND relation_name LIKE 'public.t%' AND acquired = 2"""
     for turn in range(8):
         # Each table misses the fast path, and so would outrank `quiet`.
         tables = "".join(f"CREATE TABLE t{n} (); TABLE t{n};" for n in range(200))
         cluster.psql(f"BEGIN; {tables} COMMIT; DROP TABLE {','.join(f't{n}' for n in range(200))}")
         cluster.create_database("brief").psql(f"BEGIN; {tables} COMMIT")
+        assert cluster.connect().value(counted) == 200
         cluster.psql("DROP DATABASE brief (FORCE)")
         if turn == 2:
             cluster.restart()
@@ -54,8 +57,7 @@ def test_dropped_databases_and_tables_make_room_before_anything_else(new_cluster
     session = cluster.connect()
     relations = session.column("SELECT relation_name FROM pglockext.stat_relations")
     assert {"public.quiet", "public.kept", "public.waited_pkey"} <= set(relations)
-    info = session.row("TABLE pglockext.info")
-    assert (info.evicted > 2000, info.dropped) == (True, 0)
+    assert session.value("SELECT evicted FROM pglockext.info") > 2000
 
 
 def test_a_dropped_database_s_statements_go_first(new_cluster):
