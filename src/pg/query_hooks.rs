@@ -130,7 +130,7 @@ unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
         let scope = attribution::enter(&executed(query), Stage::Start);
         START.get().unwrap_or(standard_ExecutorStart)(query, flags);
         if crate::row_queue::enabled() {
-            crate::row_queue::prepare(query);
+            super::row_locking::watch::<crate::row_queue::RowQueue>(query);
         }
         attribution::leave(scope, Stage::Start);
     }

@@ -20,10 +20,10 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use pglockext_core::tag::LockTag;
 use pglockext_turns::{Joined, Key};
-use pgrx::{GucContext, GucFlags, GucRegistry, pg_sys};
+use pgrx::{GucContext, GucFlags, GucRegistry};
 
 use crate::hook::outside_wait;
-use crate::pg::row_locking::{self, Row, Standing, Watcher, setting, sleep};
+use crate::pg::row_locking::{Row, Standing, Watcher, setting, sleep};
 use crate::pg::{clock, process};
 
 pub use table::{Queued, queued};
@@ -65,16 +65,7 @@ pub fn enabled() -> bool {
 }
 
 /// Makes a query queue for the contended rows that it locks.
-///
-/// # Safety
-/// `query` has just been through `standard_ExecutorStart`, and the caller holds no destructor.
-#[allow(unsafe_code)]
-pub unsafe fn prepare(query: *mut pg_sys::QueryDesc) {
-    // SAFETY: the caller's promise is the one that `watch` asks for.
-    unsafe { row_locking::watch::<RowQueue>(query) }
-}
-
-struct RowQueue;
+pub struct RowQueue;
 
 impl Watcher for RowQueue {
     fn before_lock(row: &Row) -> Option<Key> {

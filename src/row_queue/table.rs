@@ -84,6 +84,11 @@ pub fn waits_in() -> Option<Key> {
     queues().waits_in(me())
 }
 
+/// Whether this backend, which waits, must notice if its queue stops moving.
+pub fn keeps_watch() -> bool {
+    queues().keeps_watch(me())
+}
+
 pub fn join(key: Key, row: &Row) -> Joined {
     let (me, now) = (me(), sleep::now());
     if let Some(wanted) = WANTED.items().get(me as usize) {
@@ -111,16 +116,15 @@ pub fn leave(key: Key) {
 
 /// Takes the turn from whoever has it, and gives it to the next. False if there was no next.
 pub fn advance(key: Key) -> bool {
-    matches!(change(key, |queues, now| queues.advance(key, now)), Then::Wake(_))
+    change(key, |queues, now| queues.advance(key, now)).new_owner.is_some()
 }
 
 fn change(key: Key, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
     let now = sleep::now();
-    let then = LOCK.exclusive().map_or(Then::Nothing, |_held| apply(queues(), now));
-    match (then, queue_count(key.get())) {
-        (Then::Wake(member), _) => sleep::wake(member as usize),
-        (Then::Closed, Some(count)) => _ = count.fetch_sub(1, Relaxed),
-        _ => {}
+    let then = LOCK.exclusive().map_or(Then::default(), |_held| apply(queues(), now));
+    then.new_owner.iter().chain(&then.new_watcher).for_each(|&it| sleep::wake(it as usize));
+    if let Some(count) = queue_count(key.get()).filter(|_| then.is_closed) {
+        count.fetch_sub(1, Relaxed);
     }
     then
 }

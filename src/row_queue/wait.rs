@@ -10,8 +10,8 @@
 //! - If it is changing hands outside the queue, the turn moves on by one. Dissolving the queue
 //!   would add to that crowd, and the crowd would then keep the next queue from moving.
 //!
-//! Each sleeper looks once, a tick after it came. From then on only the last of the queue keeps
-//! watch, so that a long queue costs no more wake-ups per transaction than a short one.
+//! In a long queue only a few keep this watch, so that it costs no more wake-ups per transaction
+//! than a short one.
 
 use pglockext_turns::{Key, Status};
 use pgrx::GucSetting;
@@ -78,12 +78,10 @@ impl Sleeper {
     }
 
     fn time_to_wake(&self, queue: Status, now: u64) -> u64 {
-        if now < self.arrived + self.tick {
-            self.arrived + self.tick
-        } else if queue.last == Some(table::me()) {
+        if table::keeps_watch() {
             self.time_to_look(queue)
         } else {
-            // In case the last one has been stopped, or has a longer tick.
+            // In case the watchers have been stopped, or have longer ticks.
             now + self.tick * TICKS_PER_DEADLOCK_TIMEOUT
         }
     }

@@ -4,11 +4,14 @@
 //! the turn in many queues but waits in at most one, so each has a single [`Seat`], and a queue is
 //! a list threaded through the seats.
 //!
+//! Some of those who wait *keep watch*, with a timer, for a queue that has stopped moving: all who
+//! joined it while it was short, and always at least one.
+//!
 //! Nothing here sleeps, wakes or locks. The caller holds one lock over `join`, `leave` and
 //! `advance`, and wakes whom they name. Reading needs no lock, but may then see half a change.
 
 use std::num::NonZeroU64;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use zerocopy::FromZeros;
 
@@ -21,6 +24,10 @@ pub type Member = u32;
 /// How many queues fit in a bucket.
 pub const QUEUES_PER_BUCKET: usize = 4;
 
+/// Who finds fewer than this many waiting keeps watch. In a short queue a timer seldom fires, while
+/// passing the watch on would often wake somebody. In a long one it is the other way round.
+pub const SHORT_QUEUE: u32 = 16;
+
 const NOBODY: Member = Member::MAX;
 
 /// Where a member waits.
@@ -30,6 +37,7 @@ pub struct Seat {
     key: AtomicU64,
     ahead: AtomicU32,
     behind: AtomicU32,
+    keeps_watch: AtomicBool,
 }
 
 impl Seat {
@@ -48,6 +56,7 @@ struct Queue {
     first: AtomicU32,
     last: AtomicU32,
     waiting: AtomicU32,
+    watchers: AtomicU32,
 }
 
 /// The queues whose keys hash alike.
@@ -62,8 +71,6 @@ pub struct Status {
     /// When the owner got it.
     pub since: u64,
     pub waiting: u32,
-    /// The latest arrival among those who wait.
-    pub last: Option<Member>,
 }
 
 /// The outcome of [`Queues::join`].
@@ -79,13 +86,12 @@ pub enum Joined {
 }
 
 /// What follows when a member has left a queue or lost its turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Then {
-    Nothing,
-    /// This member now has the turn, or has become the last one who waits.
-    Wake(Member),
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Then {
+    pub new_owner: Option<Member>,
+    pub new_watcher: Option<Member>,
     /// The queue is gone.
-    Closed,
+    pub is_closed: bool,
 }
 
 /// All queues, over memory that began as zeros.
@@ -102,13 +108,17 @@ impl Queues<'_> {
             owner: queue.owner.load(Relaxed),
             since: queue.since.load(Relaxed),
             waiting: queue.waiting.load(Relaxed),
-            last: Some(queue.last.load(Relaxed)).filter(|&last| last != NOBODY),
         })
     }
 
     /// The queue that `member` waits in.
     pub fn waits_in(&self, member: Member) -> Option<Key> {
         self.seat(member)?.waits_in()
+    }
+
+    /// For a member that waits.
+    pub fn keeps_watch(&self, member: Member) -> bool {
+        self.seat(member).is_some_and(|seat| seat.keeps_watch.load(Relaxed))
     }
 
     /// Takes the turn, or the last place. `member` must not be waiting anywhere.
@@ -124,7 +134,9 @@ impl Queues<'_> {
         }
         self.link(queue, queue.last.load(Relaxed), member);
         self.link(queue, member, NOBODY);
-        queue.waiting.fetch_add(1, Relaxed);
+        let keeps_watch = queue.waiting.fetch_add(1, Relaxed) < SHORT_QUEUE;
+        seat.keeps_watch.store(keeps_watch, Relaxed);
+        queue.watchers.fetch_add(keeps_watch.into(), Relaxed);
         seat.key.store(key.get(), Relaxed);
         Joined::Waiting
     }
@@ -132,33 +144,30 @@ impl Queues<'_> {
     /// Gives up the turn or the place that `member` has in this queue, if it still has either.
     pub fn leave(&self, key: Key, member: Member, now: u64) -> Then {
         let (Some(queue), Some(seat)) = (self.find(key, key.get()), self.seat(member)) else {
-            return Then::Nothing;
+            return Then::default();
         };
         if queue.owner.load(Relaxed) == member {
             return self.advance(key, now);
         }
         if seat.waits_in() != Some(key) {
-            return Then::Nothing;
+            return Then::default();
         }
-        let (ahead, behind) = (seat.ahead.load(Relaxed), seat.behind.load(Relaxed));
-        self.remove(queue, seat);
-        if behind == NOBODY && ahead != NOBODY { Then::Wake(ahead) } else { Then::Nothing }
+        Then { new_watcher: self.remove(queue, seat), ..Then::default() }
     }
 
     /// Takes the turn from whoever has it, and gives it to the first who waits.
     pub fn advance(&self, key: Key, now: u64) -> Then {
         let Some(queue) = self.find(key, key.get()) else {
-            return Then::Nothing;
+            return Then::default();
         };
         let first = queue.first.load(Relaxed);
         let Some(seat) = self.seat(first) else {
             queue.key.store(0, Relaxed);
-            return Then::Closed;
+            return Then { is_closed: true, ..Then::default() };
         };
         queue.owner.store(first, Relaxed);
         queue.since.store(now, Relaxed);
-        self.remove(queue, seat);
-        Then::Wake(first)
+        Then { new_owner: Some(first), new_watcher: self.remove(queue, seat), is_closed: false }
     }
 
     fn open(&self, key: Key, owner: Member, now: u64) -> Joined {
@@ -183,10 +192,17 @@ impl Queues<'_> {
         self.seats.get(member as usize)
     }
 
-    fn remove(&self, queue: &Queue, seat: &Seat) {
+    /// Returns who takes over the watch, if anyone must: the last, who will stay longest.
+    fn remove(&self, queue: &Queue, seat: &Seat) -> Option<Member> {
         self.link(queue, seat.ahead.load(Relaxed), seat.behind.load(Relaxed));
         queue.waiting.fetch_sub(1, Relaxed);
         seat.key.store(0, Relaxed);
+        queue.watchers.fetch_sub(seat.keeps_watch.load(Relaxed).into(), Relaxed);
+        let last = queue.last.load(Relaxed);
+        let heir = self.seat(last).filter(|_| queue.watchers.load(Relaxed) == 0)?;
+        heir.keeps_watch.store(true, Relaxed);
+        queue.watchers.store(1, Relaxed);
+        Some(last)
     }
 
     /// Makes two members neighbours; `NOBODY` stands for an end of the queue.

@@ -1,79 +1,92 @@
 //! Compares the queues with the obvious implementation, a map of deques.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use pglockext_turns::{Bucket, Joined, Key, Member, QUEUES_PER_BUCKET, Queues, Seat, Status, Then};
+use pglockext_turns::{
+    Bucket, Joined, Key, Member, QUEUES_PER_BUCKET, Queues, SHORT_QUEUE, Seat, Status, Then,
+};
 use proptest::prelude::*;
 use zerocopy::FromZeros;
 
-const MEMBERS: Member = 12;
+const MEMBERS: Member = 4 * SHORT_QUEUE;
 const KEYS: u64 = QUEUES_PER_BUCKET as u64 + 2;
 
-/// For each key: when the turn last moved, and the members with the owner first.
 #[derive(Default)]
-struct Model(BTreeMap<Key, (u64, VecDeque<Member>)>);
+struct Model {
+    /// For each key: when the turn last moved, and the members with the owner first.
+    lines: BTreeMap<Key, (u64, VecDeque<Member>)>,
+    watchers: BTreeSet<Member>,
+}
 
 impl Model {
     fn waits_in(&self, member: Member) -> Option<Key> {
         let waits = |line: &VecDeque<Member>| line.iter().skip(1).any(|&m| m == member);
-        let (key, _) = self.0.iter().find(|(_, (_, line))| waits(line))?;
+        let (key, _) = self.lines.iter().find(|(_, (_, line))| waits(line))?;
         Some(*key)
     }
 
     fn status(&self, key: Key) -> Option<Status> {
-        self.0.get(&key).map(|(since, line)| Status {
+        self.lines.get(&key).map(|(since, line)| Status {
             owner: line[0],
             since: *since,
             waiting: line.len() as u32 - 1,
-            last: line.iter().skip(1).next_back().copied(),
         })
     }
 
     fn join(&mut self, key: Key, member: Member, now: u64) -> Joined {
-        let full = self.0.len() == QUEUES_PER_BUCKET;
-        match self.0.get_mut(&key) {
+        let full = self.lines.len() == QUEUES_PER_BUCKET;
+        match self.lines.get_mut(&key) {
             Some((_, line)) if line[0] == member => Joined::Owner,
             Some((_, line)) => {
+                if line.len() <= SHORT_QUEUE as usize {
+                    self.watchers.insert(member);
+                }
                 line.push_back(member);
                 Joined::Waiting
             }
             None if full => Joined::Refused,
             None => {
-                self.0.insert(key, (now, [member].into()));
+                self.lines.insert(key, (now, [member].into()));
                 Joined::Opened
             }
         }
     }
 
     fn leave(&mut self, key: Key, member: Member, now: u64) -> Then {
-        let Some((_, line)) = self.0.get_mut(&key) else {
-            return Then::Nothing;
+        let Some((_, line)) = self.lines.get_mut(&key) else {
+            return Then::default();
         };
         match line.iter().position(|&m| m == member) {
-            None => Then::Nothing,
+            None => Then::default(),
             Some(0) => self.advance(key, now),
             Some(position) => {
                 line.remove(position);
-                if position == line.len() && position > 1 {
-                    Then::Wake(line[position - 1])
-                } else {
-                    Then::Nothing
-                }
+                self.watchers.remove(&member);
+                Then { new_watcher: self.post_watcher(key), ..Then::default() }
             }
         }
     }
 
     fn advance(&mut self, key: Key, now: u64) -> Then {
-        let Some((since, line)) = self.0.get_mut(&key) else {
-            return Then::Nothing;
+        let Some((since, line)) = self.lines.get_mut(&key) else {
+            return Then::default();
         };
         line.pop_front();
         *since = now;
-        if let Some(&next) = line.front() {
-            return Then::Wake(next);
-        }
-        self.0.remove(&key);
-        Then::Closed
+        let Some(&next) = line.front() else {
+            self.lines.remove(&key);
+            return Then { is_closed: true, ..Then::default() };
+        };
+        self.watchers.remove(&next);
+        Then { new_owner: Some(next), new_watcher: self.post_watcher(key), is_closed: false }
+    }
+
+    fn post_watcher(&mut self, key: Key) -> Option<Member> {
+        let mut waiting = self.lines[&key].1.iter().skip(1);
+        let is_watched = waiting.clone().any(|member| self.watchers.contains(member));
+        let heir = waiting.next_back().copied().filter(|_| !is_watched)?;
+        self.watchers.insert(heir);
+        Some(heir)
     }
 }
 
@@ -84,12 +97,14 @@ fn seats() -> Vec<Seat> {
 proptest! {
     #[test]
     fn the_queues_behave_like_a_map_of_deques(
-        steps in prop::collection::vec((0..6, 1..=KEYS, 0..MEMBERS), 0..300)
+        // With few keys the queues grow long, and with many the bucket fills.
+        keys in 1..=KEYS,
+        steps in prop::collection::vec((0..8, 0..KEYS, 0..MEMBERS), 0..400)
     ) {
         let (buckets, seats, mut model) = ([Bucket::new_zeroed()], seats(), Model::default());
         let queues = Queues { buckets: &buckets, seats: &seats };
         for (now, (action, key, member)) in (0..).zip(steps) {
-            let key = Key::new(key).unwrap();
+            let key = Key::new(1 + key % keys).unwrap();
             match action {
                 0 => prop_assert_eq!(queues.advance(key, now), model.advance(key, now)),
                 3.. if model.waits_in(member).is_none() => prop_assert_eq!(
@@ -106,6 +121,8 @@ proptest! {
             }
             for (member, seat) in (0..).zip(&seats) {
                 prop_assert_eq!(seat.waits_in(), model.waits_in(member));
+                let keeps_watch = seat.waits_in().is_some() && queues.keeps_watch(member);
+                prop_assert_eq!(keeps_watch, model.watchers.contains(&member));
             }
         }
     }

@@ -3,10 +3,12 @@
 //! Errors pass through this code on their way out of a statement, so it calls the server through
 //! raw externs, and none of it, nor any caller, may hold a value that has a destructor.
 
+mod columns;
 mod plan;
 mod primary_key;
 mod row;
 pub mod setting;
+mod shortcut;
 pub mod sleep;
 mod target;
 pub mod transaction;

@@ -2,7 +2,7 @@
 //!
 //! ModifyTable and LockRows, the *lockers*, fetch a row from their child, the *source*, and then
 //! lock it. Both nodes' `ExecProcNode` are wrapped: a row is announced when the source returns it,
-//! and is finished when the locker returns or asks for the next. The slot is only ever read.
+//! and is finished when the locker returns or asks for the next.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -11,7 +11,9 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CmdType, NodeTag, PlanState, TupleTableSlot};
 
-use super::{Row, target};
+use super::Row;
+use super::shortcut::Shortcut;
+use super::target::{self, Target};
 use crate::pg::process::global;
 
 pub trait Watcher {
@@ -41,6 +43,7 @@ struct Pair {
     ticket: Option<NonZeroU64>,
     /// The statement's row count when the ticket was given.
     processed: u64,
+    shortcut: Shortcut,
     next: *mut Pair,
     on_free: pg_sys::MemoryContextCallback,
 }
@@ -121,6 +124,7 @@ unsafe fn wrap<W: Watcher>(locker: *mut PlanState) {
             source_step,
             ticket: None,
             processed: 0,
+            shortcut: Shortcut::default(),
             next,
             on_free,
         });
@@ -188,12 +192,14 @@ unsafe extern "C-unwind" fn run_source<W: Watcher>(node: *mut PlanState) -> *mut
         let slot = step(node, &raw mut (*pair).source_step);
         if holds_row(slot) {
             let locker = (*pair).locker;
+            let announce = |target: Target| {
+                let ticket = W::before_lock(&target.row)?;
+                Shortcut::take(&raw mut (*pair).shortcut, &target, (*node).state);
+                Some(ticket)
+            };
             (*pair).ticket = match (*locker).type_ {
-                NodeTag::T_LockRowsState => {
-                    target::of_lock_rows(locker.cast(), slot, W::before_lock)
-                }
-                _ => target::of_modify_table(locker.cast(), slot)
-                    .and_then(|row| W::before_lock(&row)),
+                NodeTag::T_LockRowsState => target::of_lock_rows(locker.cast(), slot, announce),
+                _ => target::of_modify_table(locker.cast(), slot).and_then(announce),
             };
             (*pair).processed = (*(*node).state).es_processed;
         }
@@ -211,6 +217,7 @@ unsafe fn finish_row<W: Watcher>(pair: *mut Pair, returned: bool) {
     // SAFETY: the caller found the pair in the list.
     unsafe {
         if let Some(ticket) = (*pair).ticket.take() {
+            Shortcut::undo(&raw mut (*pair).shortcut);
             let counted = (*(*(*pair).locker).state).es_processed != (*pair).processed;
             W::after_lock(ticket, returned || counted);
         }

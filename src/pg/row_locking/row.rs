@@ -2,10 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::hash::Hasher;
+use std::ops::ControlFlow;
 
 use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, HeapTupleHeaderData, MultiXactStatus};
 
+use super::columns;
 use super::primary_key::PrimaryKey;
 
 unsafe extern "C-unwind" {
@@ -25,7 +27,7 @@ unsafe extern "C-unwind" {
 }
 
 /// A block number and an offset.
-type Ctid = (u32, u16);
+pub(super) type Ctid = (u32, u16);
 
 /// The offset that stands in `t_ctid` of a row that moved to another partition.
 const MOVED_PARTITIONS: u16 = 0xfffd;
@@ -114,58 +116,99 @@ impl Row {
 
     /// Feeds the row's primary key to `hasher`. `None` if the table has none.
     pub fn hash_primary_key(&self, hasher: &mut impl Hasher) -> Option<()> {
-        // SAFETY: the relation is open, and the tuple is one of its own, on a locked page.
-        unsafe {
-            let key = PrimaryKey::of(self.relation)?;
-            self.read(self.ctid, |tuple| key.hash(self.relation, tuple, hasher))
-        }
+        // SAFETY: the relation is open.
+        let key = unsafe { PrimaryKey::of(self.relation) }?;
+        self.hash_columns(self.ctid, |column| key.has(column), hasher)
+    }
+
+    /// Feeds `hasher` some columns of the snapshot's version, or of one that `follow` passed.
+    pub(super) fn hash_columns(
+        &self,
+        (block, offset): Ctid,
+        wanted: impl Fn(i16) -> bool,
+        hasher: &mut impl Hasher,
+    ) -> Option<()> {
+        // SAFETY: the tuple is one of the relation's own, on a locked page.
+        self.read_page(block, |page| unsafe {
+            columns::hash(self.relation, &mut tuple_at(page, offset)?, wanted, hasher);
+            Some(())
+        })
     }
 
     pub fn look(&self) -> Sighting {
-        self.follow(Version { ctid: self.ctid, xmin: None })
+        self.look_passing(|_, _| {})
     }
 
     /// Like `look`, without passing the versions that were outdated at `earlier`.
     pub fn look_again(&self, earlier: Sighting) -> Sighting {
-        self.follow(earlier.version)
+        self.follow(earlier.version, |_, _| {})
     }
 
-    fn follow(&self, mut version: Version) -> Sighting {
+    /// Like `look`, and shows `pass` each version that a committed update has replaced, oldest first.
+    pub(super) fn look_passing(&self, pass: impl FnMut(Ctid, &HeapTupleHeaderData)) -> Sighting {
+        self.follow(Version { ctid: self.ctid, xmin: None }, pass)
+    }
+
+    /// Locks a page once for all the versions that follow each other on it.
+    fn follow(
+        &self,
+        mut version: Version,
+        mut pass: impl FnMut(Ctid, &HeapTupleHeaderData),
+    ) -> Sighting {
         loop {
-            // SAFETY: the header is on a locked page.
-            let found = self.read(version.ctid, |tuple| unsafe {
-                let header = &*tuple.t_data;
-                let xmin = pg_sys::HeapTupleHeaderGetXmin(header).into_inner();
-                let same_row = version.xmin.is_none_or(|expected| expected == xmin);
-                same_row.then(|| (self.judge(header, xmin), item_pointer_get_both(header.t_ctid)))
-            });
-            let standing = match found.flatten() {
-                Some((Verdict::Latest(standing), _)) => standing,
-                Some((Verdict::ReplacedBy(updater), next))
-                    if next != version.ctid && next.1 != MOVED_PARTITIONS =>
-                {
-                    version = Version { ctid: next, xmin: Some(updater) };
-                    continue;
+            let block = version.ctid.0;
+            let end = self.read_page(block, |page| {
+                while version.ctid.0 == block {
+                    // SAFETY: the page is locked.
+                    version = unsafe { self.successor(page, version, &mut pass) }?;
                 }
-                _ => Standing::Gone,
-            };
-            return Sighting { standing, version };
+                ControlFlow::Continue(())
+            });
+            if let ControlFlow::Break(standing) = end {
+                return Sighting { standing, version };
+            }
         }
     }
 
-    /// Calls `inspect` on the tuple at a ctid, if there is one, with its page locked.
-    fn read<T>(
+    /// # Safety
+    /// `page` is the version's, and is locked.
+    unsafe fn successor(
         &self,
-        (block, offset): Ctid,
-        inspect: impl FnOnce(&mut pg_sys::HeapTupleData) -> T,
-    ) -> Option<T> {
-        // SAFETY: the ctid is the snapshot's or a successor's, so our lock on the relation keeps its
-        // block from being truncated. An error would release the buffer.
+        page: *mut pg_sys::PageHeaderData,
+        version: Version,
+        pass: &mut impl FnMut(Ctid, &HeapTupleHeaderData),
+    ) -> ControlFlow<Standing, Version> {
+        // SAFETY: the header is on the locked page.
+        unsafe {
+            let Some(tuple) = tuple_at(page, version.ctid.1) else {
+                return ControlFlow::Break(Standing::Gone);
+            };
+            let header = &*tuple.t_data;
+            let xmin = pg_sys::HeapTupleHeaderGetXmin(header).into_inner();
+            if version.xmin.is_some_and(|expected| expected != xmin) {
+                return ControlFlow::Break(Standing::Gone);
+            }
+            let next = item_pointer_get_both(header.t_ctid);
+            match self.judge(header, xmin) {
+                Verdict::Latest(standing) => ControlFlow::Break(standing),
+                Verdict::ReplacedBy(_) if next == version.ctid || next.1 == MOVED_PARTITIONS => {
+                    ControlFlow::Break(Standing::Gone)
+                }
+                Verdict::ReplacedBy(updater) => {
+                    pass(version.ctid, header);
+                    ControlFlow::Continue(Version { ctid: next, xmin: Some(updater) })
+                }
+            }
+        }
+    }
+
+    fn read_page<T>(&self, block: u32, read: impl FnOnce(*mut pg_sys::PageHeaderData) -> T) -> T {
+        // SAFETY: the block has the snapshot's version or a successor, so our lock on the relation
+        // keeps it from being truncated. An error would release the buffer.
         unsafe {
             let buffer = ReadBuffer(self.relation.cast(), block);
             LockBuffer(buffer, pg_sys::BUFFER_LOCK_SHARE as c_int);
-            let result =
-                tuple_at(pg_sys::BufferGetPage(buffer).cast(), offset).as_mut().map(inspect);
+            let result = read(pg_sys::BufferGetPage(buffer).cast());
             UnlockReleaseBuffer(buffer);
             result
         }

@@ -16,6 +16,15 @@ unsafe extern "C-unwind" {
     ) -> *mut c_void;
 }
 
+/// A row that a locker is about to lock.
+pub struct Target {
+    pub row: Row,
+    /// Where the locker will read its ctid.
+    pub ctid_column: *mut pg_sys::Datum,
+    /// The table, if the locker is an UPDATE.
+    pub update: Option<*mut pg_sys::ResultRelInfo>,
+}
+
 /// The row that an UPDATE or DELETE is about to change.
 ///
 /// # Safety
@@ -23,7 +32,7 @@ unsafe extern "C-unwind" {
 pub unsafe fn of_modify_table(
     node: *mut pg_sys::ModifyTableState,
     slot: *mut TupleTableSlot,
-) -> Option<Row> {
+) -> Option<Target> {
     // SAFETY: these are the fields that the node itself reads next.
     unsafe {
         let mut target = (*node).resultRelInfo.add((*node).mt_lastResultIndex as usize);
@@ -33,10 +42,11 @@ pub unsafe fn of_modify_table(
                 target = ExecLookupResultRelByOid(node.cast(), relid, true, false).cast();
             }
         }
-        let target = target.as_ref()?;
-        let excludes_key_sharers = (*node).operation == CmdType::CMD_DELETE;
-        let source = (*node).ps.lefttree;
-        row(source, slot, target.ri_RelationDesc, target.ri_RowIdAttNo, excludes_key_sharers)
+        let (relation, ctid_column) =
+            target.as_ref().map(|target| (target.ri_RelationDesc, target.ri_RowIdAttNo))?;
+        let is_delete = (*node).operation == CmdType::CMD_DELETE;
+        let found = row((*node).ps.lefttree, slot, relation, ctid_column, is_delete)?;
+        Some(Target { update: (!is_delete).then_some(target), ..found })
     }
 }
 
@@ -47,7 +57,7 @@ pub unsafe fn of_modify_table(
 pub unsafe fn of_lock_rows<T>(
     node: *mut pg_sys::LockRowsState,
     slot: *mut TupleTableSlot,
-    accept: impl Fn(&Row) -> Option<T>,
+    accept: impl Fn(Target) -> Option<T>,
 ) -> Option<T> {
     // SAFETY: these are the fields that the node itself reads next; the list holds ExecAuxRowMarks.
     unsafe {
@@ -59,9 +69,7 @@ pub unsafe fn of_lock_rows<T>(
         if marks.clone().any(|aux| (*aux.rowmark).waitPolicy != LockWaitPolicy::LockWaitBlock) {
             return None;
         }
-        marks
-            .filter_map(|aux| marked_row((*node).ps.lefttree, slot, aux))
-            .find_map(|row| accept(&row))
+        marks.filter_map(|aux| marked_row((*node).ps.lefttree, slot, aux)).find_map(accept)
     }
 }
 
@@ -69,7 +77,7 @@ unsafe fn marked_row(
     source: *mut pg_sys::PlanState,
     slot: *mut TupleTableSlot,
     aux: &pg_sys::ExecAuxRowMark,
-) -> Option<Row> {
+) -> Option<Target> {
     // SAFETY: the mark and the slot belong to the same running node.
     unsafe {
         let mark = &*aux.rowmark;
@@ -92,7 +100,7 @@ unsafe fn row(
     relation: pg_sys::Relation,
     ctid_column: i16,
     excludes_key_sharers: bool,
-) -> Option<Row> {
+) -> Option<Target> {
     // SAFETY: the executor keeps the relation open, and for a heap table the column is a ctid.
     unsafe {
         let class = &*relation.as_ref()?.rd_rel;
@@ -102,7 +110,11 @@ unsafe fn row(
             return None;
         }
         let ctid = column(slot, ctid_column)?.cast_mut_ptr::<pg_sys::ItemPointerData>().read();
-        Some(Row::new(relation, ctid, excludes_key_sharers, scanned_tuple(source)))
+        Some(Target {
+            row: Row::new(relation, ctid, excludes_key_sharers, scanned_tuple(source)),
+            ctid_column: (*slot).tts_values.add(ctid_column as usize - 1),
+            update: None,
+        })
     }
 }
 

@@ -31,6 +31,18 @@ def test_the_row_goes_round_in_order_of_arrival(line, end):
     assert line.observer.value("SELECT log FROM t WHERE k = 1") == "abcdef"
 
 
+def test_a_long_queue_keeps_its_order_while_the_watch_changes_hands(line):
+    sign = "UPDATE t SET log = log || '{},' WHERE k = 1".format
+    holder = line.hold()
+    members = [line.block(sign(0)), *(line.queue(sign(n)) for n in range(1, 24))]
+    for gone in [*members[1:17], members[-1]]:
+        line.observer.execute(f"SELECT pg_cancel_backend({gone.pid})")
+        gone.pending.error()
+    holder.execute("COMMIT")
+    line.finish(members[0], *members[17:-1])
+    assert line.observer.value("SELECT log FROM t WHERE k = 1") == "0,17,18,19,20,21,22,"
+
+
 def test_the_wait_event(chain, major):
     chain.hold()
     chain.block()

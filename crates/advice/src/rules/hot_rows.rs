@@ -97,7 +97,7 @@ fn with_remedy(table: &Subject, suggests_queue: bool) -> Finding {
                          they take turns (the table needs a primary key).";
     Finding {
         remedy: if suggests_queue { format!("{QUEUE} {SPREAD}") } else { SPREAD.to_owned() },
-        remedy_sql: suggests_queue.then(|| "SET pglockext.row_queue = chain;".to_owned()),
+        remedy_sql: suggests_queue.then(|| "SET pglockext.row_queue = key_lock;".to_owned()),
         ..Finding::about("hot_rows", table)
     }
 }

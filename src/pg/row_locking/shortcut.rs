@@ -1,0 +1,92 @@
+//! Spares a locker its walk through the versions that were committed while it waited.
+//!
+//! The locker tries the version that its snapshot sees, finds it replaced, follows the row to its
+//! end, and starts over from there. That walk takes a buffer lookup for each version, while all
+//! behind it in the queue wait. So we walk, a page at a time, and hand it the last version that is
+//! also replaced. It finds that one replaced just the same, and goes on as it would have.
+//!
+//! Our snapshot keeps that version from being pruned, since its replacement committed after it.
+
+use std::ffi::{c_int, c_void};
+use std::hash::{DefaultHasher, Hasher};
+
+use pgrx::itemptr::item_pointer_set_all;
+use pgrx::pg_sys::{self, Datum};
+
+use super::row::Ctid;
+use super::target::Target;
+
+unsafe extern "C-unwind" {
+    fn ExecGetUpdatedCols(target: *mut c_void, state: *mut c_void) -> *mut c_void;
+    fn bms_is_member(member: c_int, set: *mut c_void) -> bool;
+}
+
+/// Fewer versions are walked as fast as they are compared.
+const MIN_SKIPPED: usize = 8;
+
+/// A ctid that stands in for the one in the source's result, until the locker is done with the row.
+#[derive(Default)]
+pub struct Shortcut {
+    ctid: pg_sys::ItemPointerData,
+    /// Where it stands, and what stood there.
+    replaced: Option<(*mut Datum, Datum)>,
+}
+
+impl Shortcut {
+    /// # Safety
+    /// `this` stays where it is until [`Self::undo`]. The target is the source's latest result.
+    pub unsafe fn take(this: *mut Self, target: &Target, state: *mut pg_sys::EState) {
+        // SAFETY: the caller's promise covers the target's pointers.
+        unsafe {
+            if let Some((block, offset)) = find(target, state) {
+                item_pointer_set_all(&mut (*this).ctid, block, offset);
+                let original = target.ctid_column.replace(Datum::from(&raw mut (*this).ctid));
+                (*this).replaced = Some((target.ctid_column, original));
+            }
+        }
+    }
+
+    /// Some sources read their last result again, to compare it with the next.
+    ///
+    /// # Safety
+    /// The query is still running.
+    pub unsafe fn undo(this: *mut Self) {
+        // SAFETY: a slot's array of values lasts as long as its query.
+        unsafe {
+            if let Some((column, original)) = (*this).replaced.take()
+                && *column == Datum::from(&raw mut (*this).ctid)
+            {
+                *column = original;
+            }
+        }
+    }
+}
+
+/// An UPDATE reads the version that it is given before it finds it replaced. It builds a new row
+/// from it and checks that, which can raise, and picks its lock mode by comparing their keys. So it
+/// may only be given one with the same keys, and the same values in the columns that it keeps.
+unsafe fn find(target: &Target, state: *mut pg_sys::EState) -> Option<Ctid> {
+    let (mut last, mut passed, mut has_same_keys) = (None, 0, true);
+    target.row.look_passing(|ctid, header| {
+        // The members of a multixact can make the locker wait even at a replaced version.
+        let is_plain = u32::from(header.t_infomask) & pg_sys::HEAP_XMAX_IS_MULTI == 0;
+        if is_plain && passed >= MIN_SKIPPED && (has_same_keys || target.update.is_none()) {
+            last = Some(ctid);
+        }
+        has_same_keys &= u32::from(header.t_infomask2) & pg_sys::HEAP_KEYS_UPDATED == 0;
+        passed += 1;
+    });
+    let (last, Some(update)) = (last?, target.update) else { return last };
+    // SAFETY: both belong to the running query.
+    let assigned = unsafe { ExecGetUpdatedCols(update.cast(), state.cast()) };
+    let is_kept = |column| {
+        let member = c_int::from(column) - pg_sys::FirstLowInvalidHeapAttributeNumber;
+        // SAFETY: the set is the server's, or null for an empty one, and the member is positive.
+        !unsafe { bms_is_member(member, assigned) }
+    };
+    let kept_values = |ctid| {
+        let mut hasher = DefaultHasher::new();
+        target.row.hash_columns(ctid, is_kept, &mut hasher).map(|()| hasher.finish())
+    };
+    (kept_values(target.row.ctid())? == kept_values(last)?).then_some(last)
+}
