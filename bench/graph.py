@@ -1,14 +1,18 @@
-"""The time that the wait views take in a large pile-up, beside a read of pg_locks."""
+"""The time that the wait views take in a large pile-up, beside a read of pg_locks.
+
+Rewrites the figures of docs/wait-graph.md.
+"""
 
 import os
 import re
-import resource
 import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import Cluster, Session
+import figures
+from harness import ROOT, Cluster, Session
+from harness.system import allow_many_connections
 
 SIZES = (100, 300, 900)
 VIEWS = ("wait_chains", "blockers", "wait_tree", "summary")
@@ -97,24 +101,23 @@ def partitions_held(cluster: Cluster) -> float:
     return statistics.median(map(int, held)) / 1000
 
 
-def measure(cluster: Cluster, shape: str, waiters: int) -> tuple[dict[str, float], int]:
-    """Print a row of the table, and return the times and the height of the tree."""
+def measure(
+    cluster: Cluster, shape: str, waiters: int, rows: list[list[object]]
+) -> tuple[dict[str, float], int]:
+    """Add a row to the table, and return the times and the height of the tree."""
     observer = cluster.connect()
     SHAPES[shape](cluster, observer, waiters)
     times = median_times(observer)
     lines = len(observer.rows("TABLE pglockext.wait_tree"))
     cells = [f"{times[view]:.2f} ms ({times[view] / times['pg_locks']:.2f}x)" for view in VIEWS]
-    print(
-        f"| {shape} | {waiters} | {times['pg_locks']:.2f} ms | {' | '.join(cells)} "
-        f"| {partitions_held(cluster):.0f} µs | {lines} |",
-        flush=True,
-    )
+    held = f"{partitions_held(cluster):.0f} µs"
+    rows.append([shape, waiters, f"{times['pg_locks']:.2f} ms", *cells, held, lines])
     cluster.restart()
     return times, lines
 
 
-def misses(cluster: Cluster, shape: str) -> list[str]:
-    (few, _), *_, (many, lines) = [measure(cluster, shape, size) for size in SIZES]
+def misses(cluster: Cluster, shape: str, rows: list[list[object]]) -> list[str]:
+    (few, _), *_, (many, lines) = [measure(cluster, shape, size, rows) for size in SIZES]
     found = [f"{shape}: wait_tree has {lines} lines"] if lines > SCREEN else []
     for view in "wait_chains", "blockers":
         if many[view] > MAX_RATIO * many["pg_locks"]:
@@ -125,21 +128,18 @@ def misses(cluster: Cluster, shape: str) -> list[str]:
 
 
 def main() -> None:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 4096), most_files))
+    allow_many_connections()
     settings = {"max_connections": SIZES[-1] + 50, "deadlock_timeout": "1h", "autovacuum": False}
     with Cluster(settings) as cluster:
         cluster.psql(
             "CREATE TABLE acct (id int PRIMARY KEY, bal int); INSERT INTO acct VALUES (1, 0)"
         )
-        print(
-            f"PostgreSQL {cluster.major}; median server CPU time of {ROUNDS} reads, and its ratio to pg_locks\n"
-        )
-        print(
-            f"| Pile-up | Waiters | pg_locks | {' | '.join(VIEWS)} | Partitions held | Tree lines |"
-        )
-        print("|---" + "|---:" * (len(VIEWS) + 4) + "|")
-        missed = [miss for shape in SHAPES for miss in misses(cluster, shape)]
+        machine = figures.machine(cluster)
+        rows: list[list[object]] = []
+        missed = [miss for shape in SHAPES for miss in misses(cluster, shape, rows)]
+    views = (f"`{view}`" for view in ("pg_locks", *VIEWS))
+    table = figures.table(["Pile-up", "Waiters", *views, "Partitions held", "Tree lines"], rows)
+    figures.rewrite(ROOT / "docs/wait-graph.md", {"cost": f"{table}\n\n{machine}"})
     if missed:
         sys.exit("\n".join(["Targets missed:", *missed]))
 

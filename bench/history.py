@@ -1,9 +1,13 @@
-"""What the sampler costs under contention, and how complete and exact the history is."""
+"""What the sampler costs under contention, and how complete and exact the history is.
 
-import resource
+Rewrites the figures of docs/history.md.
+"""
+
 from pathlib import Path
 
-from harness import Cluster, Session
+import figures
+from harness import ROOT, Cluster, Session
+from harness.system import allow_many_connections
 
 SECONDS = 10
 UPDATE = "UPDATE t SET v = v + 1 WHERE k = 1;"
@@ -35,7 +39,7 @@ def stand_still(cluster: Cluster, session: Session, clients: int) -> None:
     session.wait_for(f"SELECT count(*) = {clients} FROM pg_locks WHERE NOT granted")
 
 
-def measure(cluster: Cluster, name: str) -> str:
+def measure(cluster: Cluster, name: str) -> list[object]:
     clients, script, settings = WORKLOADS[name]
     session = cluster.connect()
     sampler = session.wait_for("SELECT sampler_pid FROM pglockext.info").sampler_pid
@@ -54,26 +58,21 @@ def measure(cluster: Cluster, name: str) -> str:
     session.wait_for("SELECT count(*) = count(ended_at) FROM pglockext.incidents")
     it = session.row(FIGURES)
     cluster.close_sessions()
-    cost = f"{used / (end - start):.1%} | {(last_sample - samples) / (end - start):.0f}"
+    cost = f"{used / (end - start):.1%}", f"{(last_sample - samples) / (end - start):.0f}"
     blamed = "" if it.blamed is None else f"{it.blamed:.2f}"
-    return (
-        f"| {name} | {clients} | {cost} | {it.waits} | {it.with_root} | {it.incidents} | {blamed} |"
-    )
+    return [name, clients, *cost, it.waits, it.with_root, it.incidents, blamed]
 
 
 def main() -> None:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 4096), most_files))
+    allow_many_connections()
     with Cluster({"max_connections": 950, "deadlock_timeout": "1h"}) as cluster:
         cluster.psql("CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0)")
-        print(f"PostgreSQL {cluster.major}; {SECONDS} s each\n")
-        print(
-            "| Workload | Clients | Sampler, share of a core | Samples a second | Rows of history "
-            "| With a root | Incidents | blocking_time / total_wait_time |"
-        )
-        print("|---" + "|---:" * 7 + "|")
-        for name in WORKLOADS:
-            print(measure(cluster, name), flush=True)
+        machine = figures.machine(cluster)
+        rows = [measure(cluster, name) for name in WORKLOADS]
+    heading = ["Workload", "Clients", "Sampler, share of a core", "Samples a second"]
+    heading += ["Rows of history", "With a root", "Incidents", "Share of wait time blamed"]
+    table = figures.table(heading, rows)
+    figures.rewrite(ROOT / "docs/history.md", {"cost": f"{table}\n\n{machine}"})
 
 
 if __name__ == "__main__":

@@ -3,13 +3,13 @@
 import itertools
 import os
 import re
-import resource
 import statistics
 import sys
 from dataclasses import dataclass, field
 
 import figures
 from harness import ROOT, Cluster, PgbenchResult
+from harness.system import allow_many_connections
 from line_plot import line_plot
 
 PAGE = ROOT / "docs/row-queue.md"
@@ -40,11 +40,11 @@ class Point:
 TARGETS = {
     Point(8, rounds=3): FLOOR,
     Point(64, rounds=3): 2,
-    Point(400): 4,
+    Point(400, rounds=3): 4,
     Point(400, rows=100): FLOOR,
-    Point(8, synchronous_commit="off", rounds=3): FLOOR,
+    Point(8, synchronous_commit="off", rounds=5): FLOOR,
     Point(400, synchronous_commit="off"): FLOOR,
-    Point(64, rows=100, synchronous_commit="off", rounds=3): FLOOR,
+    Point(64, rows=100, synchronous_commit="off", rounds=5): FLOOR,
 }
 CURVES = {
     "one-row": ("One row, all updates", [Point(clients) for clients in (8, 64, 400, 1000)]),
@@ -58,7 +58,9 @@ CURVES = {
     ),
 }
 
-Results = dict[Point, dict[str, float]]
+# For each setting, its rate in each round.
+Rates = dict[str, list[float]]
+Results = dict[Point, Rates]
 
 
 def create_table(cluster: Cluster, rows: int) -> None:
@@ -82,24 +84,24 @@ def tps(cluster: Cluster, point: Point, setting: str) -> float:
     if point.clients <= FEW_CLIENTS:
         return run(cluster, point, setting, 2).tps
     # Connecting counts towards pgbench's time, and on a slow machine it can take all of it.
-    for seconds in (factor * (4 + point.clients // 300) for factor in (1, 2, 4, 8)):
+    for seconds in (factor * (6 + point.clients // 300) for factor in (1, 2, 4, 8)):
         output = run(cluster, point, setting, seconds).output
         progress = re.findall(r"progress: ([\d.]+) s, ([\d.]+) tps", output)
-        # Leaves out the first second of work, and the end, when the crowd thins out.
+        # Leaves out two seconds of cold backends, and the end, when the crowd thins out.
         rates = (float(rate) for at, rate in progress if float(at) < seconds + 0.5)
-        steady = list(itertools.dropwhile(lambda rate: rate == 0, rates))[1:]
+        steady = list(itertools.dropwhile(lambda rate: rate == 0, rates))[2:]
         if len(steady) >= 2:
             return statistics.mean(steady)
     sys.exit(f"{point.clients} clients could not connect and warm up in {seconds} s.")
 
 
-def measure(cluster: Cluster, point: Point) -> dict[str, float]:
+def measure(cluster: Cluster, point: Point) -> Rates:
     rounds = [{each: tps(cluster, point, each) for each in SETTINGS} for _ in range(point.rounds)]
     print(point, rounds, file=sys.stderr)
-    return {each: statistics.median(rates[each] for rates in rounds) for each in SETTINGS}
+    return {each: [rates[each] for rates in rounds] for each in SETTINGS}
 
 
-def uncontended(cluster: Cluster, rows: int) -> dict[str, float]:
+def uncontended(cluster: Cluster, rows: int) -> Rates:
     """One client picks a setting at random for each UPDATE, so that all meet the same noise."""
     create_table(cluster, 100_000)
     update = f"UPDATE t SET v = v + 1 WHERE k >= :k AND k < :k + {rows};"
@@ -110,23 +112,28 @@ def uncontended(cluster: Cluster, rows: int) -> dict[str, float]:
     script = f"\\set k random(1, {100_001 - rows})\n\\set choice random(0, 2)\n{branches}"
     output = cluster.pgbench("--protocol=prepared", "--time=8", "-r", script=script).output
     latencies = re.findall(r"^\s*([\d.]+)\s+(?:\d+\s+)*UPDATE", output, re.MULTILINE)
-    return {each: 1000 / float(ms) for each, ms in zip(SETTINGS, latencies, strict=True)}
+    return {each: [1000 / float(ms)] for each, ms in zip(SETTINGS, latencies, strict=True)}
 
 
-def best_ratio(rates: dict[str, float]) -> float:
-    return max(rates[method] for method in METHODS) / rates["off"]
+def ratio(rates: Rates, method: str) -> float:
+    """Within a round, since the machine's speed drifts between rounds."""
+    return statistics.median(a / b for a, b in zip(rates[method], rates["off"], strict=True))
 
 
-def table(heading: list[str], lines: list[tuple[list[str], dict[str, float]]]) -> str:
-    def cells(rates: dict[str, float]) -> list[str]:
-        queued = (f"{rates[each]:,.0f} ({rates[each] / rates['off']:.2f}x)" for each in METHODS)
-        return [f"{rates['off']:,.0f}", *queued]
+def best_ratio(rates: Rates) -> float:
+    return max(ratio(rates, method) for method in METHODS)
+
+
+def table(heading: list[str], lines: list[tuple[list[str], Rates]]) -> str:
+    def cells(rates: Rates) -> list[str]:
+        tps = {each: f"{statistics.median(rates[each]):,.0f}" for each in SETTINGS}
+        return [tps["off"], *(f"{tps[each]} ({ratio(rates, each):.2f}x)" for each in METHODS)]
 
     head = [*heading, *(f"`{each}`, tps" for each in SETTINGS)]
     return figures.table(head, ([*first, *cells(rates)] for first, rates in lines))
 
 
-def write_page(machine: str, results: Results, alone: dict[int, dict[str, float]]) -> None:
+def write_page(machine: str, results: Results, alone: dict[int, Rates]) -> None:
     more = [point for point in TARGETS if point not in CURVES["one-row"][1]]
     blocks = {
         "machine": machine,
@@ -140,7 +147,10 @@ def write_page(machine: str, results: Results, alone: dict[int, dict[str, float]
     }
     (PAGE.parent / "images").mkdir(exist_ok=True)
     for name, (title, points) in CURVES.items():
-        series = {each: {p.clients: results[p][each] for p in points} for each in SETTINGS}
+        series = {
+            each: {p.clients: statistics.median(results[p][each]) for p in points}
+            for each in SETTINGS
+        }
         image = f"images/row-queue-{name}.svg"
         (PAGE.parent / image).write_text(line_plot(f"{title}: tps", "clients", series))
         lines = table(["Clients"], [([f"{p.clients:,}"], results[p]) for p in points])
@@ -149,8 +159,7 @@ def write_page(machine: str, results: Results, alone: dict[int, dict[str, float]
 
 
 def main() -> None:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_many_connections()
     load = os.getloadavg()[0]
     points = dict.fromkeys([*TARGETS, *(p for _, curve in CURVES.values() for p in curve)])
     # Leaves room for the backends of the last run, which may still be exiting.

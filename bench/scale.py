@@ -1,20 +1,19 @@
 """Each view's time and memory at a usual size and at ten times that, beside its output's size.
 
-The larger server has 1,000 connections, 10,000 partitions and 50,000 statements. A tenth of the
-connections wait, in pairs with their blockers. Memory is the rise of a new backend's peak private
-memory over reading nothing. A view is flagged if a cost grew over twice as much as its output,
-or as the server where the output is of a fixed size.
+Rewrites the last table of docs/overhead.md, which has the method.
 """
 
 import re
-import resource
 import statistics
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Cluster, Session
+import figures
+from harness import ROOT, Cluster, Session
 from harness.catalog import views
+from harness.system import allow_many_connections
 
 GROWTH = 10
 CONNECTIONS, PARTITIONS, STATEMENTS = 100, 1_000, 5_000
@@ -79,19 +78,30 @@ def costs(scale: int) -> dict[str, Cost]:
         return {view: measure(cluster, view) for view in views(cluster.connect())}
 
 
+def grows_too_fast(before: Cost, after: Cost) -> bool:
+    allowed = 2 * max(after.rows / max(before.rows, 1), GROWTH)
+    return max(after.ms / max(before.ms, LEAST_MS), after.mb / max(before.mb, LEAST_MB)) > allowed
+
+
 def main() -> None:
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_many_connections()
+    with Cluster() as cluster:
+        machine = figures.machine(cluster)
     usual, large = costs(1), costs(GROWTH)
-    print("| View | Rows | Time, ms | Memory, MB | |\n| --- | --- | --- | --- | --- |")
-    for view, before in usual.items():
-        after = large[view]
-        allowed = 2 * max(after.rows / max(before.rows, 1), GROWTH)
-        worst = max(after.ms / max(before.ms, LEAST_MS), after.mb / max(before.mb, LEAST_MB))
-        print(
-            f"| `{view}` | {before.rows:,} → {after.rows:,} | {before.ms:.1f} → {after.ms:.1f} "
-            f"| {before.mb:.1f} → {after.mb:.1f} | {'grows too fast' if worst > allowed else ''} |"
-        )
+    pairs = {view: (usual[view], large[view]) for view in usual}
+    rows = [
+        [
+            f"`{view}`",
+            f"{before.rows:,} → {after.rows:,}",
+            f"{before.ms:.1f} → {after.ms:.1f}",
+            f"{before.mb:.1f} → {after.mb:.1f}",
+        ]
+        for view, (before, after) in pairs.items()
+    ]
+    table = figures.table(["View", "Rows", "Time, ms", "Memory, MB"], rows)
+    figures.rewrite(ROOT / "docs/overhead.md", {"views": f"{table}\n\n{machine}"})
+    misses = [f"{view} grows too fast" for view, pair in pairs.items() if grows_too_fast(*pair)]
+    sys.exit("\n".join(misses) or 0)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,16 @@ use crate::pg::locallock::LocalLock;
 use crate::pg::{process, text};
 use crate::shmem::holdings::{self, HeldLock, Holdings, NO_RECORD, PLACES, WAYS};
 
+/// Once this many locks have found no place, searching beyond a lock's home only makes large
+/// transactions dearer.
+const HOPELESS: u32 = 256;
+
 locals! {
     /// For each published lock, the address of its entry; 0 where the place is free.
     static ENTRIES: [usize; PLACES] = 0;
     static GRANTED_AT: [Timestamp; PLACES] = 0;
+    /// For each home, how many of its locks stand elsewhere.
+    static AWAY: [u8; PLACES] = 0;
     /// Held locks that found no place.
     static OVERFLOWED: u32 = 0;
     /// The record of the first of those, which is published while they all share it.
@@ -40,26 +46,36 @@ pub fn stop(holdings: &Holdings) {
     holdings.owner.store(0, Release);
 }
 
-/// The first of the places open to `entry` that has `address`.
+/// The first place after `home` that is open to its locks, and has `address`.
 #[inline(always)]
-fn place_of(entry: LocalLock, address: usize) -> Option<usize> {
+fn place_near(home: usize, address: usize) -> Option<usize> {
+    (home + 1..home + WAYS).find(|&place| ENTRIES[place].get() == address)
+}
+
+/// Where a lock is published, and its home.
+#[inline(always)]
+fn place_of(entry: LocalLock) -> Option<(usize, usize)> {
     let home = holdings::home_of(entry.search_hash());
-    if ENTRIES[home].get() == address {
+    if ENTRIES[home].get() == entry.address() {
+        return Some((home, home));
+    }
+    (AWAY[home].get() != 0).then(|| Some((place_near(home, entry.address())?, home)))?
+}
+
+#[inline(always)]
+fn claim_place(entry: LocalLock) -> Option<usize> {
+    let home = holdings::home_of(entry.search_hash());
+    if ENTRIES[home].get() == 0 {
         return Some(home);
     }
-    let mut place = home + 1;
-    while place < home + WAYS {
-        if ENTRIES[place].get() == address {
-            return Some(place);
-        }
-        place += 1;
-    }
-    None
+    let place = (OVERFLOWED.get() < HOPELESS).then(|| place_near(home, 0))??;
+    AWAY[home].set(AWAY[home].get().wrapping_add(1));
+    Some(place)
 }
 
 #[inline(always)]
 pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>) {
-    let Some(place) = place_of(entry, 0) else {
+    let Some(place) = claim_place(entry) else {
         return overflow(backend, entry, timed_since.is_some());
     };
     ENTRIES[place].set(entry.address());
@@ -124,12 +140,15 @@ fn publish_overflow(backend: Backend) {
 #[inline(always)]
 pub fn remove(backend: Backend, entry: LocalLock) -> Option<Timestamp> {
     let holdings = &backend.slot.holdings;
-    let Some(place) = place_of(entry, entry.address()) else {
+    let Some((place, home)) = place_of(entry) else {
         if OVERFLOWED.replace(OVERFLOWED.get().saturating_sub(1)) == 1 || STRAYED.get() != 0 {
             overflow_shrinks(backend, entry);
         }
         return None;
     };
+    if place != home {
+        AWAY[home].set(AWAY[home].get().wrapping_sub(1));
+    }
     ENTRIES[place].set(0);
     holdings.locks[place].clear();
     records::let_go(holdings.locks[place].record.load(Relaxed));
@@ -138,7 +157,7 @@ pub fn remove(backend: Backend, entry: LocalLock) -> Option<Timestamp> {
 
 /// The backend looked up a lock that it holds to write or row-lock a table.
 pub fn taken_again(backend: Backend, entry: LocalLock) {
-    let Some(place) = place_of(entry, entry.address()) else { return };
+    let Some((place, _)) = place_of(entry) else { return };
     let lock = &backend.slot.holdings.locks[place];
     if lock.record.load(Relaxed) != records::current() || statement::is_between_statements() {
         lock.flags.store(lock.flags.load(Relaxed) | HeldLock::TAKEN_AGAIN, Relaxed);

@@ -23,7 +23,7 @@ use pglockext_turns::{Joined, Key};
 use pgrx::{GucContext, GucFlags, GucRegistry};
 
 use crate::hook::outside_wait;
-use crate::pg::row_locking::{Row, Standing, Watcher, setting, sleep};
+use crate::pg::row_locking::{Row, Standing, Ticket, Watcher, setting, sleep};
 use crate::pg::{clock, process};
 
 pub use table::{Queued, queued};
@@ -68,7 +68,7 @@ pub fn enabled() -> bool {
 pub struct RowQueue;
 
 impl Watcher for RowQueue {
-    fn before_lock(row: &Row) -> Option<Key> {
+    fn before_lock(row: &Row) -> Option<Ticket> {
         let relation = table::Relation::new(process::database(), row.relid());
         let may_have_queue = relation.may_have_queue();
         if row.is_known_free() && !may_have_queue {
@@ -82,14 +82,15 @@ impl Watcher for RowQueue {
             }
             _ => return None,
         };
-        if turns::join(key, row) == Joined::Waiting {
+        let has_slept = turns::join(key, row) == Joined::Waiting;
+        if has_slept {
             let (block, offset) = row.ctid();
             let tuple = LockTag::tuple(process::database(), row.relid(), block, offset);
             outside_wait::begin(tuple, clock::now());
             wait::for_turn(key, row, sighting);
             outside_wait::end();
         }
-        Some(key)
+        Some(Ticket { id: key, has_slept })
     }
 
     fn after_lock(key: Key, locked: bool) {

@@ -88,10 +88,15 @@ impl Sleeper {
 
     fn look(&mut self, key: Key, row: &Row, queue: Status, now: u64) {
         let sighting = row.look_again(self.sighting);
+        let was_in_this_turn = self.last_sighted >= queue.since;
         self.last_sighted = now;
         if sighting != self.sighting {
             (self.sighting, self.first_sighted) = (sighting, now);
-            table::advance(key);
+            // An older sighting says nothing about this turn, and each watcher would restart it.
+            if was_in_this_turn {
+                table::advance(key);
+                self.last_sighted = sleep::now();
+            }
         } else if !self.may_await_commit(now) {
             for _ in 0..=queue.waiting {
                 if !table::advance(key) {

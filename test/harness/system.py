@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pwd
+import resource
 import shlex
 import subprocess
 import time
@@ -89,3 +90,9 @@ def exclusively(folder: Path) -> Iterator[None]:
     with open(folder / "lock", "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def allow_many_connections() -> None:
+    """Raise the limit on open files for this process, and the servers and pgbench that it starts."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -13,5 +13,5 @@ pub mod sleep;
 mod target;
 pub mod transaction;
 
-pub use plan::{Watcher, watch};
+pub use plan::{Ticket, Watcher, watch};
 pub use row::{Row, Sighting, Standing};

@@ -18,9 +18,15 @@ use crate::pg::process::global;
 
 pub trait Watcher {
     /// May sleep and may raise. A ticket asks for a call of `after_lock`, which an error prevents.
-    fn before_lock(row: &Row) -> Option<NonZeroU64>;
+    fn before_lock(row: &Row) -> Option<Ticket>;
     /// `locked` is false if the locker is not known to have kept the row.
-    fn after_lock(ticket: NonZeroU64, locked: bool);
+    fn after_lock(id: NonZeroU64, locked: bool);
+}
+
+pub struct Ticket {
+    pub id: NonZeroU64,
+    /// If so, the row may have many new versions.
+    pub has_slept: bool,
 }
 
 type Step = unsafe extern "C-unwind" fn(*mut PlanState) -> *mut TupleTableSlot;
@@ -194,8 +200,10 @@ unsafe extern "C-unwind" fn run_source<W: Watcher>(node: *mut PlanState) -> *mut
             let locker = (*pair).locker;
             let announce = |target: Target| {
                 let ticket = W::before_lock(&target.row)?;
-                Shortcut::take(&raw mut (*pair).shortcut, &target, (*node).state);
-                Some(ticket)
+                if ticket.has_slept {
+                    Shortcut::take(&raw mut (*pair).shortcut, &target, (*node).state);
+                }
+                Some(ticket.id)
             };
             (*pair).ticket = match (*locker).type_ {
                 NodeTag::T_LockRowsState => target::of_lock_rows(locker.cast(), slot, announce),

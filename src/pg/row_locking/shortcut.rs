@@ -7,18 +7,21 @@
 //!
 //! Our snapshot keeps that version from being pruned, since its replacement committed after it.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 use std::hash::{DefaultHasher, Hasher};
 
 use pgrx::itemptr::item_pointer_set_all;
+use pgrx::pg_sys::IndexAttrBitmapKind::INDEX_ATTR_BITMAP_KEY;
 use pgrx::pg_sys::{self, Datum};
 
-use super::row::Ctid;
+use super::row::{Ctid, Row};
 use super::target::Target;
 
 unsafe extern "C-unwind" {
     fn ExecGetUpdatedCols(target: *mut c_void, state: *mut c_void) -> *mut c_void;
     fn bms_is_member(member: c_int, set: *mut c_void) -> bool;
+    fn bms_free(set: *mut c_void);
+    fn RelationGetIndexAttrBitmap(relation: *mut c_void, kind: c_uint) -> *mut c_void;
 }
 
 /// Fewer versions are walked as fast as they are compared.
@@ -62,31 +65,45 @@ impl Shortcut {
     }
 }
 
-/// An UPDATE reads the version that it is given before it finds it replaced. It builds a new row
-/// from it and checks that, which can raise, and picks its lock mode by comparing their keys. So it
-/// may only be given one with the same keys, and the same values in the columns that it keeps.
 unsafe fn find(target: &Target, state: *mut pg_sys::EState) -> Option<Ctid> {
-    let (mut last, mut passed, mut has_same_keys) = (None, 0, true);
+    let (mut last, mut passed) = (None, 0);
     target.row.look_passing(|ctid, header| {
         // The members of a multixact can make the locker wait even at a replaced version.
-        let is_plain = u32::from(header.t_infomask) & pg_sys::HEAP_XMAX_IS_MULTI == 0;
-        if is_plain && passed >= MIN_SKIPPED && (has_same_keys || target.update.is_none()) {
+        if passed >= MIN_SKIPPED && u32::from(header.t_infomask) & pg_sys::HEAP_XMAX_IS_MULTI == 0 {
             last = Some(ctid);
         }
-        has_same_keys &= u32::from(header.t_infomask2) & pg_sys::HEAP_KEYS_UPDATED == 0;
         passed += 1;
     });
-    let (last, Some(update)) = (last?, target.update) else { return last };
-    // SAFETY: both belong to the running query.
-    let assigned = unsafe { ExecGetUpdatedCols(update.cast(), state.cast()) };
-    let is_kept = |column| {
-        let member = c_int::from(column) - pg_sys::FirstLowInvalidHeapAttributeNumber;
-        // SAFETY: the set is the server's, or null for an empty one, and the member is positive.
-        !unsafe { bms_is_member(member, assigned) }
-    };
-    let kept_values = |ctid| {
-        let mut hasher = DefaultHasher::new();
-        target.row.hash_columns(ctid, is_kept, &mut hasher).map(|()| hasher.finish())
-    };
-    (kept_values(target.row.ctid())? == kept_values(last)?).then_some(last)
+    last.filter(|&last| {
+        // SAFETY: both pointers belong to the running query.
+        target.update.is_none_or(|table| unsafe { updates_alike(&target.row, last, table, state) })
+    })
+}
+
+/// An UPDATE reads the version that it is given before it finds it replaced. It builds a new row
+/// from it and checks that, which can raise, and picks its lock mode by comparing their keys. So
+/// the two versions must have the same bytes in every key, and in the columns that it keeps.
+unsafe fn updates_alike(
+    row: &Row,
+    later: Ctid,
+    table: *mut pg_sys::ResultRelInfo,
+    state: *mut pg_sys::EState,
+) -> bool {
+    // SAFETY: the update is about to ask for both sets itself. Null stands for an empty one, and
+    // only that of the keys is ours to free.
+    unsafe {
+        let assigned = ExecGetUpdatedCols(table.cast(), state.cast());
+        let keys =
+            RelationGetIndexAttrBitmap((*table).ri_RelationDesc.cast(), INDEX_ATTR_BITMAP_KEY);
+        let matters = |column| {
+            let member = c_int::from(column) - pg_sys::FirstLowInvalidHeapAttributeNumber;
+            !bms_is_member(member, assigned) || bms_is_member(member, keys)
+        };
+        let [first, second] = [row.ctid(), later].map(|ctid| {
+            let mut hasher = DefaultHasher::new();
+            row.hash_columns(ctid, matters, &mut hasher).map(|()| hasher.finish())
+        });
+        bms_free(keys);
+        first.is_some() && first == second
+    }
 }

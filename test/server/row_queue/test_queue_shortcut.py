@@ -73,7 +73,7 @@ def test_the_outcome_is_that_without_the_queue(chain, case):
         ("DELETE FROM t WHERE k = 1", "UPDATE t SET cap = cap + 1 WHERE k = 1", True),
         ("SELECT 1 FROM t WHERE k = 1 FOR UPDATE", "UPDATE t SET log = NULL WHERE k = 1", True),
         (BUMP, "UPDATE t SET cap = cap + 1 WHERE k = 1", False),
-        ("UPDATE t SET k = 1 WHERE k = 1", "UPDATE t SET k = 4 - k WHERE k <> 2", False),
+        ("UPDATE t SET k = 1 WHERE k = 1", "UPDATE t SET k = 3 WHERE k <> 2", False),
     ],
     ids=["update", "delete", "for_update", "other_column", "key"],
 )
