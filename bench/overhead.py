@@ -69,6 +69,8 @@ WORKLOADS = [
 @dataclass(frozen=True)
 class Cost:
     instructions: float
+    own_instructions: float
+    """Those in our library."""
     lwlocks: float
     """Acquisitions by our own code."""
 
@@ -116,9 +118,12 @@ def session_cost(cluster: Cluster, workload: Workload, repeats: int) -> Cost:
     wait_until(lambda: not Path(f"/proc/{session.pid}").exists(), "the backend's profile")
     profile = (cluster.folder / f"callgrind.{session.pid}").read_text(errors="replace")
     ours = [part for part in profile.split("\nob=") if "pglockext.so" in part.partition("\n")[0]]
+    # The line after "calls=" has the callee's cost.
+    own_lines = r"^calls=.*\n.*|^[\d+*-]\S* (\d+)"
     acquisitions = r"^cfn=LWLock(?:Conditional)?Acquire(?:'\d+)?\ncalls=(\d+)"
     return Cost(
         int(re.findall(r"^totals: (\d+)", profile, re.M)[0]),
+        sum(int(cost or 0) for cost in re.findall(own_lines, "\n".join(ours), re.M)),
         sum(map(int, re.findall(acquisitions, "\n".join(ours), re.M))),
     )
 
@@ -133,6 +138,7 @@ def statement_cost(cluster: Cluster, workload: Workload) -> Cost:
         assert short.lwlocks, "a session takes our locks at its start and exit, yet none was seen"
     return Cost(
         (long.instructions - short.instructions) / workload.repeats,
+        (long.own_instructions - short.own_instructions) / workload.repeats,
         (long.lwlocks - short.lwlocks) / workload.repeats,
     )
 
@@ -190,12 +196,14 @@ def scaling(cluster: Cluster) -> str:
             f"{size:,} {workload.name} locks",
             f"{before.instructions / size:,.0f}",
             f"{(after.instructions - before.instructions) / size:+.0f}",
+            f"{after.own_instructions / size:.0f}",
         ]
         for workload, size, before, after in zip(
             workloads, [size for size in sizes for _ in range(2)], base, ours, strict=True
         )
     ]
-    return table(["Instructions a lock, in a transaction of", BASELINE, "We add"], rows)
+    heading = ["Instructions a lock, in a transaction of", BASELINE, "We add", "In our library"]
+    return table(heading, rows)
 
 
 def throughput(cluster: Cluster, rounds: int = 5, seconds: int = 2) -> str:

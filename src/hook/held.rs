@@ -49,7 +49,15 @@ pub fn stop(holdings: &Holdings) {
 /// The first place after `home` that is open to its locks, and has `address`.
 #[inline(always)]
 fn place_near(home: usize, address: usize) -> Option<usize> {
-    (home + 1..home + WAYS).find(|&place| ENTRIES[place].get() == address)
+    let mut way = 1;
+    // As an iterator, this would not be unrolled.
+    while way < WAYS {
+        if ENTRIES[home + way].get() == address {
+            return Some(home + way);
+        }
+        way += 1;
+    }
+    None
 }
 
 /// Where a lock is published, and its home.
@@ -59,7 +67,10 @@ fn place_of(entry: LocalLock) -> Option<(usize, usize)> {
     if ENTRIES[home].get() == entry.address() {
         return Some((home, home));
     }
-    (AWAY[home].get() != 0).then(|| Some((place_near(home, entry.address())?, home)))?
+    if AWAY[home].get() == 0 {
+        return None;
+    }
+    Some((place_near(home, entry.address())?, home))
 }
 
 #[inline(always)]
@@ -68,7 +79,10 @@ fn claim_place(entry: LocalLock) -> Option<usize> {
     if ENTRIES[home].get() == 0 {
         return Some(home);
     }
-    let place = (OVERFLOWED.get() < HOPELESS).then(|| place_near(home, 0))??;
+    if OVERFLOWED.get() >= HOPELESS {
+        return None;
+    }
+    let place = place_near(home, 0)?;
     AWAY[home].set(AWAY[home].get().wrapping_add(1));
     Some(place)
 }
