@@ -76,6 +76,36 @@ def test_commit_waits_for_a_missing_standby(new_cluster):
     writer.pending.result()
 
 
+def test_a_speculative_insertion_leads_to_whoever_holds_up_the_inserter(scene):
+    # The second index is filled after the key has been entered in the first, and before it is confirmed.
+    scene.observer.execute("""
+        CREATE FUNCTION gate(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+            'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN n; END';
+        CREATE INDEX ON entry (gate(note))""")
+    keeper = scene.idle("BEGIN", "SELECT pg_advisory_xact_lock(1)")
+    upsert = "INSERT INTO entry VALUES (1, NULL, 0) ON CONFLICT (id) DO NOTHING"
+    first, second = scene.waiter(upsert), scene.waiter(upsert)
+
+    chain = scene.chain(second)
+    has(chain, locktype="spectoken", wait_reason="unique_key", parent_pid=first.pid)
+    assert chain.object.startswith("speculative insertion 1 of transaction ")
+    has(scene.blocker(), pid=keeper.pid, waiters=2)
+    scene.cure(terminated=[keeper], freed=[first, second])
+
+
+def test_a_frozenid_wait_leads_to_whoever_holds_up_the_vacuum(new_cluster):
+    scene = Scene(new_cluster({"autovacuum": False}))
+    early, late = scene.idle("VACUUM acct"), scene.idle("VACUUM entry")
+    keeper = scene.idle("BEGIN", "LOCK pg_database IN SHARE MODE")
+    scene.block(early, "VACUUM acct")
+    scene.block(late, "VACUUM entry")
+
+    chain = scene.chain(late)
+    has(chain, locktype="frozenid", object="frozen XID of database postgres", parent_pid=early.pid)
+    has(scene.blocker(), pid=keeper.pid, waiters=2)
+    scene.cure(terminated=[keeper], freed=[early, late])
+
+
 @pytest.fixture
 def slow_vacuum(new_cluster):
     """Starts an autovacuum of acct that takes minutes."""

@@ -61,7 +61,9 @@ def test_without_preload_the_error_names_the_fix(new_cluster):
         assert "Add pglockext to shared_preload_libraries" in error.diag.message_hint
 
 
-def test_the_hook_stays_out_of_a_table_that_is_not_as_expected(new_cluster, program):
+@pytest.fixture
+def unhooked(new_cluster, program):
+    """A cluster in which another library has changed the table of local locks first."""
     cluster = new_cluster(start=False)
     library = cluster.folder / "rival.so"
     headers = subprocess.check_output(
@@ -75,14 +77,31 @@ def test_the_hook_stays_out_of_a_table_that_is_not_as_expected(new_cluster, prog
         [program("cc"), "-shared", "-fPIC", *includes, "-o", library, source], check=True
     )
     cluster.configure({"shared_preload_libraries": f"{library},pglockext"})
-    session = cluster.start().connect()
+    return cluster.start()
+
+
+def test_the_hook_stays_out_of_a_table_that_is_not_as_expected(unhooked):
+    session = unhooked.connect()
 
     own = session.row("SELECT * FROM pglockext.stat_backends WHERE pid = pg_backend_pid()")
 
     assert (own.hooked, own.acquired) == (False, None)
     assert session.value("SELECT unhooked_backends FROM pglockext.info") >= 1
-    cluster.wait_for_log(rf"\[{session.pid}\].*pglockext does not count .* callbacks")
+    unhooked.wait_for_log(rf"\[{session.pid}\].*pglockext does not count .* callbacks")
     assert session.rows("TABLE pglockext.fastpath_backends")
+
+
+def test_a_finished_wait_of_an_unhooked_process_is_no_emergency(unhooked):
+    session, holder = unhooked.connect(), unhooked.connect()
+    session.execute("CREATE TABLE t ()")
+    holder.execute("BEGIN; LOCK t")
+    read = unhooked.connect().send_blocked("TABLE t", session)
+    severity = "SELECT severity = %s FROM pglockext.advice WHERE finding = 'idle_in_transaction'"
+    session.wait_for(severity, ["critical"])
+    holder.execute("COMMIT")
+    read.result()
+    session.wait_for("SELECT outcome IS NULL FROM pglockext.wait_history")
+    session.wait_for(severity, ["warning"])
 
 
 def test_the_startup_process_is_reported_as_unhooked(new_cluster):
