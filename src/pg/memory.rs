@@ -1,7 +1,7 @@
-//! What happens when Rust cannot allocate.
+//! Rust's heap.
 //!
-//! Rust would abort, and the postmaster would restart every backend. An allocator may not unwind,
-//! so an `ERROR` is out of reach; `FATAL` ends this backend alone.
+//! When it cannot allocate, Rust would abort, and the postmaster would restart every backend.
+//! An allocator may not unwind, so an `ERROR` is out of reach; `FATAL` ends this backend alone.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,6 +18,15 @@ pub fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> bool {
     let has_room = items.try_reserve(more).is_ok();
     MAY_FAIL.store(false, Relaxed);
     has_room
+}
+
+/// Returns freed memory to the kernel. glibc would keep it for as long as the backend lives.
+pub fn give_back() {
+    // SAFETY: it only releases pages that hold nothing.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(super::top_pad::bytes())
+    };
 }
 
 #[inline]

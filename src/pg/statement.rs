@@ -2,6 +2,8 @@
 
 use std::ffi::c_char;
 use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
 
 use pgrx::pg_sys;
 
@@ -23,6 +25,8 @@ pub struct Source<'a> {
     /// 0 if it has none.
     pub queryid: i64,
     pub is_utility: bool,
+    /// The address of its plan, if it has one yet.
+    pub plan: Option<NonZeroUsize>,
     string: *const c_char,
     location: i32,
     length: i32,
@@ -37,6 +41,7 @@ impl<'a> Source<'a> {
         Self {
             queryid: query_id(query.queryId),
             is_utility: !query.utilityStmt.is_null(),
+            plan: None,
             string,
             location: query.stmt_location,
             length: query.stmt_len,
@@ -51,6 +56,7 @@ impl<'a> Source<'a> {
         Self {
             queryid: query_id(plan.queryId),
             is_utility: !plan.utilityStmt.is_null(),
+            plan: Some(NonNull::from(plan).addr()),
             string,
             location: plan.stmt_location,
             length: plan.stmt_len,

@@ -33,6 +33,12 @@ pub fn define() {
     }
 }
 
+/// What the user has asked malloc to keep.
+#[cfg(target_env = "gnu")]
+pub fn bytes() -> usize {
+    PAD_KB.load(Relaxed).max(0) as usize * 1024
+}
+
 unsafe extern "C-unwind" fn assign(kilobytes: c_int, _extra: *mut c_void) {
     // Any call to mallopt stops glibc from adapting its thresholds, so none is made unasked.
     if kilobytes != UNSET {

@@ -3,12 +3,20 @@
 mod gather;
 
 use crate::error::{Code, Error, Result};
+use crate::pg::memory;
 use crate::sql::{Args, sql_value};
 
 sql_value!(pglockext_report, report);
 
 fn report(args: &Args) -> Result<String> {
     let format: String = args.required("format")?;
+    let rendered = render(&format);
+    // The document was a copy of every view, and a monitor's connection lasts long.
+    memory::give_back();
+    rendered
+}
+
+fn render(format: &str) -> Result<String> {
     match format.to_ascii_lowercase().as_str() {
         "text" => Ok(pglockext_report::text(&gather::document()?)),
         "json" => Ok(gather::document()?.to_string()),

@@ -87,6 +87,26 @@ def test_each_lock_has_the_statement_that_took_it(session, connect):
     assert seen == {(None, "<insufficient privilege>"), (None, None)}
 
 
+def test_a_prepared_statement_that_runs_again_keeps_its_own_text(session, connect):
+    session.execute("CREATE TABLE t (k int); INSERT INTO t VALUES (1)")
+    session.execute("SELECT pg_advisory_lock(1)")
+    client = connect()
+    taken = "SELECT lock_query FROM pglockext.locks WHERE pid = %s AND relation_name = 'public.t'"
+    # All have one query id.
+    queries = [f"SELECT pg_advisory_xact_lock($1::int), {n} FROM t".encode() for n in range(2)]
+    for query in queries:
+        client.pgconn.prepare(query, query)
+    for query in queries * 2:
+        for _ in range(8):
+            assert not client.pgconn.exec_prepared(query, [b"2"]).error_message
+        client.pgconn.send_query_prepared(query, [b"1"])
+        session.wait_until_blocked(client)
+        assert session.column(taken, [client.pid]) == [query.decode()]
+        session.execute("SELECT pg_advisory_unlock(1); SELECT pg_advisory_lock(1)")
+        while client.pgconn.get_result():
+            pass
+
+
 def test_set_role_does_not_show_a_statement_to_that_role(session, connect):
     session.execute("CREATE ROLE shared LOGIN; CREATE ROLE gate LOGIN NOINHERIT IN ROLE shared")
     holder, took = connect("gate"), "SELECT pg_advisory_lock(1)"

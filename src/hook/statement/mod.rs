@@ -203,6 +203,9 @@ pub fn goes_on(queryid: i64) -> bool {
 pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
     let Some(backend) = attach::backend() else { return Scope::Merged };
     request::settle();
+    if stage == Stage::Plan {
+        records::forget_plan();
+    }
     if is_nested() {
         resume_in_trigger(backend);
         return nested::enter(backend, source, stage);

@@ -2,6 +2,7 @@
 //!
 //! Records and their text are used as a stack, so a statement that keeps no lock leaves nothing.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::saved::StatementKey;
@@ -22,6 +23,15 @@ locals! {
     /// How many bytes the current record's text may have.
     static ROOM: usize = 0;
     static SERIAL: u64 = 0;
+    /// The plan whose id and text the current record has. A prepared statement that runs again
+    /// need not write them again.
+    static NAMED_PLAN: Option<NonZeroUsize> = None;
+}
+
+/// A new plan may get the address of one that was freed.
+#[inline(always)]
+pub fn forget_plan() {
+    NAMED_PLAN.set(None);
 }
 
 #[inline(always)]
@@ -79,6 +89,7 @@ fn begin_another(backend: Backend) {
     let holdings = &backend.slot.holdings;
     let (number, start) = make_room(backend);
     CURRENT.set(number);
+    forget_plan();
     SERIAL.set(SERIAL.get().wrapping_add(1));
     holdings.changes.write(|| {
         if let Some(record) = holdings.records.get(usize::from(number)) {
@@ -124,6 +135,12 @@ pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
     };
     let credential = if source.is_utility { Record::MAY_HOLD_CREDENTIAL } else { 0 };
     let savepoint = if transaction::level() > 1 { Record::IN_SAVEPOINT } else { 0 };
+    // A utility statement's plan is made without the planner.
+    let plan = source.plan.filter(|_| !source.is_utility && settings::tracks_query_text());
+    if plan.is_some() && NAMED_PLAN.get() == plan && record.userid.load(Relaxed) == key.userid {
+        return record.flags.store(savepoint, Relaxed);
+    }
+    NAMED_PLAN.set(plan);
     let text = if settings::tracks_query_text() { source.text(ROOM.get()) } else { &[] };
     let start = record.text_range().start;
     holdings.changes.write(|| {
@@ -139,6 +156,7 @@ pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
 #[cold]
 #[inline(never)]
 pub fn set_key(backend: Backend, key: StatementKey) {
+    forget_plan();
     if let Some(record) = current_record(backend) {
         backend.slot.holdings.changes.write(|| {
             record.queryid.store(key.queryid, Relaxed);
