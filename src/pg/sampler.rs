@@ -79,9 +79,21 @@ pub fn sleeper(proc: usize) -> Option<Sleeper> {
     }
 }
 
-/// Runs `work`, and frees what the server allocated for it.
-pub fn with_scratch_memory<T>(work: impl FnOnce() -> T) -> T {
-    let mut scratch = pgrx::PgMemoryContexts::new("pglockext sample");
-    // SAFETY: `work` returns Rust's memory only, since no safe function hands out the server's.
-    unsafe { scratch.switch_to(|_| work()) }
+/// Memory for the server's allocations during one sample. Make just one: pgrx never frees its name.
+pub struct Scratch(pgrx::PgMemoryContexts);
+
+impl Scratch {
+    pub fn create() -> Self {
+        Self(pgrx::PgMemoryContexts::new("pglockext sample"))
+    }
+
+    /// Runs `work`, and frees what the server allocated for it.
+    pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: `work` returns Rust's memory only, since no safe function hands out the server's.
+        unsafe {
+            let result = self.0.switch_to(|_| work());
+            self.0.reset();
+            result
+        }
+    }
 }

@@ -43,11 +43,11 @@ fn main(_: u64) {
     // This lists the worker in pg_stat_activity, where pg_terminate_backend() can find it.
     worker::connect(&Database::None, None, false);
     worker::at_exit(|| store::set_sampler_pid(None));
-    let mut sampler = Sampler::new();
+    let (mut sampler, mut scratch) = (Sampler::new(), server::Scratch::create());
     store::set_sampler_pid(Some(process::pid()));
     while !worker::termination_requested() {
         server::reload_if_asked();
-        let pause = server::with_scratch_memory(|| {
+        let pause = scratch.during(|| {
             load::tend();
             sampler.tick()
         });

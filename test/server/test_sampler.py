@@ -256,3 +256,21 @@ def test_the_history_fits_in_five_megabytes(new_cluster):
         WHERE name ~ '^pglockext.(history|wait.*|incidents|deadlocks)$'""")
     assert len(sizes) == 6
     assert sum(sizes) <= 5_000_000
+
+
+def test_the_sampler_s_memory_does_not_grow(new_cluster):
+    cluster = new_cluster({"pglockext.sample_interval": "1ms"})
+    session = cluster.connect()
+    status = Path(f"/proc/{session.wait_for(SAMPLER).sampler_pid}/status")
+    session.execute("SELECT pg_advisory_lock(1)")
+    cluster.connect().send_blocked("SELECT pg_advisory_lock(1)", session)
+    session.wait_for("SELECT true FROM pglockext.incidents")
+
+    def private_kb_after(samples):
+        target = session.value("SELECT samples FROM pglockext.info") + samples
+        session.wait_for("SELECT samples >= %s FROM pglockext.info", [target])
+        return int(re.search(r"RssAnon:\s+(\d+)", status.read_text())[1])
+
+    # The smallest allocation, once a sample, would be 64 kB.
+    warm = private_kb_after(200)
+    assert private_kb_after(4000) - warm < 40

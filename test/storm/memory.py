@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import Cluster
 
 # Caches settle and malloc's heap creeps. A leak of a few bytes a statement is well above this.
-ALLOWED_GROWTH_KB = 1024
+ALLOWED_GROWTH_KB = 512
 
 
 class MemoryWatch:
