@@ -54,7 +54,7 @@ def scrape(port):
     page = connection.getresponse().read().decode()
     connection.close()
     assert "\npg_exporter_last_scrape_error 0\n" in page
-    return "".join(line for line in page.splitlines(keepends=True) if "pglockext" in line)
+    return "".join(re.findall(r"^(?:# \w+ )?pglockext_.*\n", page, re.M))
 
 
 def samples(page):
