@@ -66,12 +66,15 @@ def finish_prepared(session: Session, random: Random) -> None:
 
 def ddl(session: Session, random: Random) -> None:
     table = _table(random)
+    # Not t1, which `explain` truncates. CREATE INDEX CONCURRENTLY unlocks its table just before it
+    # commits, and a TRUNCATE in between fails with "tuple concurrently updated" on any server.
+    indexed = f"t{random.randint(2, TABLES)}"
     choices = [
         f"TRUNCATE {table}",
         f"VACUUM (FULL, ANALYZE) {table}",
         f"ALTER TABLE {table} ALTER v SET DEFAULT 1",
-        f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {table}_v ON {table} (v)",
-        f"DROP INDEX IF EXISTS {table}_v",
+        f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {indexed}_v ON {indexed} (v)",
+        f"DROP INDEX IF EXISTS {indexed}_v",
         f"ALTER TABLE {table} RENAME TO renamed; ALTER TABLE renamed RENAME TO {table}",
         "CREATE TABLE brief (k text PRIMARY KEY); DROP TABLE brief",
         "CREATE TEMP TABLE scratch (k serial PRIMARY KEY) ON COMMIT DROP",
