@@ -42,7 +42,8 @@ TARGETS = {
     Point(64, rounds=3): 2,
     Point(400, rounds=3): 4,
     Point(400, rows=100): FLOOR,
-    Point(8, synchronous_commit="off", rounds=5): FLOOR,
+    # So near the floor that fewer rounds cannot tell which side it is on.
+    Point(8, synchronous_commit="off", rounds=15): FLOOR,
     Point(400, synchronous_commit="off"): FLOOR,
     Point(64, rows=100, synchronous_commit="off", rounds=5): FLOOR,
 }
