@@ -11,11 +11,11 @@
 //!
 //! Errors pass through all of this module, so nothing in it holds a destructor across a server call.
 
+mod arrival;
 mod table;
 mod turns;
 mod wait;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use pglockext_core::tag::LockTag;
@@ -23,7 +23,7 @@ use pglockext_turns::{Joined, Key};
 use pgrx::{GucContext, GucFlags, GucRegistry};
 
 use crate::hook::outside_wait;
-use crate::pg::row_locking::{Row, Standing, Ticket, Watcher, setting, sleep};
+use crate::pg::row_locking::{Row, Ticket, Watcher, setting};
 use crate::pg::{clock, process};
 
 pub use table::{Queued, queued};
@@ -32,12 +32,6 @@ pub use table::{Queued, queued};
 static METHOD: AtomicI32 = AtomicI32::new(OFF);
 const OFF: i32 = 0;
 const KEY_LOCK: i32 = 1;
-
-/// How long newcomers may take a free row from under whoever has the turn, in microseconds.
-///
-/// A running newcomer is done before a sleeper is even awake, so strict order would leave the row
-/// idle for a context switch each time. After this long, order comes first.
-const OVERTAKING_TIME: u64 = 2_000;
 
 pub fn init() {
     setting::define_choice(
@@ -69,19 +63,7 @@ pub struct RowQueue;
 
 impl Watcher for RowQueue {
     fn before_lock(row: &Row) -> Option<Ticket> {
-        let relation = table::Relation::new(process::database(), row.relid());
-        let may_have_queue = relation.may_have_queue();
-        if row.is_known_free() && !may_have_queue {
-            return None;
-        }
-        let sighting = row.look();
-        let key = match sighting.standing {
-            Standing::HeldBy(_) => key_of(relation, row)?,
-            Standing::Free if may_have_queue => {
-                key_of(relation, row).filter(|&key| is_overdue(key))?
-            }
-            _ => return None,
-        };
+        let (key, sighting) = arrival::queue_for(row)?;
         let has_slept = turns::join(key, row) == Joined::Waiting;
         if has_slept {
             let (block, offset) = row.ctid();
@@ -99,17 +81,4 @@ impl Watcher for RowQueue {
             turns::leave(key);
         }
     }
-}
-
-fn key_of(relation: table::Relation, row: &Row) -> Option<Key> {
-    let mut hasher = DefaultHasher::new();
-    row.hash_primary_key(&mut hasher)?;
-    // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
-    (relation, row.excludes_key_sharers()).hash(&mut hasher);
-    relation.key(hasher.finish())
-}
-
-fn is_overdue(key: Key) -> bool {
-    table::status(key)
-        .is_some_and(|queue| sleep::now().saturating_sub(queue.since) > OVERTAKING_TIME)
 }

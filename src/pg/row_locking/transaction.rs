@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
+use pgrx::pg_sys::{self, PGPROC, SubXactEvent, XactEvent};
 
+use super::sleep;
 use crate::pg::{activity, process};
 
 unsafe extern "C-unwind" {
@@ -31,12 +32,40 @@ pub fn current_subtransaction() -> u32 {
 
 /// Whether the top-level transaction `xid` only waits for its commit to be durable. Takes no lock.
 pub fn is_committing(xid: u32) -> bool {
-    // SAFETY: the backends' PGPROCs come first in the array, and each field read is one word.
-    (0..process::max_backends()).any(|number| unsafe {
-        let pgproc = (*pg_sys::ProcGlobal).allProcs.add(number);
-        (&raw const (*pgproc).xid).read_volatile().into_inner() == xid
-            && activity::is_committing(pgproc)
+    // SAFETY: the PGPROC is in shared memory.
+    backend_of(xid).is_some_and(|pgproc| unsafe { activity::is_committing(pgproc) })
+}
+
+/// Spins for up to `micros`, while the backend that runs `xid` waits for nothing itself.
+/// False if the transaction is known to go on.
+pub fn may_end_within(xid: u32, micros: u64) -> bool {
+    let Some(pgproc) = backend_of(xid) else { return true };
+    let deadline = sleep::now() + micros;
+    // SAFETY: the PGPROC is in shared memory, and each field read is one word.
+    unsafe {
+        while top_xid(pgproc) == xid {
+            let is_waiting = (&raw const (*pgproc).wait_event_info).read_volatile() != 0;
+            if is_waiting || sleep::now() >= deadline {
+                return false;
+            }
+            std::hint::spin_loop();
+        }
+    }
+    true
+}
+
+/// `None` also for a subtransaction, and for a prepared transaction.
+fn backend_of(xid: u32) -> Option<*const PGPROC> {
+    // SAFETY: the backends' PGPROCs come first in the array.
+    (0..process::max_backends()).find_map(|number| unsafe {
+        let pgproc = (*pg_sys::ProcGlobal).allProcs.add(number).cast_const();
+        (top_xid(pgproc) == xid).then_some(pgproc)
     })
+}
+
+unsafe fn top_xid(pgproc: *const PGPROC) -> u32 {
+    // SAFETY: the caller passes a PGPROC in shared memory, and the field is one word.
+    unsafe { (&raw const (*pgproc).xid).read_volatile().into_inner() }
 }
 
 /// From now on, calls `callback(first)` when the subtransactions from `first` on have aborted, and
