@@ -1,14 +1,15 @@
 """pgbench on hot rows, with and without the row queue. Rewrites the figures of docs/row-queue.md."""
 
 import itertools
-import os
 import re
 import statistics
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import figures
-from harness import ROOT, Cluster, PgbenchResult
+from harness import ROOT, Cluster, PgbenchResult, Session, wait_until
 from harness.system import allow_many_connections
 from line_plot import line_plot
 
@@ -18,8 +19,9 @@ SETTINGS = ("off", *METHODS)
 # The least that the better method must reach, as a ratio to the setting off.
 FLOOR, UNCONTENDED_FLOOR = 0.9, 0.97
 UPDATE = "UPDATE t SET v = v + 1 WHERE k = :k;"
-# Up to this many clients, connecting and warming up are too quick to matter.
+# Up to this many clients, a change of the setting takes effect within SETTLING.
 FEW_CLIENTS = 100
+SETTLING, PHASE, ALTERNATIONS = 0.1, 0.2, 24
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Point:
     half_selects: bool = False
     zipfian: bool = False
     rounds: int = field(default=1, compare=False)
+    """For more than FEW_CLIENTS."""
 
     def script(self) -> str:
         key = f"random_zipfian(1, {self.rows}, 1.1)" if self.zipfian else f"random(1, {self.rows})"
@@ -38,14 +41,15 @@ class Point:
 
 
 TARGETS = {
-    Point(8, rounds=3): FLOOR,
-    Point(64, rounds=3): 2,
+    Point(8): FLOOR,
+    Point(64): 2,
     Point(400, rounds=3): 4,
     Point(400, rows=100): FLOOR,
-    # So near the floor that fewer rounds cannot tell which side it is on.
-    Point(8, synchronous_commit="off", rounds=15): FLOOR,
+    Point(8, synchronous_commit="off"): FLOOR,
+    Point(16, synchronous_commit="off"): FLOOR,
+    Point(32, synchronous_commit="off"): FLOOR,
     Point(400, synchronous_commit="off"): FLOOR,
-    Point(64, rows=100, synchronous_commit="off", rounds=5): FLOOR,
+    Point(64, rows=100, synchronous_commit="off"): FLOOR,
 }
 CURVES = {
     "one-row": ("One row, all updates", [Point(clients) for clients in (8, 64, 400, 1000)]),
@@ -71,22 +75,52 @@ def create_table(cluster: Cluster, rows: int) -> None:
         INSERT INTO t SELECT generate_series(1, {rows}), 0""")
 
 
-def run(cluster: Cluster, point: Point, setting: str, seconds: int) -> PgbenchResult:
-    create_table(cluster, point.rows)
+def run(cluster: Cluster, point: Point, seconds: int, settings: dict[str, str]) -> PgbenchResult:
     return cluster.pgbench(
         *("--protocol=prepared", "--jobs=2", "--progress=1"),
         *("--client", point.clients, "--time", seconds),
         script=point.script(),
-        settings={"pglockext.row_queue": setting, "synchronous_commit": point.synchronous_commit},
+        settings=settings | {"synchronous_commit": point.synchronous_commit},
     )
 
 
-def tps(cluster: Cluster, point: Point, setting: str) -> float:
-    if point.clients <= FEW_CLIENTS:
-        return run(cluster, point, setting, 2).tps
+def updates(session: Session) -> int:
+    """Each takes one transaction id."""
+    return int(session.value("SELECT pg_snapshot_xmax(pg_current_snapshot())::text"))
+
+
+def phase_tps(session: Session, point: Point, setting: str) -> float:
+    session.execute(f"ALTER SYSTEM SET pglockext.row_queue = {setting}")
+    session.execute("SELECT pg_reload_conf()")
+    time.sleep(SETTLING)
+    before, start = updates(session), time.monotonic()
+    time.sleep(PHASE)
+    rate = (updates(session) - before) / (time.monotonic() - start)
+    return 2 * rate if point.half_selects else rate
+
+
+def alternating(cluster: Cluster, point: Point) -> list[dict[str, float]]:
+    """Switches the setting under one running pgbench, faster than the machine's speed drifts."""
+    create_table(cluster, point.rows)
+    seconds = int(ALTERNATIONS * len(SETTINGS) * (SETTLING + PHASE)) + 2
+    orders = itertools.cycle(itertools.permutations(SETTINGS))
+    rounds = []
+    with cluster.connect() as session, ThreadPoolExecutor(1) as pool:
+        warm = updates(session) + 10 * point.clients
+        running = pool.submit(run, cluster, point, seconds, {})
+        wait_until(lambda: running.done() or updates(session) > warm, "pgbench to start")
+        while not running.done():
+            rounds.append({each: phase_tps(session, point, each) for each in next(orders)})
+        running.result()
+    # pgbench stopped during the last.
+    return rounds[:-1]
+
+
+def crowd_tps(cluster: Cluster, point: Point, setting: str) -> float:
     # Connecting counts towards pgbench's time, and on a slow machine it can take all of it.
     for seconds in (factor * (6 + point.clients // 300) for factor in (1, 2, 4, 8)):
-        output = run(cluster, point, setting, seconds).output
+        create_table(cluster, point.rows)
+        output = run(cluster, point, seconds, {"pglockext.row_queue": setting}).output
         progress = re.findall(r"progress: ([\d.]+) s, ([\d.]+) tps", output)
         # Leaves out two seconds of cold backends, and the end, when the crowd thins out.
         rates = (float(rate) for at, rate in progress if float(at) < seconds + 0.5)
@@ -96,10 +130,17 @@ def tps(cluster: Cluster, point: Point, setting: str) -> float:
     sys.exit(f"{point.clients} clients could not connect and warm up in {seconds} s.")
 
 
-def measure(cluster: Cluster, point: Point) -> Rates:
-    rounds = [{each: tps(cluster, point, each) for each in SETTINGS} for _ in range(point.rounds)]
-    print(point, rounds, file=sys.stderr)
+def by_setting(rounds: list[dict[str, float]]) -> Rates:
     return {each: [rates[each] for rates in rounds] for each in SETTINGS}
+
+
+def measure(cluster: Cluster, point: Point) -> Rates:
+    print(point, file=sys.stderr)
+    if point.clients <= FEW_CLIENTS:
+        return by_setting(alternating(cluster, point))
+    return by_setting(
+        [{each: crowd_tps(cluster, point, each) for each in SETTINGS} for _ in range(point.rounds)]
+    )
 
 
 def uncontended(cluster: Cluster, rows: int) -> Rates:
@@ -111,9 +152,13 @@ def uncontended(cluster: Cluster, rows: int) -> Rates:
         for index, setting in enumerate(SETTINGS)
     )
     script = f"\\set k random(1, {100_001 - rows})\n\\set choice random(0, 2)\n{branches}"
-    output = cluster.pgbench("--protocol=prepared", "--time=8", "-r", script=script).output
-    latencies = re.findall(r"^\s*([\d.]+)\s+(?:\d+\s+)*UPDATE", output, re.MULTILINE)
-    return {each: [1000 / float(ms)] for each, ms in zip(SETTINGS, latencies, strict=True)}
+
+    def one_round() -> dict[str, float]:
+        output = cluster.pgbench("--protocol=prepared", "--time=1", "-r", script=script).output
+        latencies = re.findall(r"^\s*([\d.]+)\s+(?:\d+\s+)*UPDATE", output, re.MULTILINE)
+        return {each: 1000 / float(ms) for each, ms in zip(SETTINGS, latencies, strict=True)}
+
+    return by_setting([one_round() for _ in range(15)])
 
 
 def ratio(rates: Rates, method: str) -> float:
@@ -161,16 +206,14 @@ def write_page(machine: str, results: Results, alone: dict[int, Rates]) -> None:
 
 def main() -> None:
     allow_many_connections()
-    load = os.getloadavg()[0]
     points = dict.fromkeys([*TARGETS, *(p for _, curve in CURVES.values() for p in curve)])
     # Leaves room for the backends of the last run, which may still be exiting.
     settings = {"fsync": True, "max_connections": 1200, "checkpoint_timeout": "1h"}
     with Cluster(settings | {"max_wal_size": "8GB"}, preload=["pglockext"]) as cluster:
-        version = cluster.connect().value("SHOW server_version")
+        machine = figures.machine(cluster)
         results = {point: measure(cluster, point) for point in points}
         alone = {rows: uncontended(cluster, rows) for rows in (1, 100)}
-    machine = f"PostgreSQL {version} and pgbench on the same {os.cpu_count()} cores"
-    write_page(f"{machine}; load average {load:.1f} at the start.", results, alone)
+    write_page(machine, results, alone)
 
     checks = [(str(point), results[point], least) for point, least in TARGETS.items()]
     checks.append(("without contention", alone[1], UNCONTENDED_FLOOR))
