@@ -232,7 +232,7 @@ pub fn publish_changes() {
 #[cold]
 fn republish(mut changes: Vec<Change>) -> Option<()> {
     let are_doubtful = ARE_CHANGES_DOUBTFUL.take();
-    let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
+    let mut catalogs = LazyCatalogs::default();
     let dbid = process::database();
     changes.sort_unstable();
     changes.dedup();
@@ -244,14 +244,17 @@ fn republish(mut changes: Vec<Change>) -> Option<()> {
             Change::Schema(namespace) => schemas.push(namespace),
             Change::DroppedDatabase(dropped) => shmem::database_dropped(dropped),
             Change::DroppedRelation(relid) => {
+                let mut is_gone = || catalogs.get().is_some_and(|it| it.relation(relid).is_none());
                 TABLE
                     .find(relations::key(dbid, relid))
-                    .filter(|_| !are_doubtful || catalogs.relation(relid).is_none())
+                    .filter(|_| !are_doubtful || is_gone())
                     .inspect(Handle::mark_obsolete);
             }
             Change::Parent(relid) => {
                 let old_root = relations::identity(dbid, relid).map(|identity| identity.root);
-                roots.extend(old_root.filter(|&root| root != catalogs.root(relid)));
+                let is_stale =
+                    |&root: &u32| catalogs.get().is_some_and(|it| it.root(relid) != root);
+                roots.extend(old_root.filter(is_stale));
             }
         }
     }
@@ -267,7 +270,7 @@ fn republish(mut changes: Vec<Change>) -> Option<()> {
     }
     for relid in stale.into_iter().filter(|&relid| relid != TEMPORARY && is_published(dbid, relid))
     {
-        publish(&catalogs, dbid, relid);
+        publish(catalogs.get()?, dbid, relid);
     }
     Some(())
 }

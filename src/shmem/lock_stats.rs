@@ -144,13 +144,11 @@ pub fn retire(slot: &Slot) {
 }
 
 /// For start-up, when no other process runs.
-pub fn restore(saved: &[LockRow]) {
+pub fn restore(row: &LockRow) {
     let Ok(mut rows) = RETIRED.write() else { return };
-    for row in saved {
-        let kind = kind_of(row.lock_type, row.mode);
-        if let Some(restored) = add_retired(&mut rows, row.dbid, kind, &row.totals) {
-            restored.is_obsolete = row.is_obsolete;
-        }
+    let kind = kind_of(row.lock_type, row.mode);
+    if let Some(restored) = add_retired(&mut rows, row.dbid, kind, &row.totals) {
+        restored.is_obsolete = row.is_obsolete;
     }
 }
 

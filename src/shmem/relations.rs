@@ -94,12 +94,10 @@ pub fn rows() -> Result<Vec<RelationRow>> {
     Ok(rows.collect())
 }
 
-pub fn restore(rows: &[RelationRow]) {
+pub fn restore(row: &RelationRow) {
     let Ok(mut editor) = TABLE.edit() else { return };
-    for row in rows {
-        let entry = editor.restore(key(row.dbid, row.relid), &row.totals);
-        if let (Some(entry), Some(identity)) = (entry, &row.identity) {
-            set_identity(&mut editor, entry, identity);
-        }
+    let entry = editor.restore(key(row.dbid, row.relid), &row.totals);
+    if let (Some(entry), Some(identity)) = (entry, &row.identity) {
+        set_identity(&mut editor, entry, identity);
     }
 }

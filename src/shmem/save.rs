@@ -2,10 +2,10 @@
 //! goes wrong with it may stop the server.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
-use pglockext_core::saved::Saved;
+use pglockext_core::saved::{self, Part, Saved, Unreadable};
 
 use super::{databases, lock_stats, relations, statements, status};
 use crate::error::Result;
@@ -27,10 +27,7 @@ pub fn restore() {
     match read() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => set_aside(&error),
-        Ok(saved) => {
-            if settings::SAVE.get() {
-                load(&saved);
-            }
+        Ok(()) => {
             if let Err(error) = fs::remove_file(FILE) {
                 report::log(&format!("pglockext could not remove file \"{FILE}\": {error}"), None);
             }
@@ -38,14 +35,13 @@ pub fn restore() {
     }
 }
 
-fn read() -> io::Result<Saved> {
+fn read() -> io::Result<()> {
     let metadata = fs::metadata(FILE)?;
     if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
-        return Err(io::Error::other(pglockext_core::saved::Unreadable::Foreign));
+        return Err(Unreadable::Foreign.into());
     }
-    let mut bytes = Vec::new();
-    File::open(FILE)?.read_to_end(&mut bytes)?;
-    Saved::decode(&bytes, startup::system_identifier()).map_err(io::Error::other)
+    let take = if settings::SAVE.get() { load } else { drop };
+    saved::read(BufReader::new(File::open(FILE)?), startup::system_identifier(), take)
 }
 
 fn set_aside(reason: &io::Error) {
@@ -58,16 +54,19 @@ fn set_aside(reason: &io::Error) {
     report::log(&format!("pglockext ignores file \"{FILE}\": {reason}"), Some(&hint));
 }
 
-fn load(saved: &Saved) {
-    if let Some(status) = status::peek() {
-        status.stats_reset.store(saved.stats_reset, Relaxed);
-        status.evicted.set(saved.evicted);
-        status.dropped.set(saved.dropped);
+fn load(part: Part) {
+    match part {
+        Part::Header { stats_reset, evicted, dropped } => {
+            let Some(status) = status::peek() else { return };
+            status.stats_reset.store(stats_reset, Relaxed);
+            status.evicted.set(evicted);
+            status.dropped.set(dropped);
+        }
+        Part::Database(dbid, name) => databases::publish(dbid, &name),
+        Part::Lock(row) => lock_stats::restore(&row),
+        Part::Statement(row) => statements::restore(&row),
+        Part::Relation(row) => relations::restore(&row),
     }
-    saved.databases.iter().for_each(|(dbid, name)| databases::publish(*dbid, name));
-    lock_stats::restore(&saved.locks);
-    statements::restore(&saved.statements);
-    relations::restore(&saved.relations);
 }
 
 fn save() {

@@ -84,9 +84,7 @@ pub fn rows() -> Result<Vec<(StatementRow, Option<Text>)>> {
         .collect())
 }
 
-pub fn restore(rows: &[StatementRow]) {
+pub fn restore(row: &StatementRow) {
     let Ok(mut editor) = TABLE.edit() else { return };
-    for row in rows {
-        editor.restore(table_key(row.key), &row.totals);
-    }
+    editor.restore(table_key(row.key), &row.totals);
 }

@@ -1,5 +1,8 @@
 """Full tables keep what matters, and statistics survive a clean restart."""
 
+import re
+from pathlib import Path
+
 import pytest
 from counting import statement, sums
 
@@ -127,6 +130,35 @@ def test_statistics_survive_a_clean_restart_without_their_text(new_cluster):
     assert not (cluster.data_dir / FILE).exists()
     session.execute("SELECT 'again' FROM missed")
     assert statement(session, "%'again' FROM missed").executions == 2
+
+
+def test_restoring_leaves_the_heap_that_backends_inherit_as_it_was(new_cluster):
+    def heap_kb():
+        status = Path(f"/proc/{cluster.pid}/status").read_text()
+        return int(re.findall(r"RssAnon:\s+(\d+)", status)[0])
+
+    cluster = new_cluster({"autovacuum": False})
+    fresh = heap_kb()
+    cluster.psql("SELECT format('CREATE TABLE t%s ()', generate_series(1, 4000)) \\gexec")
+    cluster.restart()
+    assert cluster.connect().value("SELECT count(*) FROM pglockext.stat_relations") > 4000
+    assert heap_kb() - fresh < 100
+
+
+def test_a_drop_needs_no_catalog_to_make_room(new_cluster):
+    """pg_amproc is among those that naming a relation reads, and a warm DROP TABLE does not."""
+    cluster = new_cluster(SMALL)
+    session, holder = cluster.connect(), cluster.connect()
+    session.execute("CREATE TABLE quiet (); CREATE TABLE warm (); DROP TABLE warm")
+    for turn in range(6):
+        names = [f"t{turn}_{n}" for n in range(40)]
+        session.execute("".join(f"CREATE TABLE {name} (); TABLE {name};" for name in names))
+        session.execute(f"BEGIN; DROP TABLE {','.join(names)}")
+        holder.execute("BEGIN; LOCK pg_amproc")
+        session.execute("COMMIT")
+        holder.execute("ROLLBACK")
+    assert session.value("SELECT evicted FROM pglockext.info") > 0
+    assert "public.quiet" in session.column("SELECT relation_name FROM pglockext.stat_relations")
 
 
 @pytest.mark.parametrize(
