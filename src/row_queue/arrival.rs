@@ -1,15 +1,23 @@
 //! Whether a backend that is about to lock a row queues for it first.
+//!
+//! A running newcomer is done with a tiny transaction before a sleeper is even awake, so strict
+//! order would leave the row idle for a context switch each time. Order comes first only once a
+//! turn is overdue.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use pglockext_turns::{Key, overtaking};
+use pglockext_turns::{Key, Status};
 
 use super::table::{self, Relation};
 use crate::pg::process;
 use crate::pg::row_locking::{Row, Sighting, Standing, sleep, transaction};
 
-/// In microseconds: about what it costs to sleep and be woken.
+/// How long newcomers may take a free row from under whoever has the turn, in microseconds.
+const OVERTAKING_TIME: u64 = 2_000;
+/// How long a newcomer waits on the processor for a running holder: about the cost of a sleep.
 const SPIN_TIME: u64 = 30;
+/// Behind this many, nobody spins. The queue pays for its hand-overs by then.
+const CROWD: u32 = 32;
 
 /// The queue to join, and how the row stood. `None` to go ahead as with the setting off.
 pub fn queue_for(row: &Row) -> Option<(Key, Sighting)> {
@@ -25,17 +33,22 @@ pub fn queue_for(row: &Row) -> Option<(Key, Sighting)> {
         _ => return None,
     };
     if let Standing::HeldBy(holder) = sighting.standing
-        && overtaking::is_worth_spinning(table::status(key), sleep::now())
+        && table::status(key).is_none_or(|queue| queue.waiting < CROWD && !is_overdue(queue))
         && transaction::may_end_within(holder, SPIN_TIME)
     {
         sighting = row.look_again(sighting);
     }
-    let must_queue = match sighting.standing {
-        Standing::HeldBy(_) => overtaking::must_queue_for_held_row,
-        Standing::Free => overtaking::must_queue_for_free_row,
-        Standing::Mine | Standing::Gone => return None,
-    };
-    must_queue(table::status(key), sleep::now()).then_some((key, sighting))
+    // Whoever has to sleep gets a place: in the lock manager it could lose every round.
+    match sighting.standing {
+        Standing::HeldBy(_) => true,
+        Standing::Free => table::status(key).is_some_and(is_overdue),
+        Standing::Mine | Standing::Gone => false,
+    }
+    .then_some((key, sighting))
+}
+
+fn is_overdue(queue: Status) -> bool {
+    sleep::now().saturating_sub(queue.since) > OVERTAKING_TIME
 }
 
 fn key_of(relation: Relation, row: &Row) -> Option<Key> {

@@ -26,7 +26,11 @@ pub fn restore() {
     startup::on_clean_shutdown(save);
     match read() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => set_aside(&error),
+        Err(error) => {
+            // The disk can fail after some rows are in.
+            _ = super::reset_statistics();
+            set_aside(&error);
+        }
         Ok(()) => {
             if let Err(error) = fs::remove_file(FILE) {
                 report::log(&format!("pglockext could not remove file \"{FILE}\": {error}"), None);

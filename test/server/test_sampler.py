@@ -172,8 +172,6 @@ def test_nothing_is_sampled_while_nobody_waits(past):
 def test_a_wait_in_the_row_queue(past):
     patient = {"pglockext.row_queue": "key_lock", "pglockext.row_queue_patience": "1min"}
     root, first = past.idle("BEGIN", update(1)), past.waiter(update(1), **patient)
-    # Only a wait that has lasted a moment makes others queue.
-    past.observer.wait_for("SELECT max(wait_time) > 3 FROM pglockext.wait_chains")
     second = past.idle(**patient)
     second.pending = second.send(update(1))
     queued = "SELECT wait_time > 150 FROM pglockext.wait_chains WHERE wait_reason = 'row_queue'"

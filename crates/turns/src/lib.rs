@@ -10,8 +10,6 @@
 //! Nothing here sleeps, wakes or locks. The caller holds one lock over `join`, `leave` and
 //! `advance`, and wakes whom they name. Reading needs no lock, but may then see half a change.
 
-pub mod overtaking;
-
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -37,7 +35,6 @@ const NOBODY: Member = Member::MAX;
 pub struct Seat {
     /// The queue that the member waits in, or 0.
     key: AtomicU64,
-    arrived: AtomicU64,
     ahead: AtomicU32,
     behind: AtomicU32,
     keeps_watch: AtomicBool,
@@ -55,7 +52,6 @@ struct Queue {
     key: AtomicU64,
     /// When the owner got the turn, on the caller's clock.
     since: AtomicU64,
-    owner_arrived: AtomicU64,
     owner: AtomicU32,
     first: AtomicU32,
     last: AtomicU32,
@@ -74,8 +70,6 @@ pub struct Status {
     pub owner: Member,
     /// When the owner got it.
     pub since: u64,
-    /// When the owner joined, and so before all who wait did.
-    pub owner_arrived: u64,
     pub waiting: u32,
 }
 
@@ -113,7 +107,6 @@ impl Queues<'_> {
         Some(Status {
             owner: queue.owner.load(Relaxed),
             since: queue.since.load(Relaxed),
-            owner_arrived: queue.owner_arrived.load(Relaxed),
             waiting: queue.waiting.load(Relaxed),
         })
     }
@@ -144,7 +137,6 @@ impl Queues<'_> {
         let keeps_watch = queue.waiting.fetch_add(1, Relaxed) < SHORT_QUEUE;
         seat.keeps_watch.store(keeps_watch, Relaxed);
         queue.watchers.fetch_add(keeps_watch.into(), Relaxed);
-        seat.arrived.store(now, Relaxed);
         seat.key.store(key.get(), Relaxed);
         Joined::Waiting
     }
@@ -175,7 +167,6 @@ impl Queues<'_> {
         };
         queue.owner.store(first, Relaxed);
         queue.since.store(now, Relaxed);
-        queue.owner_arrived.store(seat.arrived.load(Relaxed), Relaxed);
         Then { new_owner: Some(first), new_watcher: self.remove(queue, seat), is_closed: false }
     }
 
@@ -185,7 +176,6 @@ impl Queues<'_> {
         };
         queue.owner.store(owner, Relaxed);
         queue.since.store(now, Relaxed);
-        queue.owner_arrived.store(now, Relaxed);
         self.link(queue, NOBODY, NOBODY);
         queue.key.store(key.get(), Relaxed);
         Joined::Opened

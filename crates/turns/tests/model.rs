@@ -16,7 +16,6 @@ struct Model {
     /// For each key: when the turn last moved, and the members with the owner first.
     lines: BTreeMap<Key, (u64, VecDeque<Member>)>,
     watchers: BTreeSet<Member>,
-    arrivals: BTreeMap<(Key, Member), u64>,
 }
 
 impl Model {
@@ -30,7 +29,6 @@ impl Model {
         self.lines.get(&key).map(|(since, line)| Status {
             owner: line[0],
             since: *since,
-            owner_arrived: self.arrivals[&(key, line[0])],
             waiting: line.len() as u32 - 1,
         })
     }
@@ -44,13 +42,11 @@ impl Model {
                     self.watchers.insert(member);
                 }
                 line.push_back(member);
-                self.arrivals.insert((key, member), now);
                 Joined::Waiting
             }
             None if full => Joined::Refused,
             None => {
                 self.lines.insert(key, (now, [member].into()));
-                self.arrivals.insert((key, member), now);
                 Joined::Opened
             }
         }

@@ -13,7 +13,7 @@ use pgrx::pg_sys::{self, CmdType, NodeTag, PlanState, TupleTableSlot};
 
 use super::Row;
 use super::shortcut::Shortcut;
-use super::target::{self, Target};
+use super::target;
 use crate::pg::process::global;
 
 pub trait Watcher {
@@ -198,17 +198,17 @@ unsafe extern "C-unwind" fn run_source<W: Watcher>(node: *mut PlanState) -> *mut
         let slot = step(node, &raw mut (*pair).source_step);
         if holds_row(slot) {
             let locker = (*pair).locker;
-            let announce = |target: Target| {
+            let target = match (*locker).type_ {
+                NodeTag::T_LockRowsState => target::of_lock_rows(locker.cast(), slot),
+                _ => target::of_modify_table(locker.cast(), slot),
+            };
+            (*pair).ticket = target.and_then(|target| {
                 let ticket = W::before_lock(&target.row)?;
                 if ticket.has_slept {
                     Shortcut::take(&raw mut (*pair).shortcut, &target, (*node).state);
                 }
                 Some(ticket.id)
-            };
-            (*pair).ticket = match (*locker).type_ {
-                NodeTag::T_LockRowsState => target::of_lock_rows(locker.cast(), slot, announce),
-                _ => target::of_modify_table(locker.cast(), slot).and_then(announce),
-            };
+            });
             (*pair).processed = (*(*node).state).es_processed;
         }
         slot

@@ -50,47 +50,46 @@ pub unsafe fn of_modify_table(
     }
 }
 
-/// Offers each row that is about to be locked for update to `accept`, until it takes one.
+/// The first row that a locking SELECT is about to lock, if that is for update.
+///
+/// The others of a join are left alone. A turn for one of them would be taken before the first is
+/// locked, and so against the order that keeps the application free of deadlocks.
 ///
 /// # Safety
 /// `slot` is the latest result of the source of `node`.
-pub unsafe fn of_lock_rows<T>(
+pub unsafe fn of_lock_rows(
     node: *mut pg_sys::LockRowsState,
     slot: *mut TupleTableSlot,
-    accept: impl Fn(Target) -> Option<T>,
-) -> Option<T> {
+) -> Option<Target> {
     // SAFETY: these are the fields that the node itself reads next; the list holds ExecAuxRowMarks.
     unsafe {
         let list = (*node).lr_arowMarks.as_ref()?;
-        let marks = std::slice::from_raw_parts(list.elements, list.length as usize)
+        let mut marks = std::slice::from_raw_parts(list.elements, list.length as usize)
             .iter()
             .map(|cell| &*cell.ptr_value.cast::<pg_sys::ExecAuxRowMark>());
         // A wait for one table of a join must not put off the NOWAIT or SKIP LOCKED of another.
         if marks.clone().any(|aux| (*aux.rowmark).waitPolicy != LockWaitPolicy::LockWaitBlock) {
             return None;
         }
-        marks.filter_map(|aux| marked_row((*node).ps.lefttree, slot, aux)).find_map(accept)
-    }
-}
-
-unsafe fn marked_row(
-    source: *mut pg_sys::PlanState,
-    slot: *mut TupleTableSlot,
-    aux: &pg_sys::ExecAuxRowMark,
-) -> Option<Target> {
-    // SAFETY: the mark and the slot belong to the same running node.
-    unsafe {
-        let mark = &*aux.rowmark;
-        let excludes_key_sharers = match mark.markType {
+        let first = marks.find(|aux| has_row(slot, aux))?;
+        let excludes_key_sharers = match (*first.rowmark).markType {
             RowMarkType::ROW_MARK_EXCLUSIVE => true,
             RowMarkType::ROW_MARK_NOKEYEXCLUSIVE => false,
             _ => return None,
         };
-        let is_partition = mark.rti != mark.prti;
-        if is_partition && column(slot, aux.toidAttNo)?.value() as u32 != mark.relid.to_u32() {
-            return None;
-        }
-        row(source, slot, mark.relation, aux.ctidAttNo, excludes_key_sharers)
+        let relation = (*first.rowmark).relation;
+        row((*node).ps.lefttree, slot, relation, first.ctidAttNo, excludes_key_sharers)
+    }
+}
+
+/// False for a partition other than the one that the row came from.
+unsafe fn has_row(slot: *mut TupleTableSlot, aux: &pg_sys::ExecAuxRowMark) -> bool {
+    // SAFETY: the mark and the slot belong to the same running node.
+    unsafe {
+        let mark = &*aux.rowmark;
+        mark.rti == mark.prti
+            || column(slot, aux.toidAttNo)
+                .is_some_and(|it| it.value() as u32 == mark.relid.to_u32())
     }
 }
 

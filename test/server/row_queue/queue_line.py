@@ -2,10 +2,6 @@
 
 QUEUED = """SELECT pid FROM pg_stat_get_activity(NULL)
             WHERE pid = %s AND wait_event_type = 'Extension'"""
-# Until then, newcomers would wait beside this one and not queue behind it.
-OVERDUE = (
-    "SELECT clock_timestamp() - waitstart > '3ms' FROM pg_locks WHERE pid = %s AND NOT granted"
-)
 BUMP = "UPDATE t SET v = v + 1 WHERE k = 1"
 # With these a queue outlasts any test, so whoever gets through was given the turn.
 PATIENT = {"pglockext.row_queue_patience": "1h", "deadlock_timeout": "24h"}
@@ -32,7 +28,6 @@ class Line:
     def block(self, statement=BUMP, member=None):
         member = member or self.member()
         member.pending = member.send_blocked(statement, self.observer)
-        self.observer.wait_for(OVERDUE, [member.pid])
         return member
 
     def queue(self, statement=BUMP, member=None):

@@ -107,12 +107,18 @@ AS_STOCK = {
     "share": "SELECT v FROM t WHERE k = 1 FOR SHARE",
     "upsert": "INSERT INTO t VALUES (1) ON CONFLICT (k) DO UPDATE SET v = 0",
     "repeatable_read": f"BEGIN ISOLATION LEVEL REPEATABLE READ; {BUMP}; COMMIT",
+    "serializable": f"BEGIN ISOLATION LEVEL SERIALIZABLE; {BUMP}; COMMIT",
     "no_primary_key": "UPDATE keyless SET v = 1",
+    "merge": "MERGE INTO t USING (VALUES (1)) s (k) ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = 0",
+    "join_with_nowait": "SELECT 1 FROM t a, t b WHERE a.k = 1 AND b.k = 2 "
+    "FOR NO KEY UPDATE OF a FOR UPDATE OF b NOWAIT",
 }
 
 
 @pytest.mark.parametrize("statement", AS_STOCK.values(), ids=AS_STOCK)
-def test_statements_that_do_not_queue(chain, statement):
+def test_statements_that_do_not_queue(chain, statement, major):
+    if "MERGE" in statement and major < 15:
+        pytest.skip("MERGE came with PostgreSQL 15")
     chain.observer.execute("CREATE TABLE keyless AS SELECT 0 AS v")
     holder = chain.hold(f"{BUMP}; UPDATE keyless SET v = 2")
     members = chain.block(), chain.block(statement), chain.block(statement)
@@ -120,6 +126,25 @@ def test_statements_that_do_not_queue(chain, statement):
     for member in members[1:]:
         chain.observer.execute("SELECT pg_terminate_backend(%s)", [member.pid])
     chain.finish(members[0])
+
+
+def test_a_join_takes_no_turn_for_its_second_row(line):
+    """With that turn, the join would wait for row 2 while that row's holder slept behind it."""
+    holder, first = line.hold(), line.block()
+    join = line.block("SELECT 1 FROM t a, t b WHERE a.k = 2 AND b.k = 1 FOR NO KEY UPDATE")
+    in_order = line.block(f"UPDATE t SET v = 1 WHERE k = 2; {BUMP}")
+    assert line.observer.value("SELECT pg_blocking_pids(%s)", [in_order.pid]) == [join.pid]
+    holder.execute("COMMIT")
+    line.finish(first, join, in_order)
+
+
+def test_a_deferrable_primary_key_queues_from_18(chain, major):
+    chain.observer.execute("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (k) DEFERRABLE")
+    holder = chain.hold()
+    members = chain.block(), (chain.queue if major >= 18 else chain.block)()
+    holder.execute("COMMIT")
+    chain.finish(*members)
+    assert chain.value() == 3
 
 
 LONG_TEXT = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 70) n)"

@@ -165,13 +165,16 @@ def test_a_deadlock_through_a_queued_backend_is_found(line):
     line.finish(holder, first)
 
 
+GATE = """
+    CREATE FUNCTION gate() RETURNS bool LANGUAGE sql AS
+        'SELECT pg_advisory_xact_lock_shared(1) IS NOT NULL';
+    ALTER TABLE t ADD CHECK (log <> 'slow' OR gate());
+    SELECT pg_advisory_lock(1)"""
+
+
 def test_a_newcomer_does_not_overtake_a_turn_that_is_overdue(line):
     """The one with the turn is held up before it reaches the row, which meanwhile is free."""
-    line.observer.execute("""
-        CREATE FUNCTION gate() RETURNS bool LANGUAGE sql AS
-            'SELECT pg_advisory_xact_lock_shared(1) IS NOT NULL';
-        ALTER TABLE t ADD CHECK (log <> 'slow' OR gate());
-        SELECT pg_advisory_lock(1)""")
+    line.observer.execute(GATE)
     holder = line.hold()
     slow = line.block("UPDATE t SET log = 'slow' WHERE k = 1")
     holder.execute("COMMIT")
@@ -182,6 +185,22 @@ def test_a_newcomer_does_not_overtake_a_turn_that_is_overdue(line):
     line.observer.execute("SELECT pg_advisory_unlock(1)")
     line.finish(slow, newcomer)
     assert line.observer.value("SELECT log FROM t WHERE k = 1") == "slow first"
+
+
+def test_the_turn_moves_on_by_one_when_outsiders_win_the_row(line):
+    """The one with the turn is held up before it reaches the row, and so is the next."""
+    line.observer.execute(GATE)
+    slow = "UPDATE t SET log = 'slow' WHERE k = 1"
+    watcher, last = line.member(**{"pglockext.row_queue_patience": "3s"}), line.member()
+    holder, first = line.hold(), line.block(slow)
+    line.queue(slow, watcher)
+    line.queue(member=last)
+    holder.execute("COMMIT")
+    line.observer.execute(BUMP)
+    line.observer.wait_until_blocked(watcher)
+    assert line.is_queued(last)
+    line.observer.execute("SELECT pg_advisory_unlock(1)")
+    line.finish(first, watcher, last)
 
 
 def test_a_slow_commit_does_not_dissolve_the_queue(chain):
