@@ -19,8 +19,6 @@ SETTINGS = ("off", *METHODS)
 # The least that the better method must reach, as a ratio to the setting off.
 FLOOR, UNCONTENDED_FLOOR = 0.9, 0.97
 UPDATE = "UPDATE t SET v = v + 1 WHERE k = :k;"
-# Up to this many clients, a change of the setting takes effect within SETTLING.
-FEW_CLIENTS = 100
 SETTLING, PHASE, ALTERNATIONS = 0.1, 0.2, 24
 
 
@@ -32,7 +30,11 @@ class Point:
     half_selects: bool = False
     zipfian: bool = False
     rounds: int = field(default=1, compare=False)
-    """For more than FEW_CLIENTS."""
+    """For a point that does not settle quickly."""
+
+    def settles_quickly(self) -> bool:
+        """Within SETTLING of a change of the setting. A crowd on one row takes longer to collapse."""
+        return self.clients <= (32 if self.rows == 1 or self.zipfian else 100)
 
     def script(self) -> str:
         key = f"random_zipfian(1, {self.rows}, 1.1)" if self.zipfian else f"random(1, {self.rows})"
@@ -42,7 +44,7 @@ class Point:
 
 TARGETS = {
     Point(8): FLOOR,
-    Point(64): 2,
+    Point(64, rounds=3): 2,
     Point(400, rounds=3): 4,
     Point(400, rows=100): FLOOR,
     Point(8, synchronous_commit="off"): FLOOR,
@@ -118,7 +120,7 @@ def alternating(cluster: Cluster, point: Point) -> list[dict[str, float]]:
 
 def crowd_tps(cluster: Cluster, point: Point, setting: str) -> float:
     # Connecting counts towards pgbench's time, and on a slow machine it can take all of it.
-    for seconds in (factor * (6 + point.clients // 300) for factor in (1, 2, 4, 8)):
+    for seconds in (factor * (5 + point.clients // 100) for factor in (1, 2, 4, 8)):
         create_table(cluster, point.rows)
         output = run(cluster, point, seconds, {"pglockext.row_queue": setting}).output
         progress = re.findall(r"progress: ([\d.]+) s, ([\d.]+) tps", output)
@@ -136,7 +138,7 @@ def by_setting(rounds: list[dict[str, float]]) -> Rates:
 
 def measure(cluster: Cluster, point: Point) -> Rates:
     print(point, file=sys.stderr)
-    if point.clients <= FEW_CLIENTS:
+    if point.settles_quickly():
         return by_setting(alternating(cluster, point))
     return by_setting(
         [{each: crowd_tps(cluster, point, each) for each in SETTINGS} for _ in range(point.rounds)]

@@ -66,9 +66,12 @@ impl Graph {
 
     /// What `party` holds that is in the way of `wait`.
     pub fn modes_against(&self, party: PartyId, wait: WaitId) -> Modes {
-        let holds = of_party(&self.holds, party).iter().map(|&(_, hold)| hold);
-        let here = holds.filter(|&(queue, _)| queue == wait.queue);
-        here.fold(0, |all, (_, modes)| all | modes) & self.waiter(wait).conflicts
+        let first =
+            self.holds.partition_point(|&(of, (queue, _))| (of, queue) < (party, wait.queue));
+        let here = self.holds[first..]
+            .iter()
+            .take_while(|&&(of, (queue, _))| (of, queue) == (party, wait.queue));
+        here.fold(0, |all, (_, (_, modes))| all | modes) & self.waiter(wait).conflicts
     }
 
     fn conflicting(

@@ -119,7 +119,7 @@ impl Graph {
             self.holds.extend(members.holders.iter().map(|h| (h.party, (queue, h.modes))));
         }
         self.waits.sort_by_key(|&(party, _)| party);
-        self.holds.sort_by_key(|&(party, _)| party);
+        self.holds.sort_by_key(|&(party, (queue, _))| (party, queue));
     }
 
     /// Sets depths and descendants. Returns the loops of parents, each starting where it was cut.

@@ -76,6 +76,16 @@ proptest! {
     }
 
     #[test]
+    fn the_modes_in_the_way_are_those_held_on_that_lock(queues in queues()) {
+        let graph = graph(PARTIES, &queues);
+        for edge in (0..PARTIES).flat_map(|party| graph.blockers(party)) {
+            let holds = queues[edge.wait.queue].holders.iter().filter(|it| it.party == edge.blocker);
+            let expected = holds.fold(0, |all, it| all | it.modes) & graph.waiter(edge.wait).conflicts;
+            prop_assert_eq!(graph.modes_against(edge.blocker, edge.wait), expected);
+        }
+    }
+
+    #[test]
     fn roots_and_cycles_agree(queues in queues()) {
         let (graph, naive) = (graph(PARTIES, &queues), Naive::new(&queues));
         let (cycles, plain): (Vec<_>, Vec<_>) = graph.roots().iter().partition(|it| !it.cycle.is_empty());
