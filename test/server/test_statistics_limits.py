@@ -1,5 +1,6 @@
 """Full tables keep what matters, and statistics survive a clean restart."""
 
+import os
 import re
 from pathlib import Path
 
@@ -132,10 +133,11 @@ def test_statistics_survive_a_clean_restart_without_their_text(new_cluster):
     assert statement(session, "%'again' FROM missed").executions == 2
 
 
+@pytest.mark.skipif(bool(os.environ.get("VALGRIND")), reason="memcheck has its own heap")
 def test_restoring_leaves_the_heap_that_backends_inherit_as_it_was(new_cluster):
     def heap_kb():
-        status = Path(f"/proc/{cluster.pid}/status").read_text()
-        return int(re.findall(r"RssAnon:\s+(\d+)", status)[0])
+        memory = Path(f"/proc/{cluster.pid}/smaps_rollup").read_text()
+        return int(re.findall(r"Anonymous:\s+(\d+)", memory)[0])
 
     cluster = new_cluster({"autovacuum": False})
     fresh = heap_kb()

@@ -30,7 +30,7 @@ pub fn current_subtransaction() -> u32 {
     GetCurrentSubTransactionId()
 }
 
-/// Whether the top-level transaction `xid` only waits for its commit to be durable. Takes no lock.
+/// Whether the transaction of `xid` only waits for its commit to be durable. Takes no lock.
 pub fn is_committing(xid: u32) -> bool {
     // SAFETY: the PGPROC is in shared memory.
     backend_of(xid).is_some_and(|pgproc| unsafe { activity::is_committing(pgproc) })
@@ -43,7 +43,7 @@ pub fn may_end_within(xid: u32, micros: u64) -> bool {
     let deadline = sleep::now() + micros;
     // SAFETY: the PGPROC is in shared memory, and each field read is one word.
     unsafe {
-        while top_xid(pgproc) == xid {
+        while runs(pgproc, xid) {
             let is_waiting = (&raw const (*pgproc).wait_event_info).read_volatile() != 0;
             if is_waiting || sleep::now() >= deadline {
                 return false;
@@ -54,18 +54,29 @@ pub fn may_end_within(xid: u32, micros: u64) -> bool {
     true
 }
 
-/// `None` also for a subtransaction, and for a prepared transaction.
+/// `None` also for a prepared transaction.
 fn backend_of(xid: u32) -> Option<*const PGPROC> {
     // SAFETY: the backends' PGPROCs come first in the array.
     (0..process::max_backends()).find_map(|number| unsafe {
         let pgproc = (*pg_sys::ProcGlobal).allProcs.add(number).cast_const();
-        (top_xid(pgproc) == xid).then_some(pgproc)
+        runs(pgproc, xid).then_some(pgproc)
     })
 }
 
-unsafe fn top_xid(pgproc: *const PGPROC) -> u32 {
-    // SAFETY: the caller passes a PGPROC in shared memory, and the field is one word.
-    unsafe { (&raw const (*pgproc).xid).read_volatile().into_inner() }
+/// Misses subtransactions beyond the 64 that a backend advertises.
+unsafe fn runs(pgproc: *const PGPROC, xid: u32) -> bool {
+    // SAFETY: the caller passes a PGPROC in shared memory. Each read is of one word, and the count
+    // is cut to the array. An answer that is out of date only changes how long somebody sleeps.
+    unsafe {
+        let top = (&raw const (*pgproc).xid).read_volatile().into_inner();
+        let children = (&raw const (*pgproc).subxids.xids).cast::<u32>();
+        let count = || u32::from((&raw const (*pgproc).subxidStatus.count).read_volatile());
+        let is_child = || {
+            (0..count().min(pg_sys::PGPROC_MAX_CACHED_SUBXIDS))
+                .any(|index| children.add(index as usize).read_volatile() == xid)
+        };
+        top == xid || (top != 0 && is_child())
+    }
 }
 
 /// From now on, calls `callback(first)` when the subtransactions from `first` on have aborted, and

@@ -191,20 +191,23 @@ def test_the_turn_moves_on_by_one_when_outsiders_win_the_row(line):
     """The one with the turn is held up before it reaches the row, and so is the next."""
     line.observer.execute(GATE)
     slow = "UPDATE t SET log = 'slow' WHERE k = 1"
-    watcher, last = line.member(**{"pglockext.row_queue_patience": "3s"}), line.member()
+    watcher, last = line.member(**{"pglockext.row_queue_patience": "5s"}), line.member()
+    outsider = line.member(**{"pglockext.row_queue": "off"})
     holder, first = line.hold(), line.block(slow)
     line.queue(slow, watcher)
     line.queue(member=last)
     holder.execute("COMMIT")
-    line.observer.execute(BUMP)
+    outsider.execute(f"BEGIN; {BUMP}")
     line.observer.wait_until_blocked(watcher)
     assert line.is_queued(last)
+    outsider.execute("COMMIT")
     line.observer.execute("SELECT pg_advisory_unlock(1)")
     line.finish(first, watcher, last)
 
 
-def test_a_slow_commit_does_not_dissolve_the_queue(chain):
-    holder, first = chain.hold(), chain.block()
+@pytest.mark.parametrize("lock", [BUMP, f"SAVEPOINT s; {BUMP}"], ids=["top", "subtransaction"])
+def test_a_slow_commit_does_not_dissolve_the_queue(chain, lock):
+    holder, first = chain.hold(lock), chain.block()
     observer = chain.observer
     observer.execute("ALTER SYSTEM SET synchronous_standby_names = absent")
     observer.execute("SELECT pg_reload_conf()")
