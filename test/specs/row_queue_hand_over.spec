@@ -70,4 +70,5 @@ permutation take10(cancel_first) take20(*) cancel_first done1 end done2 show
 permutation take10 take20(*, cancel_second) cancel_second done2 end done1 show
 
 # The one with the turn dies. This must come last, since its session is gone.
+# An older libpq prints the FATAL twice, hence the second expected file.
 permutation take10(terminate_first) take20(*, take10) terminate_first end done2 show

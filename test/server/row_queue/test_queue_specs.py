@@ -12,14 +12,13 @@ SPECS = sorted((ROOT / "test/specs").glob("row_queue_*.spec"))
 
 @pytest.mark.parametrize("setting", ["off", "key_lock"])
 def test_the_specs_give_the_same_output(server, tmp_path, setting):
-    for folder in ("specs", "expected"):
-        (tmp_path / folder).mkdir()
+    (tmp_path / "specs").mkdir()
+    shutil.copytree(ROOT / "test/expected", tmp_path / "expected")
     for spec in SPECS:
         text = spec.read_text()
         assert "row_queue = chain" in text
         changed = text.replace("row_queue = chain", f"row_queue = {setting}")
         (tmp_path / "specs" / spec.name).write_text(changed)
-        shutil.copy(ROOT / f"test/expected/{spec.stem}.out", tmp_path / "expected")
     try:
         server.installation.make(
             "installcheck",
