@@ -146,16 +146,30 @@ pub fn occupant(proc: usize) -> Option<Process> {
 /// The backend that is running transaction or subtransaction `xid`. Takes no lock, and misses
 /// subtransactions beyond those that a `PGPROC` has room for.
 pub fn backend_running(xid: u32) -> Option<Process> {
-    // SAFETY: the pointers are into `allProcs`, and each field is an aligned word.
+    // SAFETY: the pointer is into `allProcs`.
+    unsafe { identify(proc_running(xid)?) }
+}
+
+pub(super) fn proc_running(xid: u32) -> Option<*const PGPROC> {
+    // SAFETY: the pointers are into `allProcs`.
+    processes().find(|&proc| unsafe { runs(proc, xid) })
+}
+
+/// Misses subtransactions beyond the 64 that a backend advertises.
+///
+/// # Safety
+/// `pgproc` points into `allProcs`.
+pub(super) unsafe fn runs(pgproc: *const PGPROC, xid: u32) -> bool {
+    // SAFETY: the caller's promise. Each read is of one word, and the count is cut to the array.
     unsafe {
-        let runs = |&proc: &*const PGPROC| {
-            let subxids = (&raw const (*proc).subxids.xids).cast::<u32>();
-            let count = u32::from((*proc).subxidStatus.count);
-            let count = count.min(pg_sys::PGPROC_MAX_CACHED_SUBXIDS) as usize;
-            (&raw const (*proc).xid).read_volatile().into_inner() == xid
-                || (0..count).any(|index| subxids.add(index).read_volatile() == xid)
+        let top = (&raw const (*pgproc).xid).read_volatile().into_inner();
+        let children = (&raw const (*pgproc).subxids.xids).cast::<u32>();
+        let count = || u32::from((&raw const (*pgproc).subxidStatus.count).read_volatile());
+        let is_child = || {
+            (0..count().min(pg_sys::PGPROC_MAX_CACHED_SUBXIDS))
+                .any(|index| children.add(index as usize).read_volatile() == xid)
         };
-        identify(processes().find(runs)?)
+        top == xid || (top != 0 && is_child())
     }
 }
 

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, PGPROC, SubXactEvent, XactEvent};
+use pgrx::pg_sys::{SubXactEvent, XactEvent};
 
 use super::sleep;
-use crate::pg::{activity, process};
+use crate::pg::activity;
+use crate::pg::wait_queues::{proc_running, runs};
 
 unsafe extern "C-unwind" {
     fn RegisterXactCallback(
@@ -33,13 +34,13 @@ pub fn current_subtransaction() -> u32 {
 /// Whether the transaction of `xid` only waits for its commit to be durable. Takes no lock.
 pub fn is_committing(xid: u32) -> bool {
     // SAFETY: the PGPROC is in shared memory.
-    backend_of(xid).is_some_and(|pgproc| unsafe { activity::is_committing(pgproc) })
+    proc_running(xid).is_some_and(|pgproc| unsafe { activity::is_committing(pgproc) })
 }
 
 /// Spins for up to `micros`, while the backend that runs `xid` waits for nothing itself.
 /// False if the transaction is known to go on.
 pub fn may_end_within(xid: u32, micros: u64) -> bool {
-    let Some(pgproc) = backend_of(xid) else { return true };
+    let Some(pgproc) = proc_running(xid) else { return true };
     let deadline = sleep::now() + micros;
     // SAFETY: the PGPROC is in shared memory, and each field read is one word.
     unsafe {
@@ -52,31 +53,6 @@ pub fn may_end_within(xid: u32, micros: u64) -> bool {
         }
     }
     true
-}
-
-/// `None` also for a prepared transaction.
-fn backend_of(xid: u32) -> Option<*const PGPROC> {
-    // SAFETY: the backends' PGPROCs come first in the array.
-    (0..process::max_backends()).find_map(|number| unsafe {
-        let pgproc = (*pg_sys::ProcGlobal).allProcs.add(number).cast_const();
-        runs(pgproc, xid).then_some(pgproc)
-    })
-}
-
-/// Misses subtransactions beyond the 64 that a backend advertises.
-unsafe fn runs(pgproc: *const PGPROC, xid: u32) -> bool {
-    // SAFETY: the caller passes a PGPROC in shared memory. Each read is of one word, and the count
-    // is cut to the array. An answer that is out of date only changes how long somebody sleeps.
-    unsafe {
-        let top = (&raw const (*pgproc).xid).read_volatile().into_inner();
-        let children = (&raw const (*pgproc).subxids.xids).cast::<u32>();
-        let count = || u32::from((&raw const (*pgproc).subxidStatus.count).read_volatile());
-        let is_child = || {
-            (0..count().min(pg_sys::PGPROC_MAX_CACHED_SUBXIDS))
-                .any(|index| children.add(index as usize).read_volatile() == xid)
-        };
-        top == xid || (top != 0 && is_child())
-    }
 }
 
 /// From now on, calls `callback(first)` when the subtransactions from `first` on have aborted, and
