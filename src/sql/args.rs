@@ -30,27 +30,29 @@ impl Args {
         self.call
     }
 
-    /// The argument, which must not be NULL.
+    /// The argument, which must be declared and must not be NULL.
     pub fn required<T: FromArgument>(&self, name: &str) -> Result<T> {
-        self.optional(name)?.ok_or_else(|| Error::null_argument(name))
+        self.optional(name)?.ok_or_else(|| match self.find(name) {
+            Some(_) => Error::null_argument(name),
+            None => mismatch(name),
+        })
     }
 
-    /// The argument, or `None` if it is NULL.
+    /// The argument, or `None` if it is NULL or not declared. An older installation does not
+    /// declare the arguments of a later release, so read those here and supply their defaults.
     pub fn optional<T: FromArgument>(&self, name: &str) -> Result<Option<T>> {
-        let mismatch =
-            || Error::definition_mismatch(format!("argument \"{name}\" is not as expected"));
-        let (position, declared) = self.find(name).ok_or_else(mismatch)?;
-        // SAFETY: the call has `nargs` arguments, each of its declared type.
-        unsafe {
-            let arguments = (*self.call).args.as_slice((*self.call).nargs as usize);
-            let argument =
-                arguments.get(position).filter(|_| declared == T::TYPE).ok_or_else(mismatch)?;
-            Ok((!argument.isnull).then(|| T::read(argument.value)))
+        match self.find(name) {
+            None => Ok(None),
+            Some((_, declared)) if declared != T::TYPE => Err(mismatch(name)),
+            // SAFETY: the argument is of its declared type.
+            Some((argument, _)) => {
+                Ok((!argument.isnull).then(|| unsafe { T::read(argument.value) }))
+            }
         }
     }
 
     /// Input arguments are declared before output columns, so their positions are those of the call.
-    fn find(&self, name: &str) -> Option<(usize, Oid)> {
+    fn find(&self, name: &str) -> Option<(pg_sys::NullableDatum, Oid)> {
         let (mut types, mut names, mut modes) =
             (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
         // SAFETY: the tuple is pinned while it is read, and each array that is not null has `count` items.
@@ -64,9 +66,15 @@ impl Args {
             names.as_ref()?;
             let is_wanted =
                 |&i: &usize| std::ffi::CStr::from_ptr(*names.add(i)).to_bytes() == name.as_bytes();
-            (0..count as usize).find(is_wanted).map(|i| (i, *types.add(i)))
+            let position = (0..count as usize).find(is_wanted)?;
+            let arguments = (*self.call).args.as_slice((*self.call).nargs as usize);
+            Some((*arguments.get(position)?, *types.add(position)))
         }
     }
+}
+
+fn mismatch(name: &str) -> Error {
+    Error::definition_mismatch(format!("argument \"{name}\" is not as expected"))
 }
 
 macro_rules! from_argument {
