@@ -11,7 +11,7 @@ groups:
           next_step: TABLE pglockext.blockers
 
       - alert: PostgresIdleBlocker
-        expr: pglockext_blockers_max_wait_seconds{kind=~"idle|idle_in_transaction|prepared_transaction"} > 30
+        expr: pglockext_blockers_max_wait_seconds{kind=~"idle|idle_in_transaction|waiting_for_client|prepared_transaction"} > 30
         labels: {severity: warning}
         annotations:
           summary: 'A blocker on {{ $labels.instance }} is doing no work ({{ $labels.kind }})'

@@ -11,6 +11,8 @@ use crate::pg::{objects, process, text};
 use crate::sql::Row;
 
 const ROLE_CLASS: u32 = 1260;
+/// The `locktype` of a wait that is for no lock, and so has no `mode`.
+const NO_LOCK: &str = "safe_snapshot";
 
 /// The `lock` group of columns, with `datname`. Making one never waits.
 #[derive(Clone, Debug)]
@@ -40,7 +42,10 @@ impl Described {
         let about = about.filter(|_| own_relation.is_none());
         let relation = own_relation.or(about.map(About::relation_key));
         let dbid = relation.map(|(dbid, _)| dbid).or(words::database_of(tag));
-        let unknown = || format!("unknown {}", tag.kind).into();
+        let unknown = || match *tag {
+            LockTag::SAFE_SNAPSHOT => NO_LOCK.into(),
+            _ => format!("unknown {}", tag.kind).into(),
+        };
         Self {
             locktype: tag.lock_type().map_or_else(unknown, |kind| kind.name().into()),
             mode,
@@ -61,7 +66,7 @@ impl Described {
 /// Fills the columns, with NULLs if there is no lock.
 pub fn set_lock(row: &mut Row<'_>, lock: Option<&Described>) {
     row.set("locktype", lock.map(|lock| &*lock.locktype));
-    row.set("mode", lock.map(|lock| lock.mode));
+    row.set("mode", lock.filter(|lock| lock.locktype != NO_LOCK).map(|lock| lock.mode));
     row.set("dbid", lock.and_then(|lock| lock.dbid));
     row.set("datname", lock.and_then(|lock| lock.datname.as_deref()));
     row.set("relid", lock.and_then(|lock| lock.relid));

@@ -3,11 +3,15 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use pglockext_core::command::Command;
+
+use super::hooked;
 use crate::activity::{gid_text, set_activity, set_prepared_activity};
 use crate::names::Names;
 use crate::pg::activity::{Activity, ProcessKind, State};
 use crate::pg::clock::Timestamp;
 use crate::pg::prepared::{self, Prepared};
+use crate::pg::replication::{self, SubscriptionWorker};
 use crate::pg::wait_queues::Process;
 use crate::sql::Row;
 
@@ -60,6 +64,30 @@ impl Actor {
     pub fn xact_start(&self) -> Option<Timestamp> {
         let prepared_at = self.prepared.as_ref().map(|prepared| prepared.prepared_at);
         prepared_at.or(self.activity.as_ref().and_then(|activity| activity.xact_start))
+    }
+
+    pub fn subscription(&self) -> Option<SubscriptionWorker> {
+        self.activity.as_ref().filter(|it| it.kind == ProcessKind::BackgroundWorker)?;
+        replication::subscription_worker(self.process.proc)
+    }
+
+    /// The command that it is running, if a rollback does not wholly undo that.
+    pub fn command(&self) -> Option<Command> {
+        let activity = self.activity.as_ref()?;
+        let by_text = match activity.state? {
+            State::Active => Command::of(&activity.query),
+            State::Disabled => Command::of(hooked::waiting_query(self.process)?.text?.as_bytes()),
+            _ => None,
+        };
+        // The text can be cut before its keywords.
+        by_text.or(activity.index_build.and_then(|build| build.concurrent_command))
+    }
+
+    /// Whether the server would start it again after a signal, and it would ask for the same lock.
+    pub fn is_restarted(&self) -> bool {
+        use ProcessKind::{Autovacuum, WraparoundAutovacuum};
+        let kind = self.activity.as_ref().map(|activity| activity.kind);
+        matches!(kind, Some(Autovacuum | WraparoundAutovacuum)) || self.subscription().is_some()
     }
 
     /// Whether a backend is known to have left the transaction that it was in at `time`.

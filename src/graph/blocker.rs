@@ -1,14 +1,16 @@
 //! A root: what kind of holder it is, what it holds, and what would free its waiters.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 
 use pglockext_core::tag::{LockMode, LockType};
-use pglockext_graph::remedy::{self, Release, Remedy};
+use pglockext_graph::remedy::{self, Release, Remedy as Choice, Request};
 use pglockext_graph::{PartyId, Root, WaitId};
 
+use super::aftermath::Aftermath;
 use super::hooked;
 use super::kind::{self, Kind, Scope};
-use super::signal::{Guard, Signal};
+use super::remedy::{Aim, Guard, Remedy, Step};
 use super::{Actor, Actors, LockQuery, Reason, Snapshot, Wait};
 use crate::describe::Described;
 use crate::names::Names;
@@ -31,11 +33,10 @@ pub struct Blocker<'a> {
     pub held: Option<Held>,
     /// Those that share a lock on the awaited row with the root, and will be waited for next.
     pub(super) sharers: Vec<Actor>,
-    scope: Scope,
+    /// A wait for a lock that the root may keep beyond its transaction.
+    session_lock: Option<Wait>,
     pub(super) release: Release,
-    pub(super) remedy: Remedy,
-    /// The remedy, step by step; empty if there is none.
-    pub(super) signals: Vec<Signal>,
+    pub remedy: Option<Remedy>,
 }
 
 impl<'a> Blocker<'a> {
@@ -44,10 +45,14 @@ impl<'a> Blocker<'a> {
         let roots = snapshot.graph.roots().iter();
         let mut all: Vec<_> = roots.map(|root| Self::assess(snapshot, actors, root)).collect();
         let releases: Vec<_> = all.iter().map(|blocker| blocker.release).collect();
-        let remedies = remedy::choose(&snapshot.graph, &releases, |wait| is_ddl(snapshot, wait));
-        for (blocker, remedy) in all.iter_mut().zip(remedies) {
-            blocker.remedy = remedy;
-            blocker.signals = blocker.plan_signals(snapshot, actors).unwrap_or_default();
+        // One request can wait for hundreds of roots.
+        let requests = RefCell::new(HashMap::new());
+        let choices = remedy::choose(&snapshot.graph, &releases, |wait| {
+            let classify = || request(snapshot, actors, wait);
+            *requests.borrow_mut().entry((wait.queue, wait.position)).or_insert_with(classify)
+        });
+        for (blocker, choice) in all.iter_mut().zip(choices) {
+            blocker.remedy = blocker.plan(choice, snapshot, actors);
         }
         all
     }
@@ -58,14 +63,6 @@ impl<'a> Blocker<'a> {
 
     pub fn lock_query(&self) -> Option<LockQuery> {
         self.held.and_then(|held| hooked::lock_query(self.actor.process, held.mode, &held.wait))
-    }
-
-    pub fn remedy_sql(&self) -> Option<String> {
-        Signal::sql(&self.signals)
-    }
-
-    pub fn remedy_pids(&self) -> Option<Vec<i32>> {
-        (!self.signals.is_empty()).then(|| self.signals.iter().map(|signal| signal.pid).collect())
     }
 
     fn assess(snapshot: &Snapshot, actors: &Actors, root: &'a Root) -> Self {
@@ -82,9 +79,12 @@ impl<'a> Blocker<'a> {
             }
             kind => kind,
         };
+        let session_lock = session_lock(snapshot, root.party);
         let scope = match kind {
-            _ if holds_session_lock(snapshot, root.party) => Scope::Session,
-            Kind::Active if held.is_some_and(|it| rotates(&it.wait)) => Scope::Moment,
+            _ if session_lock.is_some() => Scope::Session,
+            Kind::Active | Kind::WaitingForClient if held.is_some_and(|it| rotates(&it.wait)) => {
+                Scope::Moment
+            }
             _ => Scope::Transaction,
         };
         let release = kind::release(&actor, kind, scope, snapshot);
@@ -93,56 +93,63 @@ impl<'a> Blocker<'a> {
             if (kind, release) == (Kind::Idle, Release::ByItself) { Kind::Active } else { kind };
         let sharers = held.filter(|_| kind != Kind::Cycle).and_then(|it| it.wait.next_blockers());
         let sharers = sharers.into_iter().flatten().map(|it| actors.read(it)).collect();
-        let (remedy, signals) = (Remedy::None, Vec::new());
-        Self { root, actor, kind, held, sharers, scope, release, remedy, signals }
+        Self { root, actor, kind, held, sharers, session_lock, release, remedy: None }
     }
 
-    /// `None` unless every step can be taken.
-    fn plan_signals(&self, snapshot: &Snapshot, actors: &Actors) -> Option<Vec<Signal>> {
-        let waiting =
-            |party| Some(Guard::Statement { begun_by: snapshot.graph.waits_since(party)? });
-        match &self.remedy {
-            Remedy::CancelQueued(parties) => (parties.iter())
-                .map(|&party| {
-                    Signal::cancel(&actors.read(snapshot.process(party)), waiting(party)?)
-                })
-                .collect(),
-            Remedy::CancelRoot | Remedy::TerminateRoot => {
-                let guard = match (self.kind, self.scope) {
-                    (Kind::Cycle, _) => waiting(self.root.party)?,
-                    (_, Scope::Session) => Guard::Session,
-                    _ => Guard::Transaction,
+    fn plan(&self, choice: Choice, snapshot: &Snapshot, actors: &Actors) -> Option<Remedy> {
+        match choice {
+            Choice::CancelQueued(parties) => {
+                let cancel = |party| {
+                    let guard = Guard::Statement(snapshot.wait_of(party)?);
+                    Step::new(&actors.read(snapshot.process(party)), Release::ByCancel, guard)
                 };
+                Remedy::new(Aim::Queue, parties.into_iter().map(cancel))
+            }
+            Choice::CancelRoot | Choice::TerminateRoot if self.kind == Kind::Cycle => {
+                Remedy::new(Aim::Root, std::iter::once(self.break_cycle(snapshot, actors)))
+            }
+            Choice::CancelRoot | Choice::TerminateRoot => {
+                let guard = self.session_lock.map_or(Guard::Transaction, Guard::Session);
                 let sharers = self.sharers.iter().map(|sharer| {
                     let release =
                         kind::release(sharer, Kind::of(sharer), Scope::Transaction, snapshot);
-                    signal(sharer, release, Guard::Transaction)
+                    Step::new(sharer, release, Guard::Transaction)
                 });
-                std::iter::once(signal(&self.actor, self.release, guard)).chain(sharers).collect()
+                let root = Step::new(&self.actor, self.release, guard);
+                Remedy::new(Aim::Root, std::iter::once(root).chain(sharers))
             }
-            Remedy::Futile | Remedy::None => None,
+            Choice::Futile | Choice::None => None,
         }
     }
-}
 
-fn signal(actor: &Actor, release: Release, guard: Guard) -> Option<Signal> {
-    match release {
-        Release::ByHarmlessCancel | Release::ByCancel => Signal::cancel(actor, guard),
-        Release::ByTermination => Signal::terminate(actor, guard),
-        Release::ByItself | Release::NotByUs => None,
+    /// The step for the first member of the ring that leaves nothing to repair, or else the first.
+    fn break_cycle(&self, snapshot: &Snapshot, actors: &Actors) -> Option<Step> {
+        let step = |party| {
+            let actor = actors.read(snapshot.process(party));
+            let is_session = session_lock(snapshot, party).is_some();
+            let scope = if is_session { Scope::Session } else { Scope::Transaction };
+            let release = kind::release(&actor, Kind::of(&actor), scope, snapshot);
+            Step::new(&actor, release, Guard::Statement(snapshot.wait_of(party)?))
+        };
+        let first = self.root.party;
+        let next = |&party: &PartyId| snapshot.graph.node(party).parent.filter(|&it| it != first);
+        let ring = std::iter::successors(Some(first), next).take(self.root.cycle.len());
+        let is_clean = |step: &Step| !step.aftermath.is_some_and(Aftermath::is_harmful);
+        ring.filter_map(step).find(is_clean).or_else(|| step(first))
     }
 }
 
-/// Whether somebody waits for a lock that the party may keep beyond its transaction.
-fn holds_session_lock(snapshot: &Snapshot, party: PartyId) -> bool {
+/// A wait for a lock that the party may keep beyond its transaction.
+fn session_lock(snapshot: &Snapshot, party: PartyId) -> Option<Wait> {
     let advisory = snapshot.graph.blocked_by(party).filter_map(|wait| {
         let (tag, _) = snapshot.request(wait);
         matches!(tag.lock_type(), Some(LockType::Advisory | LockType::UserLock))
-            .then(|| (tag, snapshot.graph.modes_against(party, wait)))
+            .then(|| ((tag, snapshot.graph.modes_against(party, wait)), wait))
     });
-    advisory.collect::<BTreeSet<_>>().into_iter().any(|(tag, modes)| {
+    advisory.collect::<BTreeMap<_, _>>().into_iter().find_map(|((tag, modes), wait)| {
         let is_session_lock = |mode| hooked::is_session_lock(snapshot.process(party), &tag, mode);
-        LockMode::in_mask(modes).any(|mode| is_session_lock(mode).unwrap_or(true))
+        let may_be = LockMode::in_mask(modes).any(|mode| is_session_lock(mode).unwrap_or(true));
+        may_be.then(|| snapshot.wait(wait))
     })
 }
 
@@ -151,8 +158,19 @@ fn rotates(wait: &Wait) -> bool {
     matches!(wait.tag.lock_type(), Some(Extend | FrozenId | Page | SpecToken | Tuple))
 }
 
-fn is_ddl(snapshot: &Snapshot, wait: WaitId) -> bool {
+fn request(snapshot: &Snapshot, actors: &Actors, wait: WaitId) -> Request {
     let (tag, mode) = snapshot.request(wait);
-    matches!(Reason::of(&tag, None), Reason::Lock(Some(LockType::Relation | LockType::Object)))
-        && mode >= LockMode::ShareUpdateExclusive
+    let is_strong = mode >= LockMode::ShareUpdateExclusive
+        && matches!(
+            Reason::of(&tag, None),
+            Reason::Lock(Some(LockType::Relation | LockType::Object))
+        );
+    let actor = is_strong.then(|| actors.read(snapshot.process(snapshot.graph.waiter(wait).party)));
+    match actor.filter(|actor| !actor.is_restarted()) {
+        Some(actor) if Aftermath::of(&actor).is_some_and(Aftermath::is_harmful) => {
+            Request::HalfDoneDdl
+        }
+        Some(_) => Request::Ddl,
+        None => Request::Other,
+    }
 }

@@ -1,13 +1,17 @@
-//! The columns `explanation` and `remedy_risk`: what is happening, and what to do.
+//! The column `explanation`: what is happening, and what to do.
 
-use pglockext_core::tag::LockType;
-use pglockext_graph::remedy::{Release, Remedy};
+use pglockext_core::tag::{LockMode, LockType};
+use pglockext_graph::remedy::Release;
 
+use super::aftermath::Aftermath;
 use super::kind::Kind;
+use super::remedy::Aim;
+use super::stall::Stall;
 use super::wait::Reason;
 use super::{Blocker, Snapshot, words};
+use crate::describe::About;
 use crate::names::Names;
-use crate::pg::{process, text};
+use crate::pg::{lockers, process, text};
 
 /// A deadlock's explanation follows this many of its waits.
 const CYCLE_STEPS: usize = 6;
@@ -19,35 +23,55 @@ impl Blocker<'_> {
         } else {
             vec![
                 Some(self.situation(snapshot, names)),
-                self.others(snapshot),
+                self.stall().map(|stall| self.stalled(stall)),
+                self.others(snapshot, names),
                 self.queued_ddl(),
+                self.spared(snapshot, names),
                 Some(self.advice()),
             ]
         };
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    pub fn remedy_risk(&self) -> Option<String> {
-        let pids = words::pids(&self.remedy_pids()?);
-        let wrote = |actor: &super::Actor| actor.activity.as_ref()?.backend_xid;
-        let loss = if self.sharers.iter().chain([&self.actor]).find_map(wrote).is_some() {
-            "Uncommitted changes are rolled back."
-        } else {
-            "Nothing has been written so far, so no change is lost."
+    /// What the root waits for, unless its kind says that already.
+    pub(super) fn stall(&self) -> Option<Stall> {
+        let stall = Stall::of(self.actor.activity.as_ref()?)?;
+        let is_plain = match (self.kind, stall) {
+            (Kind::WaitingForClient, _) => false,
+            (_, Stall::Client { .. } | Stall::Event("Activity", _)) => true,
+            _ => self.actor.process.pid == process::pid(),
         };
-        Some(match (&self.remedy, self.kind) {
-            (Remedy::CancelQueued(_), _) => format!(
-                "Cancels the waiting statement of {pids}, and so rolls back its transaction. It \
-                 must be run again. The root is left alone."
-            ),
-            (_, Kind::Autovacuum) => {
-                "Cancels this run of autovacuum, which takes the table up again later.".into()
+        (!is_plain).then_some(stall)
+    }
+
+    fn stalled(&self, stall: Stall) -> String {
+        let cause = match stall {
+            Stall::Connection { .. } => {
+                " If that leads back to this server and is among the waiters, \
+                this may be a deadlock that the server cannot see, and it never ends by itself."
+                    .into()
             }
-            _ if self.signals.iter().any(|signal| signal.terminates) => {
-                format!("Disconnects {pids}, which gives up all its locks. {loss}")
+            Stall::BufferPin => {
+                let users = self.table_users();
+                let users = users.map(|pids| format!(" The table is in use by {pids}."));
+                format!(
+                    " An open cursor or a paused scan holds one on its current page, and closing \
+                     it lets the root go on.{}",
+                    users.unwrap_or_default()
+                )
             }
-            _ => format!("Cancels the statement of {pids}, and its transaction fails. {loss}"),
-        })
+            Stall::Client { .. } | Stall::Event(..) => String::new(),
+        };
+        format!("It is itself waiting for {}.{cause}", stall.object())
+    }
+
+    /// The server does not record who has a pin, but that process also has a lock on the table.
+    fn table_users(&self) -> Option<String> {
+        let (dbid, relid) = self.held?.wait.relation_key()?;
+        let users = lockers::of(dbid, relid, LockMode::AccessExclusive).into_iter().flatten();
+        let pids: Vec<_> =
+            users.map(|it| it.pid).filter(|&pid| pid != self.actor.process.pid).collect();
+        (!pids.is_empty()).then(|| words::pids(&pids))
     }
 
     /// What the root is doing, as a phrase such as "idle in transaction for 5 s".
@@ -55,6 +79,7 @@ impl Blocker<'_> {
         let state_change = self.actor.activity.as_ref().and_then(|it| it.state_change);
         let (state, since) = match self.kind {
             Kind::Active => ("active in a transaction open", self.actor.xact_start()),
+            Kind::WaitingForClient => ("in a statement", state_change),
             Kind::IdleInTransaction => ("idle in transaction", state_change),
             Kind::Idle => ("idle outside any transaction", state_change),
             Kind::Committing => ("committing", None),
@@ -81,9 +106,18 @@ impl Blocker<'_> {
         let table = || lock.relation_name.as_deref().unwrap_or("a table");
         match held.wait.reason {
             Reason::OldSnapshot => {
-                format!("has a snapshot older than the index being built on {}", table())
+                format!("has a snapshot older than a concurrent command on {}", table())
             }
             Reason::OldLocker => format!("used {} before a concurrent command on it", table()),
+            Reason::ReplicationSlot => {
+                "has written, and a new replication slot waits for every running writer".into()
+            }
+            Reason::SafeSnapshot => {
+                "is serializable and may write, so a deferrable reader has no safe snapshot".into()
+            }
+            Reason::Row if matches!(held.wait.about, Some(About::Relation { .. })) => {
+                format!("holds a row of {}", table())
+            }
             Reason::UniqueKey | Reason::ExclusionKey => {
                 format!("has an uncommitted change to a conflicting key of {}", table())
             }
@@ -92,7 +126,7 @@ impl Blocker<'_> {
     }
 
     fn situation(&self, snapshot: &Snapshot, names: &Names) -> String {
-        let mut who = words::capitalized(&words::who(&self.actor));
+        let mut who = words::capitalized(&words::who(&self.actor, names));
         if let Some(prepared) = &self.actor.prepared {
             let name = |name: crate::names::Name| Some(text::quote_identifier(&name?));
             who.extend(name(names.role(prepared.owner)).map(|role| format!(" of role {role}")));
@@ -121,7 +155,7 @@ impl Blocker<'_> {
     }
 
     /// Says so if removing this root would not be enough.
-    fn others(&self, snapshot: &Snapshot) -> Option<String> {
+    fn others(&self, snapshot: &Snapshot, names: &Names) -> Option<String> {
         let graph = &snapshot.graph;
         let first = graph.waiter(graph.blocked_by(self.root.party).next()?).party;
         let other_roots = graph.node(first).roots.len().saturating_sub(1);
@@ -131,7 +165,8 @@ impl Blocker<'_> {
             return Some(format!("Pid {pid} also waits for {roots}."));
         }
         if !self.sharers.is_empty() {
-            let sharers: Vec<_> = self.sharers.iter().take(CYCLE_STEPS).map(words::who).collect();
+            let sharers: Vec<_> =
+                self.sharers.iter().take(CYCLE_STEPS).map(|it| words::who(it, names)).collect();
             let rest = if self.sharers.len() > CYCLE_STEPS { " and more" } else { "" };
             return Some(format!("The row is also locked by {}{rest}.", sharers.join(", ")));
         }
@@ -140,12 +175,31 @@ impl Blocker<'_> {
     }
 
     fn queued_ddl(&self) -> Option<String> {
-        matches!(self.remedy, Remedy::CancelQueued(_)).then_some(())?;
+        let remedy = self.remedy.as_ref().filter(|remedy| remedy.aim == Aim::Queue)?;
         Some(format!(
             "Others are only queued behind the strong lock wanted by {}: cancel that, and retry it \
              with a short lock_timeout.",
-            words::pids(&self.remedy_pids()?)
+            words::pids(&remedy.pids())
         ))
+    }
+
+    /// Why the request that others are queued behind is not the one to cancel.
+    fn spared(&self, snapshot: &Snapshot, names: &Names) -> Option<String> {
+        if self.remedy.as_ref().is_some_and(|remedy| remedy.aim == Aim::Queue) {
+            return None;
+        }
+        let (graph, actors) = (&snapshot.graph, super::Actors::default());
+        let waiters = graph.blocked_by(self.root.party).map(|wait| graph.waiter(wait).party);
+        waiters.filter(|&party| graph.node(party).waiters > 0).find_map(|party| {
+            let actor = actors.read(snapshot.process(party));
+            let why = if actor.is_restarted() {
+                "it would only queue again"
+            } else {
+                Aftermath::of(&actor).filter(|it| it.is_harmful())?;
+                "that would leave its work half done"
+            };
+            Some(format!("Do not cancel {}: {why}.", words::who(&actor, names)))
+        })
     }
 
     /// How the root itself can be made to let go.
@@ -162,10 +216,14 @@ impl Blocker<'_> {
             (Kind::Autovacuum, _) => AUTOVACUUM,
             (_, Release::ByItself) => self.rotation_advice(),
             (Kind::Cycle, _) => DEADLOCK,
-            _ if self.signals.is_empty() => FUTILE,
+            _ if self.stall() == Some(Stall::Connection { takes_signals: false }) => DEAF,
+            _ if self.remedy.is_none() => FUTILE,
+            _ if self.actor.subscription().is_some() => SUBSCRIPTION,
+            (Kind::WaitingForClient, _) => STALLED_CLIENT,
             (Kind::Idle, _) => IDLE,
             (Kind::IdleInTransaction, _) => IDLE_IN_TRANSACTION,
             (Kind::Active, Release::ByTermination) => CANCEL_IS_NOT_ENOUGH,
+            (Kind::Active, _) if matches!(self.stall(), Some(Stall::Connection { .. })) => CANCEL,
             (Kind::Active, _) => ACTIVE,
         };
         advice.into()
@@ -189,6 +247,13 @@ impl Blocker<'_> {
 }
 
 const ACTIVE: &str = "The root lets go when its transaction ends, or if it is cancelled.";
+const CANCEL: &str = "The root lets go if it is cancelled.";
+const DEAF: &str = "On this version, dblink ignores signals while it waits. Cancel the statement \
+    that it is waiting for.";
+const STALLED_CLIENT: &str = "If that lasts, the client has stalled. The server ignores a cancel \
+    while it sleeps on the socket, so only termination frees the lock.";
+const SUBSCRIPTION: &str = "The root lets go when it has applied the publisher's transaction, which \
+    may still be open there. If it is terminated, it starts that transaction again.";
 const CANCEL_IS_NOT_ENOUGH: &str = "A cancel may not release the root's lock, which can belong to \
     its session or to a transaction around a savepoint; terminating it does.";
 const IDLE_IN_TRANSACTION: &str = "Cancelling the root does nothing, as it runs no statement: its \
@@ -211,7 +276,8 @@ const WRAPAROUND: &str = "This vacuum does not yield, and starts again at once i
 const AUTOVACUUM: &str = "The server cancels it once a session has waited for it for \
     deadlock_timeout; cancelling it sooner does no harm.";
 const DEADLOCK: &str = "The server breaks this up after deadlock_timeout, by reordering a queue or \
-    by failing one of them. The remedy picks the last to have begun waiting.";
+    by failing one of them. The remedy picks the last to have begun waiting, unless that would \
+    leave work half done.";
 const FUTILE: &str = "A signal to this root would free nobody until the others are dealt with.";
 const PASSING: &str =
     "The lock is passing from one backend to the next, so a signal would not help.";

@@ -6,7 +6,7 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 use super::wait::{Reason, Wait};
 use crate::pg::wait_queues::Process;
 use crate::shmem::published::{self, Origin, Statement};
-use crate::shmem::relations;
+use crate::shmem::{holdings, relations};
 
 /// The statement that took a lock.
 #[derive(Clone, Debug)]
@@ -45,7 +45,9 @@ fn published_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQ
     let origin = || published::lock_origin(holder.proc, wait.tag, mode);
     let guess = |statement: Option<Statement>| Some(LockQuery::new(statement?, false));
     match (wait.reason, wait.relation_key()) {
-        (Reason::OldSnapshot, _) => guess(published::first_statement(holder.proc)),
+        (Reason::OldSnapshot | Reason::SafeSnapshot, _) => {
+            guess(published::first_statement(holder.proc))
+        }
         (Reason::OldLocker, Some((dbid, relid))) => {
             let table = LockTag::relation(dbid, relid);
             let mut modes =
@@ -56,7 +58,8 @@ fn published_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQ
             // Failing that, the statement that got the transaction its ID was its first write.
             writer_of(holder, key).map(Into::into).or_else(|| guess(Some(origin()?.statement)))
         }
-        (Reason::Lock(Some(LockType::Transaction | LockType::VirtualXid)), _) => {
+        (Reason::ReplicationSlot, _) => origin().map(Into::into),
+        _ if wait.tag.is(LockType::Transaction) || wait.tag.is(LockType::VirtualXid) => {
             guess(Some(origin()?.statement))
         }
         _ => origin().map(Into::into),
@@ -73,6 +76,24 @@ pub fn waiting_query(waiter: Process) -> Option<LockQuery> {
 fn writer_of(holder: Process, (dbid, relid): (u32, u32)) -> Option<Origin> {
     let index = relations::identity(dbid, relid).filter(|relation| relation.kind == b'i');
     published::row_origin(holder.proc, dbid, index.map_or(relid, |index| index.root))
+}
+
+/// The table that `writer` writes and `other` has written or row-locked, if there is just one.
+pub fn common_table(writer: Process, other: Process) -> Option<u32> {
+    let (held, others) = (holdings::of(writer.proc)?, holdings::of(other.proc)?);
+    let is_shared = |&tag: &LockTag| {
+        [LockMode::RowExclusive, LockMode::RowShare]
+            .iter()
+            .any(|&it| others.find(tag, it).is_some())
+    };
+    let written = held.locks.iter().filter_map(|lock| lock.get());
+    let written = written.filter(|&(_, mode)| mode == LockMode::RowExclusive).map(|(tag, _)| tag);
+    let is_index = |&(dbid, relid): &(u32, u32)| {
+        relations::identity(dbid, relid).is_some_and(|relation| relation.kind == b'i')
+    };
+    let mut tables =
+        written.filter(is_shared).filter_map(|tag| tag.relation_key()).filter(|key| !is_index(key));
+    tables.next().filter(|_| tables.next().is_none()).map(|(_, relid)| relid)
 }
 
 /// Whether the process is inside a savepoint, so that an error would keep its earlier locks.

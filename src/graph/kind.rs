@@ -1,15 +1,21 @@
 //! Kinds of root, and what makes each let go.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use pglockext_graph::remedy::Release;
 
+use super::stall::Stall;
 use super::{Actor, Snapshot, hooked};
 use crate::pg::activity::{Activity, ProcessKind, State};
 use crate::pg::process;
+use crate::shmem::milestones::Milestones;
 
 /// The column `blockers.kind`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Active,
+    /// In the middle of a statement or a pipeline, and asleep on its socket.
+    WaitingForClient,
     IdleInTransaction,
     Idle,
     Committing,
@@ -25,6 +31,7 @@ impl Kind {
         match self {
             Self::Active => "active",
             Self::IdleInTransaction => "idle_in_transaction",
+            Self::WaitingForClient => "waiting_for_client",
             Self::Idle => "idle",
             Self::Committing => "committing",
             Self::PreparedTransaction => "prepared_transaction",
@@ -47,8 +54,8 @@ impl Kind {
             ProcessKind::Startup => Self::Recovery,
             ProcessKind::Autovacuum => Self::Autovacuum,
             ProcessKind::WraparoundAutovacuum => Self::WraparoundAutovacuum,
-            _ if activity.committing => Self::Committing,
-            ProcessKind::WalSender | ProcessKind::Other => Self::of_session(activity),
+            _ if is_committing(activity) => Self::Committing,
+            _ => Self::of_session(activity),
         }
     }
 
@@ -61,12 +68,24 @@ impl Kind {
             Some(State::Disabled) => activity.wait_event() == Some("ClientRead"),
             _ => false,
         };
-        match (is_idle, activity.in_transaction) {
+        match (is_idle, activity.virtual_xid.is_some()) {
             (true, true) => Self::IdleInTransaction,
             (true, false) => Self::Idle,
-            (false, _) => Self::Active,
+            _ if matches!(Stall::of(activity), Some(Stall::Client { .. })) => {
+                Self::WaitingForClient
+            }
+            _ => Self::Active,
         }
     }
+}
+
+fn is_committing(activity: &Activity) -> bool {
+    let has_begun = |milestones: &Milestones| {
+        activity.virtual_xid.is_some_and(|(_, local)| milestones.committing.load(Relaxed) == local)
+    };
+    activity.awaits_standby
+        || (activity.may_be_committing
+            && Milestones::of(activity.proc, activity.pid).is_none_or(has_begun))
 }
 
 /// How long the locks in question last.
@@ -91,7 +110,13 @@ pub fn release(actor: &Actor, kind: Kind, scope: Scope, snapshot: &Snapshot) -> 
         (_, Scope::Transaction) if actor.has_moved_on(snapshot.begun_at) => Release::ByItself,
         _ if actor.process.pid == process::pid() => Release::NotByUs,
         (Kind::Autovacuum, _) => Release::ByHarmlessCancel,
-        (Kind::Idle | Kind::IdleInTransaction, _) | (_, Scope::Session) => Release::ByTermination,
+        _ if Stall::of(activity) == Some(Stall::Connection { takes_signals: false }) => {
+            Release::NotByUs
+        }
+        (Kind::Idle | Kind::IdleInTransaction | Kind::WaitingForClient, _)
+        | (_, Scope::Session) => Release::ByTermination,
+        // A cancel is an error, and with disable_on_error that ends replication.
+        _ if actor.subscription().is_some() => Release::ByTermination,
         // A cancel ends only the innermost savepoint.
         _ if in_savepoint(actor, activity) => Release::ByTermination,
         _ => Release::ByCancel,

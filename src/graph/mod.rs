@@ -4,13 +4,18 @@
 //! transaction, so the sampler takes one too. [`Blocker`] adds what a person needs to know of a root.
 
 mod actor;
+mod aftermath;
 mod blocker;
 mod explanation;
 mod hooked;
 mod kind;
 mod refused;
-mod signal;
+pub mod remedy;
+mod remedy_sql;
+mod risk;
 mod snapshot;
+mod stall;
+mod transaction_wait;
 pub mod tree;
 mod wait;
 mod words;

@@ -9,7 +9,7 @@ use super::hooked::{self, LockQuery};
 use super::wait::Wait;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::{self, Process, WaitQueues};
-use crate::pg::{activity, process};
+use crate::pg::{activity, process, safe_snapshot};
 use crate::row_queue::{self, Queued};
 
 /// An awaited object.
@@ -38,17 +38,35 @@ pub struct Snapshot {
 impl Snapshot {
     /// Takes no lock of the lock manager while nobody waits in it.
     pub fn take() -> Self {
-        let mut builder = Builder::default();
-        builder.snapshot.begun_at = clock::now();
+        let begun_at = clock::now();
         let copy = WaitQueues::copy();
-        builder.snapshot.taken_at = clock::now();
-        builder.snapshot.held_for = copy.held_for;
-        for lock in &copy.locks {
+        let times = || Self { begun_at, taken_at: clock::now(), ..Self::default() };
+        let snapshot = times().analyse(&copy, |_| true);
+        // A parallel apply worker idles by waiting for its leader, so that the server can find a
+        // deadlock between them. Short of that, the wait holds nothing up.
+        let is_idle = |waiter: &wait_queues::Waiter, tag: LockTag| {
+            let party = || snapshot.processes.iter().position(|&it| it == waiter.leader);
+            tag.is_idle_wait(waiter.mode)
+                && party().is_some_and(|it| !snapshot.graph.node(it).in_cycle)
+        };
+        let is_real = |lock: &wait_queues::Lock| {
+            !copy.waiters[lock.waiters.clone()].iter().all(|waiter| is_idle(waiter, lock.tag))
+        };
+        if copy.locks.iter().all(is_real) { snapshot } else { times().analyse(&copy, is_real) }
+    }
+
+    fn analyse(self, copy: &WaitQueues, keeps: impl Fn(&wait_queues::Lock) -> bool) -> Self {
+        let snapshot = Self { held_for: copy.held_for, ..self };
+        let mut builder = Builder { snapshot, ..Builder::default() };
+        for lock in copy.locks.iter().filter(|lock| keeps(lock)) {
             let holders = &copy.holders[lock.holders.clone()];
             builder.add(lock.tag, false, holders, &copy.waiters[lock.waiters.clone()]);
         }
         for turn in row_queue::queued() {
             builder.add_turn(turn);
+        }
+        for (process, since) in safe_snapshot::waiters() {
+            builder.add_deferred(process, since);
         }
         builder.finish()
     }
@@ -141,6 +159,16 @@ impl Builder {
             let waiter = wait_queues::Waiter { process, leader: process, mode, since, clue: None };
             self.add(row, true, &[holder], &[waiter]);
         }
+    }
+
+    /// Models a safe snapshot as a lock that each serializable writer holds.
+    fn add_deferred(&mut self, process: Process, since: Timestamp) {
+        let holder = |leader| wait_queues::Holder { leader, modes: LockMode::Exclusive.bit() };
+        let holders: Vec<_> =
+            safe_snapshot::blockers(process.pid).into_iter().map(holder).collect();
+        let mode = LockMode::Share;
+        let waiter = wait_queues::Waiter { process, leader: process, mode, since, clue: None };
+        self.add(LockTag::SAFE_SNAPSHOT, false, &holders, &[waiter]);
     }
 
     fn party(&mut self, process: Process) -> PartyId {

@@ -10,7 +10,9 @@ use super::kind::Kind;
 use super::wait::Reason;
 use super::{Actor, Actors, Blocker, Snapshot, words};
 use crate::activity::query_text;
+use crate::describe::About;
 use crate::names::Names;
+use crate::pg::{process, replication};
 
 /// Characters of a query that a line shows.
 const QUERY_WIDTH: usize = 50;
@@ -55,6 +57,8 @@ impl Writer<'_> {
             (Some(root), None) if root.actor.pid().is_some() => {
                 Likeness::Root(root.kind, root.held.map(|held| (held.wait.tag, held.mode)))
             }
+            // A worker among the clients keeps its own line, and so its name.
+            (None, Some(_)) if self.is_worker(party) => Likeness::Unique(party),
             (None, Some(wait))
                 if !self.snapshot.graph.node(party).in_cycle || self.in_crowd(party) =>
             {
@@ -63,6 +67,11 @@ impl Writer<'_> {
             }
             _ => Likeness::Unique(party),
         }
+    }
+
+    fn is_worker(&self, party: PartyId) -> bool {
+        let proc = self.snapshot.process(party).proc;
+        proc >= process::max_backends() || replication::subscription_worker(proc).is_some()
     }
 
     /// Whether it is in a cycle only by standing in a queue between two of its members.
@@ -74,7 +83,7 @@ impl Writer<'_> {
         let Some(&first) = parties.first() else { return String::new() };
         let actor = self.actors.read(self.snapshot.process(first));
         let who = if let [_] = parties {
-            words::who(&actor)
+            words::who(&actor, self.names)
         } else {
             let pid = |&party| self.snapshot.process(party).pid.to_string();
             let sample: Vec<_> = parties.iter().take(SAMPLE).map(pid).collect();
@@ -90,15 +99,25 @@ impl Writer<'_> {
 
     fn blocking(&self, root: &Blocker<'_>) -> String {
         let (state, holding) = (root.state(self.snapshot), root.holding(self.names));
-        format!("({state}) {holding}, blocks {}", root.root.waiters)
+        let stall = root.stall().map(|it| format!(", waiting for {}", it.object()));
+        let stall = stall.unwrap_or_default();
+        format!("({state}{stall}) {holding}, blocks {}", root.root.waiters)
     }
 
     fn waiting(&self, party: PartyId) -> String {
         let Some(wait) = self.snapshot.wait_of(party) else { return String::new() };
         let lock = wait.describe(self.names);
         let what = match (wait.reason, &lock.relation_name) {
-            (Reason::OldSnapshot, Some(table)) => format!("an old snapshot, to index {table}"),
+            (Reason::OldSnapshot, Some(table)) => {
+                format!("an old snapshot, to finish with {table}")
+            }
             (Reason::OldLocker, Some(table)) => format!("an earlier user of {table}"),
+            (Reason::ReplicationSlot, _) => {
+                format!("{}, to create a replication slot", lock.object)
+            }
+            (Reason::Row, Some(table)) if matches!(wait.about, Some(About::Relation { .. })) => {
+                format!("a row of {table}")
+            }
             (Reason::RowQueue, _) => format!("its turn at {}", lock.object),
             _ => words::lock(&lock),
         };

@@ -2,9 +2,9 @@
 
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType, RowOperation};
 
+use super::transaction_wait::Series;
 use crate::describe::{About, Described};
 use crate::names::Names;
-use crate::pg::activity::{self, Activity};
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::{self, Process, Waiter};
 use crate::pg::{multixact, prepared};
@@ -23,6 +23,10 @@ pub enum Reason {
     OldSnapshot,
     /// A concurrent command waits for transactions that have used its table.
     OldLocker,
+    /// A new logical slot waits for the transactions that were writing when it began.
+    ReplicationSlot,
+    /// A deferrable transaction waits for the serializable ones that may write.
+    SafeSnapshot,
     Notify,
     RowQueue,
     /// There is nothing to add to the type of lock.
@@ -39,6 +43,7 @@ impl Reason {
             (Some(LockType::Transaction), Some(RecheckExclusion)) => Self::ExclusionKey,
             (Some(LockType::Transaction), Some(_)) | (Some(LockType::Tuple), _) => Self::Row,
             (Some(LockType::Object), _) if (tag.field2, tag.field3) == NOTIFY_QUEUE => Self::Notify,
+            _ if *tag == LockTag::SAFE_SNAPSHOT => Self::SafeSnapshot,
             (kind, _) => Self::Lock(kind),
         }
     }
@@ -50,6 +55,8 @@ impl Reason {
             Self::ExclusionKey => "exclusion_key",
             Self::OldSnapshot => "old_snapshot",
             Self::OldLocker => "old_locker",
+            Self::ReplicationSlot => "replication_slot",
+            Self::SafeSnapshot => "safe_snapshot",
             Self::Notify => "notify",
             Self::RowQueue => "row_queue",
             Self::Lock(kind) => kind.map_or("unknown", LockType::name),
@@ -68,16 +75,18 @@ pub struct Wait {
     /// The relation or row behind a wait on a transaction.
     pub about: Option<About>,
     /// The strength of the row lock that it wants, as a mode of the tuple lock.
-    tuple_mode: Option<LockMode>,
-    sequel: Sequel,
+    pub(super) tuple_mode: Option<LockMode>,
+    pub(super) sequel: Sequel,
 }
 
 /// Whether the server will go on to wait for others.
 #[derive(Clone, Copy, Debug)]
-enum Sequel {
+pub(super) enum Sequel {
     Known(bool),
     Unknown,
     MembersOf(u32),
+    /// With the member that is awaited now.
+    Among(Series, Option<Process>),
 }
 
 impl Wait {
@@ -87,15 +96,17 @@ impl Wait {
 
     pub(super) fn in_lock_manager(tag: LockTag, waiter: &Waiter, blocker: Option<Process>) -> Self {
         let wait = Self::plain(tag, waiter);
+        let tuple_lock = waiter.clue.filter(|(tag, _)| tag.is(LockType::Tuple));
+        let table = waiter.clue.map(|(tag, _)| tag).filter(|tag| tag.is(LockType::Relation));
         match tag.lock_type() {
             Some(LockType::Tuple) => Self { tuple_mode: Some(waiter.mode), ..wait },
             Some(LockType::Transaction) => {
-                match (published::awaited_row(waiter.process.proc, tag.field1), waiter.clue) {
-                    (None, None) => wait.of_concurrent_command(waiter, blocker),
+                match (published::awaited_row(waiter.process.proc, tag.field1), tuple_lock) {
+                    (None, None) => wait.for_transaction(table, blocker),
                     (row, clue) => wait.for_row(row, clue),
                 }
             }
-            Some(LockType::VirtualXid) => wait.of_concurrent_command(waiter, blocker),
+            Some(LockType::VirtualXid) => wait.for_transaction(table, blocker),
             _ => wait,
         }
     }
@@ -140,34 +151,9 @@ impl Wait {
         }
     }
 
-    /// Such a command waits for a backend's virtual ID, or a prepared transaction's real one.
-    fn of_concurrent_command(self, waiter: &Waiter, blocker: Option<Process>) -> Self {
-        let activity = Activity::read(waiter.process.proc, waiter.process.pid);
-        let build = activity.and_then(|activity| activity.dbid.zip(activity.index_build));
-        let Some((dbid, build)) = build.filter(|(_, build)| build.transactions_left > 0) else {
-            let table = waiter.clue.and_then(|(tag, _)| tag.relation_key());
-            let about = table.map(|(dbid, relid)| About::Relation { dbid, relid });
-            let reason = if about.is_some() { Reason::OldLocker } else { self.reason };
-            return Self { reason, about, sequel: Sequel::Unknown, ..self };
-        };
-        // The server's count includes transactions that have ended since it drew up its list.
-        let known = [waiter.process.pid, blocker.map_or(0, |blocker| blocker.pid)];
-        let other_prepared = |it: &prepared::Prepared| {
-            it.dbid == dbid && blocker.is_none_or(|blocker| blocker.proc != it.proc)
-        };
-        let more = build.transactions_left > 1
-            && (activity::transaction_older_than(dbid, self.since, &known)
-                || prepared::all().iter().any(other_prepared));
-        Self {
-            reason: if build.awaits_old_snapshots {
-                Reason::OldSnapshot
-            } else {
-                Reason::OldLocker
-            },
-            about: Some(About::Relation { dbid, relid: build.table }),
-            sequel: Sequel::Known(more),
-            ..self
-        }
+    /// Whether `pg_locks` shows it.
+    pub(super) fn is_for_lock(&self) -> bool {
+        !matches!(self.reason, Reason::RowQueue | Reason::SafeSnapshot)
     }
 
     pub fn describe(&self, names: &Names) -> Described {
@@ -194,6 +180,7 @@ impl Wait {
         match self.sequel {
             Sequel::Known(more) => Some(more),
             Sequel::Unknown => None,
+            Sequel::Among(series, blocker) => self.has_more(series, blocker),
             Sequel::MembersOf(_) => Some(!self.next_blockers()?.is_empty()),
         }
     }

@@ -1,7 +1,11 @@
 //! Phrases that the explanations and the tree share.
 
+use pglockext_core::words::{Naming, SUBSCRIPTION_CLASS};
+
 use super::Actor;
 use crate::describe::Described;
+use crate::names::Names;
+use crate::pg::activity::ProcessKind;
 use crate::pg::text;
 
 /// A list names this many, and counts the rest.
@@ -37,13 +41,34 @@ pub fn pids(pids: &[i32]) -> String {
     }
 }
 
-/// "pid 7" or "prepared transaction 'x'".
-pub fn who(actor: &Actor) -> String {
+/// "pid 7", "pid 7 [pg_dump]", "pid 7 [startup]" or "prepared transaction 'x'".
+pub fn who(actor: &Actor, names: &Names) -> String {
     match (actor.pid(), actor.gid()) {
-        (Some(pid), _) => format!("pid {pid}"),
+        (Some(pid), _) => match label(actor, names) {
+            Some(label) => format!("pid {pid} [{label}]"),
+            None => format!("pid {pid}"),
+        },
         (None, Some(gid)) => format!("prepared transaction {}", text::quote_literal(&gid)),
         (None, None) => "a prepared transaction".into(),
     }
+}
+
+/// A client's application, or any other process's type.
+fn label(actor: &Actor, names: &Names) -> Option<String> {
+    let activity = actor.activity.as_ref()?;
+    let is_client = activity.kind == ProcessKind::Client;
+    let label =
+        if is_client { activity.application_name.clone() } else { activity.backend_type()? };
+    let label = Some(text::decode_local(&label)).filter(|label| !label.is_empty())?;
+    Some(match actor.subscription() {
+        Some(worker) => format!("{label} of {}", subscription(worker.subid, names)),
+        None => label.into(),
+    })
+}
+
+pub fn subscription(subid: u32, names: &Names) -> String {
+    let name = names.object(0, SUBSCRIPTION_CLASS, subid);
+    format!("subscription {}", name.unwrap_or_else(|| format!("with OID {subid}")))
 }
 
 /// The object, with its mode where that says something: every transaction is locked alike.

@@ -10,6 +10,7 @@
 pub mod attach;
 mod held;
 mod history;
+mod milestones;
 pub mod naming;
 pub mod outside_wait;
 mod relations;

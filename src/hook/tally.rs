@@ -107,6 +107,9 @@ pub fn released(backend: Backend, entry: LocalLock, is_eligible: bool) {
 }
 
 pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
+    if wait.tag.is_idle_wait(wait.mode) && wait.outcome != Outcome::Deadlock {
+        return;
+    }
     let micros = clock::elapsed(wait.started_at, wait.ended_at);
     RECENT_MAX_WAIT.set(RECENT_MAX_WAIT.get().max(micros));
     cell(backend, wait.tag, wait.mode).inspect(|cell| cell.waited_for(micros));

@@ -2,7 +2,7 @@
 //! the server releases its lock or, at PREPARE, moves it out of the fast path.
 
 use super::attach::{self, Backend};
-use super::{locals, naming, outside_wait, request, statement};
+use super::{locals, milestones, naming, outside_wait, request, statement};
 use crate::pg::statement as server;
 
 locals! {
@@ -30,6 +30,7 @@ pub fn committing() {
             naming::publish_changes();
         }
     }
+    milestones::committing();
     if request::is_open() || naming::has_changes() || !statement::commits_quietly() {
         in_full();
     }

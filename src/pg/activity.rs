@@ -7,10 +7,15 @@
 use std::ffi::{CStr, c_char};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use pglockext_core::command::Command;
 use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, ProgressCommandType};
 
-pub use super::status_array::{busy_since, transaction_older_than};
+pub use super::status_array::busy_since;
 use super::status_array::{live_proc, stable_copy, status_slot};
+
+/// Whether every wait of dblink has a wait event, and ends at a signal.
+pub const DBLINK_REPORTS_WAITS: bool =
+    !cfg!(any(feature = "pg14", feature = "pg15", feature = "pg16"));
 
 /// The `state` of `pg_stat_activity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +65,8 @@ pub enum ProcessKind {
     Autovacuum,
     WraparoundAutovacuum,
     WalSender,
+    BackgroundWorker,
+    Client,
     Other,
 }
 
@@ -67,7 +74,11 @@ pub enum ProcessKind {
 #[derive(Clone, Copy, Debug)]
 pub struct IndexBuild {
     pub table: u32,
+    pub index: Option<u32>,
+    pub concurrent_command: Option<Command>,
     pub awaits_old_snapshots: bool,
+    /// Whether it has swapped the indexes, and so must outlast readers as well as writers.
+    pub awaits_readers: bool,
     /// The transactions that it has yet to wait for in this phase, the current one included.
     pub transactions_left: i64,
 }
@@ -93,12 +104,13 @@ pub struct Activity {
     pub query: Vec<u8>,
     pub queryid: Option<i64>,
     pub index_build: Option<IndexBuild>,
-    /// Whether it has a transaction open; known even with `track_activities` off.
-    pub in_transaction: bool,
+    /// The two parts of its transaction's virtual ID; known even with `track_activities` off.
+    pub virtual_xid: Option<(i32, u32)>,
     /// Whether its transaction has written inside a subtransaction.
     pub has_subtransactions: bool,
-    /// Whether it is writing its commit record or waiting for a standby to confirm it.
-    pub committing: bool,
+    /// Whether it holds off checkpoints as a commit does. So does the logging of hint bits.
+    pub may_be_committing: bool,
+    pub awaits_standby: bool,
     wait_event_info: u32,
     raw_type: BackendType::Type,
 }
@@ -170,9 +182,10 @@ impl Activity {
                 query,
                 queryid: time(i64::from_ne_bytes(status.st_query_id.to_ne_bytes())),
                 index_build: index_build(status),
-                in_transaction: local_transaction_id(pgproc) != 0,
+                virtual_xid: Some(virtual_xid(pgproc)).filter(|&(_, local)| local != 0),
                 has_subtransactions: (*pgproc).subxidStatus.count > 0,
-                committing: is_committing(pgproc),
+                may_be_committing: may_be_committing(pgproc),
+                awaits_standby: (*pgproc).syncRepState != 0,
                 wait_event_info: (&raw const (*pgproc).wait_event_info).read_volatile(),
                 raw_type: status.st_backendType,
             }
@@ -185,29 +198,40 @@ unsafe fn lasting_str(text: *const c_char) -> Option<&'static str> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_str().ok())?
 }
 
-unsafe fn local_transaction_id(pgproc: *const PGPROC) -> u32 {
+/// The local part of this backend's virtual transaction ID. Safe in lock callbacks.
+#[inline]
+pub fn own_local_xid() -> u32 {
+    let pgproc = super::process::global!(MyProc);
+    // SAFETY: `MyProc` is null or points into shared memory.
+    if pgproc.is_null() { 0 } else { unsafe { virtual_xid(pgproc).1 } }
+}
+
+#[inline]
+unsafe fn virtual_xid(pgproc: *const PGPROC) -> (i32, u32) {
     // SAFETY: the caller passes a PGPROC in shared memory.
     unsafe {
         #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
-        return (*pgproc).lxid;
+        return ((*pgproc).backendId, (*pgproc).lxid);
         #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
-        return (*pgproc).vxid.lxid;
+        return ((*pgproc).vxid.procNumber, (*pgproc).vxid.lxid);
     }
 }
 
-/// Whether the process is flushing its commit record, or waiting for a standby to confirm it.
+/// Whether the process seems to flush its commit record, or waits for a standby to confirm it.
 pub(super) unsafe fn is_committing(pgproc: *const PGPROC) -> bool {
     // SAFETY: the caller passes a PGPROC in shared memory.
-    unsafe { delays_checkpoint(pgproc) || (*pgproc).syncRepState != 0 }
+    unsafe { may_be_committing(pgproc) || (*pgproc).syncRepState != 0 }
 }
 
-unsafe fn delays_checkpoint(pgproc: *const PGPROC) -> bool {
+/// A commit has an XID, and delays only the start of a checkpoint. A truncation delays its end too.
+unsafe fn may_be_committing(pgproc: *const PGPROC) -> bool {
     // SAFETY: the caller passes a PGPROC in shared memory.
     unsafe {
         #[cfg(feature = "pg14")]
-        return (*pgproc).delayChkpt;
+        let delays_start = (*pgproc).delayChkpt && !(*pgproc).delayChkptEnd;
         #[cfg(not(feature = "pg14"))]
-        return (*pgproc).delayChkptFlags & pg_sys::DELAY_CHKPT_START as i32 != 0;
+        let delays_start = (*pgproc).delayChkptFlags == pg_sys::DELAY_CHKPT_START as i32;
+        delays_start && (&raw const (*pgproc).xid).read_volatile().into_inner() != 0
     }
 }
 
@@ -218,6 +242,8 @@ fn process_kind(backend_type: BackendType::Type, status_flags: u8) -> ProcessKin
         BackendType::B_AUTOVAC_WORKER if wraparound => ProcessKind::WraparoundAutovacuum,
         BackendType::B_AUTOVAC_WORKER => ProcessKind::Autovacuum,
         BackendType::B_WAL_SENDER => ProcessKind::WalSender,
+        BackendType::B_BG_WORKER => ProcessKind::BackgroundWorker,
+        BackendType::B_BACKEND => ProcessKind::Client,
         _ => ProcessKind::Other,
     }
 }
@@ -228,6 +254,19 @@ fn index_build(status: &PgBackendStatus) -> Option<IndexBuild> {
     (status.st_progress_command == ProgressCommandType::PROGRESS_COMMAND_CREATE_INDEX).then(|| {
         IndexBuild {
             table: status.st_progress_command_target.to_u32(),
+            index: u32::try_from(progress(pg_sys::PROGRESS_CREATEIDX_INDEX_OID.into()))
+                .ok()
+                .filter(|&index| index != 0),
+            concurrent_command: match progress(pg_sys::PROGRESS_CREATEIDX_COMMAND) as u32 {
+                pg_sys::PROGRESS_CREATEIDX_COMMAND_CREATE_CONCURRENTLY => {
+                    Some(Command::CreateIndexConcurrently)
+                }
+                pg_sys::PROGRESS_CREATEIDX_COMMAND_REINDEX_CONCURRENTLY => {
+                    Some(Command::ReindexConcurrently)
+                }
+                _ => None,
+            },
+            awaits_readers: phase >= i64::from(pg_sys::PROGRESS_CREATEIDX_PHASE_WAIT_4),
             awaits_old_snapshots: phase == i64::from(pg_sys::PROGRESS_CREATEIDX_PHASE_WAIT_3),
             transactions_left: progress(pg_sys::PROGRESS_WAITFOR_TOTAL)
                 - progress(pg_sys::PROGRESS_WAITFOR_DONE),

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use pgrx::pg_sys;
 
 use super::clock::Timestamp;
-use super::wait_queues::Process;
-use super::{process, worker};
+use super::wait_queues::{self, Process};
+use super::{process, safe_snapshot, worker};
 
 const RESTART_SECONDS: c_int = 1;
 
@@ -47,7 +47,7 @@ pub fn exit_to_restart() {
     unsafe { pg_sys::proc_exit(1) }
 }
 
-/// A process that sleeps in the lock manager.
+/// A process that waits in the lock manager, or for a safe snapshot.
 #[derive(Clone, Copy, Debug)]
 pub struct Sleeper {
     pub process: Process,
@@ -64,18 +64,23 @@ pub fn sleepers() -> Vec<Sleeper> {
     (0..count as usize).filter_map(sleeper).collect()
 }
 
-/// The process in `PGPROC` number `proc`, if it sleeps in the lock manager. Takes no lock.
+/// The process in `PGPROC` number `proc`, if it is a [`Sleeper`]. Takes no lock.
 pub fn sleeper(proc: usize) -> Option<Sleeper> {
     // SAFETY: the number is checked against the array, which lasts as long as the server. Others
     // write the fields, which are aligned words, so each is read once and no pointer is followed.
     unsafe {
         let header = pg_sys::ProcGlobal;
         let it = (proc < (*header).allProcCount as usize).then(|| (*header).allProcs.add(proc))?;
-        (!(&raw const (*it).waitLock).read_volatile().is_null()).then(|| Sleeper {
-            process: Process { proc, pid: (&raw const (*it).pid).read_volatile() },
-            leader: process::number_of((&raw const (*it).lockGroupLeader).read_volatile()),
-            since: (&raw const (*it).waitStart.value).read_volatile() as Timestamp,
-        })
+        let process = Process { proc, pid: (&raw const (*it).pid).read_volatile() };
+        let since = if (&raw const (*it).waitLock).read_volatile().is_null() {
+            safe_snapshot::waits_since(process)?
+        } else if wait_queues::is_idling(it) {
+            return None;
+        } else {
+            (&raw const (*it).waitStart.value).read_volatile() as Timestamp
+        };
+        let leader = process::number_of((&raw const (*it).lockGroupLeader).read_volatile());
+        Some(Sleeper { process, leader, since })
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::OnceLock;
 use std::sync::atomic::{Ordering, fence};
 
-use pgrx::pg_sys::{self, BackendType, PGPROC, PgBackendStatus};
+use pgrx::pg_sys::{self, PGPROC, PgBackendStatus};
 
 /// Since when the process has been in its transaction or, outside one, in its state. This is far
 /// cheaper than a full copy, and good for ranking only.
@@ -16,20 +16,6 @@ pub fn busy_since(proc: usize, pid: i32) -> Option<i64> {
         let state_start = (&raw const (*slot).st_state_start_timestamp).read_volatile();
         [xact_start, state_start].into_iter().find(|&time| time != 0)
     }
-}
-
-/// Whether a process, other than autovacuum and those in `except`, has been in one transaction in
-/// database `dbid` since `time` or longer.
-pub fn transaction_older_than(dbid: u32, time: i64, except: &[i32]) -> bool {
-    // SAFETY: each slot is in shared memory, and the fields are aligned words.
-    status_slots().any(|slot| unsafe {
-        let pid = (&raw const (*slot).st_procpid).read_volatile();
-        pid > 0
-            && !except.contains(&pid)
-            && (*slot).st_backendType != BackendType::B_AUTOVAC_WORKER
-            && (*slot).st_databaseid.to_u32() == dbid
-            && (1..=time).contains(&(&raw const (*slot).st_xact_start_timestamp).read_volatile())
-    })
 }
 
 pub(super) fn live_proc(proc: usize, pid: i32) -> Option<*const PGPROC> {

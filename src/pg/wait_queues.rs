@@ -64,10 +64,11 @@ pub struct WaitQueues {
 
 impl WaitQueues {
     pub fn copy() -> Self {
-        let mut room = 2 * waiting_processes().count();
-        if room == 0 {
+        // SAFETY: the pointers are into `allProcs`.
+        if waiting_processes().all(|proc| unsafe { is_idling(proc) }) {
             return Self::default();
         }
+        let mut room = 2 * waiting_processes().count();
         let mut holder_room = room + processes().count();
         loop {
             let mut queues = Self {
@@ -186,6 +187,21 @@ fn waiting_processes() -> impl Iterator<Item = *const PGPROC> {
     processes().filter(|&proc| !unsafe { (&raw const (*proc).waitLock).read_volatile() }.is_null())
 }
 
+/// See [`LockTag::is_idle_wait`]. Takes no lock, so it can be wrong as a wait begins or ends.
+///
+/// # Safety
+/// `proc` points into `allProcs`.
+pub(super) unsafe fn is_idling(proc: *const PGPROC) -> bool {
+    // SAFETY: the caller's promise. `waitLock` is null or an entry of the lock table, whose memory
+    // is reused but never freed, and any bytes are a `LockTag`.
+    unsafe {
+        let lock = (&raw const (*proc).waitLock).read_volatile();
+        let mode = LockMode::from_raw((&raw const (*proc).waitLockMode).read_volatile());
+        !lock.is_null()
+            && mode.is_some_and(|mode| lock.cast::<LockTag>().read_volatile().is_idle_wait(mode))
+    }
+}
+
 fn partitions() -> impl DoubleEndedIterator<Item = *mut pg_sys::LWLock> {
     let first = pg_sys::LOCK_MANAGER_LWLOCK_OFFSET as usize;
     let locks = process::global!(MainLWLockArray);
@@ -249,23 +265,26 @@ unsafe fn leader_of(proc: *const PGPROC) -> Option<Process> {
 /// # Safety
 /// The partitions are held, and `waiter` points into `allProcs`.
 unsafe fn clue(waiter: *const PGPROC, awaited: &LockTag) -> Option<Clue> {
-    let fits: fn(&Clue) -> bool = match awaited.lock_type()? {
-        LockType::Transaction => |(tag, _)| tag.is(LockType::Tuple),
-        LockType::VirtualXid => {
-            |&(tag, mode)| tag.is(LockType::Relation) && mode == LockMode::ShareUpdateExclusive
-        }
+    let depth = match awaited.lock_type()? {
+        LockType::Transaction => CLUE_SEARCH,
+        // Few wait for these, and the table is the first of their locks.
+        LockType::VirtualXid => usize::MAX,
         _ => return None,
+    };
+    let fits = |&(tag, mode): &Clue| {
+        tag.is(LockType::Tuple)
+            || (tag.is(LockType::Relation) && mode == LockMode::ShareUpdateExclusive)
     };
     // SAFETY: the caller's promise; the lists link `PROCLOCK`s through `procLink`.
     unsafe {
         let heads = (&raw const (*waiter).myProcLocks).cast::<dlist_node>();
         let link = offset_of!(PROCLOCK, procLink);
-        let latest = |n| list::<PROCLOCK>(heads.add(n), link, |node| node.prev).take(CLUE_SEARCH);
+        let latest = |n| list::<PROCLOCK>(heads.add(n), link, |node| node.prev).take(depth);
         let held = (0..pg_sys::NUM_LOCK_PARTITIONS as usize).flat_map(latest).filter_map(|hold| {
             let mode = LockMode::in_mask((*hold).holdMask as u32).next_back()?;
             Some((tag_of((*hold).tag.myLock), mode))
         });
         // A table is older than its indexes, and so nearly always has the lower OID.
-        held.filter(fits).min()
+        held.filter(fits).min_by_key(|&(tag, _)| (!tag.is(LockType::Tuple), tag))
     }
 }

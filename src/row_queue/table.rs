@@ -143,8 +143,12 @@ pub struct Queued {
 
 /// Everyone who sleeps in a queue. Takes no lock, so a queue may move while it is read.
 pub fn queued() -> impl Iterator<Item = Queued> {
-    SEATS.items().iter().zip(WANTED.items()).enumerate().filter_map(|(waiter, (seat, wanted))| {
-        let ahead = status(seat.waits_in()?)?.owner as usize;
+    // The turn moves on during the scan. Reading it once keeps a queue behind one backend.
+    let mut owners = std::collections::HashMap::new();
+    let seats = SEATS.items().iter().zip(WANTED.items()).enumerate();
+    seats.filter_map(move |(waiter, (seat, wanted))| {
+        let owner = owners.entry(seat.waits_in()?);
+        let ahead = (*owner.or_insert_with_key(|&key| Some(status(key)?.owner as usize)))?;
         let (database, relid) = (wanted.database.load(Relaxed), wanted.relid.load(Relaxed));
         let ctid = wanted.ctid.load(Relaxed);
         let row = LockTag::tuple(database, relid, (ctid >> 16) as u32, ctid as u16);

@@ -13,6 +13,7 @@ use crate::history::notes::{self, PileUp};
 use crate::history::{party, settings, store};
 use crate::pg::activity::ProcessKind;
 use crate::pg::clock::{self, Timestamp};
+use crate::pg::safe_snapshot;
 use crate::pg::sampler::Sleeper;
 use crate::pg::wait_queues::Process;
 use crate::shmem::published;
@@ -81,14 +82,19 @@ impl Waits {
 
 impl Watch {
     fn new(process: Process, since: Timestamp, picture: &Picture) -> Self {
-        let unhooked = (!published::is_hooked(process.proc, process.pid)).then(|| {
-            let actor = picture.actors.read(process);
-            // Recovery never gives up. How another's wait ends cannot be seen from outside.
-            let recovers =
-                actor.activity.as_ref().is_some_and(|it| it.kind == ProcessKind::Startup);
-            let outcome = recovers.then_some(Outcome::Granted);
-            Box::new(Unhooked { waiter: party::waiter(&actor), outcome, blame: None })
-        });
+        // The hook sees no lock request in this wait, which comes before the statement is parsed.
+        let is_deferred = safe_snapshot::waits_since(process).is_some();
+        let unhooked =
+            (is_deferred || !published::is_hooked(process.proc, process.pid)).then(|| {
+                let actor = picture.actors.read(process);
+                // Recovery never gives up. How another's wait ends cannot be seen from outside.
+                let recovers =
+                    actor.activity.as_ref().is_some_and(|it| it.kind == ProcessKind::Startup);
+                let outcome = recovers.then_some(Outcome::Granted);
+                let waiter =
+                    if is_deferred { party::blocker(&actor, None) } else { party::waiter(&actor) };
+                Box::new(Unhooked { waiter, outcome, blame: None })
+            });
         Self { pid: process.pid, since, unhooked, ..Self::default() }
     }
 

@@ -12,6 +12,7 @@ pub mod cells;
 pub mod databases;
 pub mod holdings;
 pub mod lock_stats;
+pub mod milestones;
 pub mod published;
 pub mod relations;
 pub mod save;

@@ -8,6 +8,7 @@ use zerocopy::FromZeros;
 use super::cells::{ChangeCount, Count};
 use super::holdings::Holdings;
 use super::lock_stats::BackendLocks;
+use super::milestones::Milestones;
 use super::segment::Segment;
 use super::table::Cache;
 use crate::pg::process;
@@ -25,6 +26,7 @@ pub struct Slot {
     pub was_used: AtomicBool,
     pub dropped: Count,
     pub awaited_row: PublishedRow,
+    pub milestones: Milestones,
     pub locks: BackendLocks,
     pub statements: Cache<CACHED_STATEMENTS>,
     pub relations: Cache<CACHED_RELATIONS>,

@@ -21,6 +21,7 @@ fn read_blockers(_: &Args, rows: &mut Rows) -> Result<()> {
         let query = blocker.lock_query();
         let query = query.as_ref();
         let explanation = blocker.explanation(&snapshot, &names);
+        let remedy = blocker.remedy.as_ref().and_then(|it| Some((it, it.sql(names.viewer())?)));
         rows.push(|row| {
             row.set("kind", blocker.kind.name());
             row.set("waiters", blocker.root.waiters);
@@ -35,9 +36,9 @@ fn read_blockers(_: &Args, rows: &mut Rows) -> Result<()> {
             );
             row.set("lock_query_exact", query.map(|it| it.exact));
             row.set("explanation", explanation);
-            row.set("remedy", blocker.remedy_sql());
-            row.set("remedy_pids", blocker.remedy_pids());
-            row.set("remedy_risk", blocker.remedy_risk());
+            row.set("remedy", remedy.as_ref().map(|(_, sql)| sql));
+            row.set("remedy_pids", remedy.as_ref().map(|(it, _)| it.pids()));
+            row.set("remedy_risk", remedy.as_ref().map(|(it, _)| it.risk(&names)));
             blocker.actor.set(row, &names);
         })?;
     }

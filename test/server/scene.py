@@ -7,6 +7,11 @@ TABLES = """
 """
 READ = "SELECT count(*) FROM acct"
 ALTER = "ALTER TABLE acct ADD x int"
+PARTITIONS = """
+    CREATE TABLE ev (d int) PARTITION BY LIST (d);
+    CREATE TABLE ev1 PARTITION OF ev FOR VALUES IN (1)
+"""
+DETACH = "ALTER TABLE ev DETACH PARTITION ev1 CONCURRENTLY"
 LIVE_VIEWS = ("summary", "blockers", "wait_chains", "wait_edges", "wait_tree")
 QUERY_CANCELED = "57014"
 

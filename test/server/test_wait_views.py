@@ -96,6 +96,47 @@ def test_a_stale_remedy_does_nothing(scene):
     assert scene.observer.rows(terminate) == []
 
 
+def test_a_role_that_may_only_signal_gets_remedies(scene):
+    scene.observer.execute(
+        "CREATE ROLE app LOGIN; CREATE ROLE oncall LOGIN IN ROLE pg_signal_backend;"
+        "ALTER TABLE acct OWNER TO app"
+    )
+    oncall = scene.connect("oncall")
+
+    def cure(freed):
+        remedy = oncall.value("SELECT remedy FROM pglockext.blockers")
+        assert oncall.column(remedy) == [True]
+        freed.pending.result()
+        return remedy
+
+    a, b, c = (scene.connect("app") for _ in range(3))
+    a.execute(f"BEGIN; {READ}")
+    scene.block(b, ALTER)
+    scene.block(c, READ)
+    cancel = cure(freed=c)
+    b.pending.error()
+    scene.block(b, ALTER)
+    assert oncall.rows(cancel) == []
+
+    terminate = oncall.value("SELECT remedy FROM pglockext.blockers")
+    a.execute(f"COMMIT; BEGIN; {READ}")
+    b.pending.result()
+    assert oncall.rows(terminate) == []
+    cure(freed=scene.block(b, "ALTER TABLE acct DROP x"))
+
+    lock = "SELECT pg_advisory_lock(-2)"
+    c.execute(lock)
+    cure(freed=scene.block(b, lock))
+
+
+def test_a_stale_remedy_does_nothing_without_track_activities(scene):
+    a, b = scene.idle("BEGIN", READ, track_activities=False), scene.waiter(ALTER)
+    remedy = scene.blocker().remedy
+    a.execute("COMMIT; BEGIN")
+    b.pending.result()
+    assert scene.observer.rows(remedy) == []
+
+
 def test_a_root_that_has_moved_on_is_not_blamed(scene, db):
     """Under a stream of short transactions, a root often ends between snapshot and activity."""
     script = f"BEGIN;\n{update(1)};\nCOMMIT;"

@@ -1,5 +1,6 @@
 //! The vocabulary and arithmetic of lock accounting. Nothing here needs a server.
 
+pub mod command;
 pub mod counters;
 pub mod eviction;
 pub mod fastpath;

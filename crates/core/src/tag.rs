@@ -35,6 +35,10 @@ pub struct LockTag {
 const DEFAULT_METHOD: u8 = 1;
 
 impl LockTag {
+    /// Stands for what a deferrable transaction waits for. The server has no such lock.
+    pub const SAFE_SNAPSHOT: Self =
+        Self { field1: 0, field2: 0, field3: 0, field4: 0, kind: u8::MAX, method: 0 };
+
     /// The tag of a whole relation. A shared catalog has `dbid` 0.
     pub const fn relation(dbid: u32, relid: u32) -> Self {
         Self::new(LockType::Relation, dbid, relid, 0, 0)
@@ -74,6 +78,14 @@ impl LockTag {
     #[inline]
     pub const fn is(&self, kind: LockType) -> bool {
         self.kind == kind as u8
+    }
+
+    /// Whether this request is how a parallel apply worker sleeps until its leader has more changes.
+    #[inline]
+    pub const fn is_idle_wait(&self, mode: LockMode) -> bool {
+        self.is(LockType::ApplyTransaction)
+            && self.field4 == 0
+            && matches!(mode, LockMode::AccessShare)
     }
 
     /// The database and relation of a lock on a relation or on a part of one.

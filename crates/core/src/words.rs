@@ -3,7 +3,7 @@
 use crate::tag::{AwaitedRow, LockTag, LockType, RowOperation};
 
 const DATABASE_CLASS: u32 = 1262;
-const SUBSCRIPTION_CLASS: u32 = 6100;
+pub const SUBSCRIPTION_CLASS: u32 = 6100;
 
 /// What a wait on a transaction is about. The lock's tag does not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -57,7 +57,8 @@ pub trait Naming {
 /// As `pg_locks.database`: 0 for what all databases share, and `None` for a transaction.
 pub fn database_of(tag: &LockTag) -> Option<u32> {
     use LockType::{SpecToken, Transaction, VirtualXid};
-    (!matches!(tag.lock_type(), Some(Transaction | VirtualXid | SpecToken))).then_some(tag.field1)
+    let is_transaction = matches!(tag.lock_type(), Some(Transaction | VirtualXid | SpecToken));
+    (!is_transaction && *tag != LockTag::SAFE_SNAPSHOT).then_some(tag.field1)
 }
 
 /// The value of the column `object`.
@@ -94,6 +95,7 @@ pub fn object(tag: &LockTag, about: Option<About>, names: &impl Naming) -> Strin
             let name = names.object(0, SUBSCRIPTION_CLASS, b);
             format!("{part} {c} of {}", named("subscription", name, b))
         }
+        None if *tag == LockTag::SAFE_SNAPSHOT => "a safe snapshot".into(),
         None => format!("lock ({a}, {b}, {c}, {d}) of type {}", tag.kind),
     }
 }

@@ -30,9 +30,23 @@ pub enum Remedy {
     None,
 }
 
-/// A remedy for each of [`Graph::roots`], given the [`Release`] of each. `is_ddl` tells whether a
-/// wait is for a strong lock on a table or another object.
-pub fn choose(graph: &Graph, releases: &[Release], is_ddl: impl Fn(WaitId) -> bool) -> Vec<Remedy> {
+/// What cancelling a waiting request would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// It is for a strong lock, and a cancel undoes its statement.
+    Ddl,
+    /// The same, but a cancel leaves something to repair.
+    HalfDoneDdl,
+    /// Ordinary work, or a worker that would only queue again.
+    Other,
+}
+
+/// A remedy for each of [`Graph::roots`], given the [`Release`] of each.
+pub fn choose(
+    graph: &Graph,
+    releases: &[Release],
+    request: impl Fn(WaitId) -> Request,
+) -> Vec<Remedy> {
     let roots = || graph.roots().iter().zip(releases);
     let mut immovable = vec![false; graph.parties.len()];
     for (root, &release) in roots() {
@@ -41,7 +55,7 @@ pub fn choose(graph: &Graph, releases: &[Release], is_ddl: impl Fn(WaitId) -> bo
     let stuck: Vec<bool> = (0..graph.parties.len())
         .map(|party| graph.node(party).roots.iter().any(|&root| immovable[root]))
         .collect();
-    roots().map(|(root, &release)| choose_one(graph, root, release, &stuck, &is_ddl)).collect()
+    roots().map(|(root, &release)| choose_one(graph, root, release, &stuck, &request)).collect()
 }
 
 fn choose_one(
@@ -49,7 +63,7 @@ fn choose_one(
     root: &Root,
     release: Release,
     stuck: &[bool],
-    is_ddl: &impl Fn(WaitId) -> bool,
+    request: &impl Fn(WaitId) -> Request,
 ) -> Remedy {
     let on_root = match release {
         Release::ByHarmlessCancel | Release::ByCancel => Remedy::CancelRoot,
@@ -59,21 +73,20 @@ fn choose_one(
     if !root.cycle.is_empty() {
         return on_root;
     }
-    let mut ddl = Vec::new();
-    let mut only_ddl = true;
-    let mut futile = true;
-    for wait in graph.blocked_by(root.party) {
-        let party = graph.waiter(wait).party;
-        futile &= stuck[party];
-        if is_ddl(wait) && graph.parties[party].cancellable {
-            ddl.push(party);
-        } else {
-            only_ddl = false;
-        }
-    }
+    let requests: Vec<_> = (graph.blocked_by(root.party))
+        .map(|wait| (graph.waiter(wait).party, request(wait)))
+        .collect();
+    let futile = requests.iter().all(|&(party, _)| stuck[party]);
+    let on_root = if futile && on_root != Remedy::None { Remedy::Futile } else { on_root };
+    let is_last_resort = futile || release == Release::NotByUs;
+    let may_cancel = |&&(party, request): &&(PartyId, Request)| {
+        graph.parties[party].cancellable
+            && (request == Request::Ddl || (request == Request::HalfDoneDdl && is_last_resort))
+    };
+    let mut ddl: Vec<_> = requests.iter().filter(may_cancel).map(|&(party, _)| party).collect();
+    let only_ddl = ddl.len() == requests.len();
     ddl.sort_unstable();
     ddl.dedup();
-    let on_root = if futile && on_root != Remedy::None { Remedy::Futile } else { on_root };
     let freed = match on_root {
         Remedy::CancelRoot if release == Release::ByHarmlessCancel => 0,
         _ if only_ddl => root.waiters.saturating_sub(ddl.len()),

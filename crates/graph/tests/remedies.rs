@@ -6,13 +6,16 @@ use common::{DDL, EXCLUSIVE, READ, SHARE, WRITE, graph, parties, queue};
 use pglockext_graph::remedy::Release::{
     ByCancel, ByHarmlessCancel, ByItself, ByTermination, NotByUs,
 };
-use pglockext_graph::remedy::{self, Release, Remedy};
+use pglockext_graph::remedy::{self, Release, Remedy, Request};
 use pglockext_graph::{Graph, Queue};
 
 /// The first queue is a table's. Releases are given in the order of the roots' numbers, from 0.
 fn choose(graph: &Graph, releases: &[Release]) -> Vec<Remedy> {
     let releases: Vec<_> = graph.roots().iter().map(|root| releases[root.party]).collect();
-    remedy::choose(graph, &releases, |wait| wait.queue == 0 && graph.waiter(wait).mode > 1 << WRITE)
+    remedy::choose(graph, &releases, |wait| {
+        let is_ddl = wait.queue == 0 && graph.waiter(wait).mode > 1 << WRITE;
+        if is_ddl { Request::Ddl } else { Request::Other }
+    })
 }
 
 fn only(queues: &[Queue], release: Release) -> Remedy {
@@ -50,6 +53,15 @@ fn cancelling_ddl_is_a_last_resort_if_others_wait_for_the_root_too() {
 fn many_are_not_cancelled_for_the_sake_of_one() {
     let waiters: Vec<_> = (1..20).map(|party| (party, DDL)).chain([(20, READ)]).collect();
     assert_eq!(only(&[queue(&[(0, READ)], &waiters)], ByCancel), Remedy::CancelRoot);
+}
+
+#[test]
+fn half_done_ddl_is_cancelled_only_if_the_root_cannot_be_moved() {
+    let graph = graph(3, &[queue(&[(0, READ)], &[(1, DDL), (2, READ)])]);
+    let choose = |release| remedy::choose(&graph, &[release], |_| Request::HalfDoneDdl);
+    assert_eq!(choose(ByTermination), [Remedy::TerminateRoot]);
+    assert_eq!(choose(ByItself), [Remedy::None]);
+    assert_eq!(choose(NotByUs), [Remedy::CancelQueued(vec![1])]);
 }
 
 #[test]

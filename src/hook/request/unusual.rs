@@ -11,7 +11,7 @@ use super::{
 };
 use crate::hook::attach::{self, Backend};
 use crate::hook::history::{self, FinishedWait};
-use crate::hook::{held, locals, outside_wait, statement, tally};
+use crate::hook::{held, locals, milestones, outside_wait, statement, tally};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, SearchKey};
@@ -77,6 +77,8 @@ pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
         let callback = status::peek().map_or(0, |status| status.row_wait_callback.load(Relaxed));
         AWAITED_ROW.set(waiting::awaited_row(callback));
         backend.slot.awaited_row.publish(request.tag.field1, AWAITED_ROW.get().as_ref());
+    } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
+        milestones::maintaining(backend, request.tag.field2);
     }
     keep_open(request);
 }
