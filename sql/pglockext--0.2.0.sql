@@ -713,7 +713,7 @@ GRANT SELECT ON pglockext.summary TO PUBLIC;
 COMMENT ON VIEW pglockext.summary IS
     'One row on the state of locking now, with zeros when all is quiet.';
 COMMENT ON COLUMN pglockext.summary.waiting IS
-    'Sessions that wait for a lock.';
+    'Sessions that wait for a lock or a safe snapshot.';
 COMMENT ON COLUMN pglockext.summary.roots IS
     'Roots and deadlocks that they wait for: the rows of blockers.';
 COMMENT ON COLUMN pglockext.summary.max_wait_time IS
@@ -771,11 +771,11 @@ GRANT SELECT ON pglockext.blockers TO PUBLIC;
 COMMENT ON VIEW pglockext.blockers IS
     'One row per root of a pile-up, or live deadlock: who it is, what it holds, and what to do. The most waiters come first.';
 COMMENT ON COLUMN pglockext.blockers.pid IS
-    'The root; NULL for a prepared transaction. For a deadlock, the member to cancel.';
+    'The root; NULL for a prepared transaction. For a deadlock, the member that began to wait last.';
 COMMENT ON COLUMN pglockext.blockers.gid IS
     'The identifier of a prepared transaction.';
 COMMENT ON COLUMN pglockext.blockers.kind IS
-    'active, idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
+    'active, waiting_for_client (asleep on its socket in the middle of a statement), idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
 COMMENT ON COLUMN pglockext.blockers.waiters IS
     'Sessions that it holds up, directly or through others. A deadlock counts its members too.';
 COMMENT ON COLUMN pglockext.blockers.max_wait_time IS
@@ -805,7 +805,7 @@ COMMENT ON COLUMN pglockext.blockers.remedy IS
 COMMENT ON COLUMN pglockext.blockers.remedy_pids IS
     'The processes that the remedy signals.';
 COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
-    'What the remedy costs.';
+    'What the remedy costs, what it leaves behind, and how to finish that.';
 COMMENT ON COLUMN pglockext.blockers.datname IS
     'The database that the backend is connected to.';
 COMMENT ON COLUMN pglockext.blockers.usename IS
@@ -900,11 +900,11 @@ COMMENT ON COLUMN pglockext.wait_chains.waiters IS
 COMMENT ON COLUMN pglockext.wait_chains.wait_time IS
     'How long it has waited so far, in milliseconds.';
 COMMENT ON COLUMN pglockext.wait_chains.wait_reason IS
-    'row, unique_key, exclusion_key, old_snapshot, old_locker, notify or row_queue; else the same as locktype.';
+    'row, unique_key, exclusion_key, old_snapshot, old_locker, replication_slot, safe_snapshot, notify or row_queue; else the same as locktype.';
 COMMENT ON COLUMN pglockext.wait_chains.row_mode IS
     'The row lock that it wants, such as FOR KEY SHARE, where known.';
 COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
-    'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a concurrent index build must outlast.';
+    'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
 COMMENT ON COLUMN pglockext.wait_chains.locktype IS
     'The type of lock, as in pg_locks.';
 COMMENT ON COLUMN pglockext.wait_chains.mode IS
@@ -960,7 +960,7 @@ COMMENT ON FUNCTION pglockext.read_wait_edges() IS
 CREATE VIEW pglockext.wait_edges AS SELECT * FROM pglockext.read_wait_edges();
 GRANT SELECT ON pglockext.wait_edges TO PUBLIC;
 COMMENT ON VIEW pglockext.wait_edges IS
-    'One row per waiter and blocker: every pair of pg_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
+    'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
 COMMENT ON COLUMN pglockext.wait_edges.pid IS
     'The waiter. A parallel worker counts as its leader.';
 COMMENT ON COLUMN pglockext.wait_edges.blocker_pid IS

@@ -126,7 +126,9 @@ def test_a_backup_would_fail(scene, db):
     where = ["-h", db.cluster.socket_dir, "-p", "5432", "-U", "postgres", db.name]
     program = db.cluster.installation.program("pg_dump")
     # Nobody reads its output, so it stops in the middle of the table.
-    with subprocess.Popen([program, *where], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as dump:
+    with subprocess.Popen(
+        [program, *where], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as dump:
         pid = scene.observer.wait_for(
             "SELECT pid FROM pg_stat_activity"
             " WHERE application_name = 'pg_dump' AND wait_event = 'ClientWrite'"

@@ -77,7 +77,9 @@ def test_a_worker_as_the_root_is_restarted(pair):
         CREATE TRIGGER dawdle AFTER UPDATE ON acct FOR EACH ROW EXECUTE FUNCTION dawdle();
         ALTER TABLE acct ENABLE REPLICA TRIGGER dawdle""")
     publisher.observer.execute(update(1))
-    worker = scene.observer.wait_for("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+    worker = scene.observer.wait_for(
+        "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    )
     b = scene.waiter("DELETE FROM acct WHERE id = 1")
 
     blocker = scene.blocker()
