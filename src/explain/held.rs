@@ -45,7 +45,8 @@ impl Slots {
     /// Whether a lock missed is known exactly. Why it did is judged from how things stand now.
     pub fn path(&self, lock: &OwnLock) -> Path {
         let Some(group) = group(&lock.tag, lock.mode) else { return Path::Ineligible };
-        let is_raised = || fastpath_state::strong_count(fastpath_state::counter_of(&lock.tag)) != 0;
+        let is_raised =
+            || fastpath_state::strong_count(fastpath_state::counter_of(&lock.tag)) != Some(0);
         if lock.fastpath {
             Path::Fastpath
         } else if self.0[group as usize] >= SLOTS_PER_GROUP {

@@ -28,9 +28,11 @@ pub fn backend() -> Option<Backend> {
 
 /// The server has just released a transaction's locks; the first time, those of the login.
 #[inline]
+#[allow(unsafe_code)]
 pub fn between_transactions() {
     if !IS_DECIDED.get() {
-        lifecycle::guarded(attach);
+        // SAFETY: the server's callback calls this, and holds no destructor.
+        unsafe { lifecycle::guarded(attach) };
     }
 }
 

@@ -89,6 +89,7 @@ fn claim_place(entry: LocalLock) -> Option<usize> {
 
 #[inline(always)]
 pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>) {
+    debug_assert!(backend.slot.is_own());
     let Some(place) = claim_place(entry) else {
         return overflow(backend, entry, timed_since.is_some());
     };

@@ -13,7 +13,8 @@ use crate::history::notes::{self, Copied};
 use crate::history::{count_dropped, deadlock, party, releases, settings, store};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::Process;
-use crate::pg::{lifecycle, process, statement as server, waiting};
+use crate::pg::waiting::OpenReport;
+use crate::pg::{lifecycle, process, statement as server};
 
 /// How many long waits one statement can set aside, and the room for their notes. Pages that are
 /// never used take no memory.
@@ -84,17 +85,21 @@ fn set_aside(wait: &FinishedWait) {
 /// Runs in the victim's error callback, while the other members still wait. The server has let go
 /// of the lock partitions by then.
 #[cold]
-pub fn deadlock_found(tag: LockTag, mode: LockMode, _row: Option<AwaitedRow>) {
-    lifecycle::guarded(|| {
-        let mut pids = Vec::new();
-        waiting::deadlock_members(|pid| pids.push(pid));
-        // The same SQLSTATE comes with a conflict with recovery, and when a leader passes on the
-        // error of a parallel worker, which has recorded it.
-        if pids.len() >= 2 && (pids[0] == process::pid() || server::is_parallel_worker()) {
-            DEADLOCK.set(Some(deadlock::describe(&pids, tag, mode)));
-            statement::defer_work();
-        }
-    });
+#[allow(unsafe_code)]
+pub fn deadlock_found(tag: LockTag, mode: LockMode, report: &OpenReport) {
+    // SAFETY: the error callback calls this, and holds no destructor.
+    unsafe {
+        lifecycle::guarded(|| {
+            let mut pids = Vec::new();
+            report.deadlock_members(|pid| pids.push(pid));
+            // The same SQLSTATE comes with a conflict with recovery, and when a leader passes on the
+            // error of a parallel worker, which has recorded it.
+            if pids.len() >= 2 && (pids[0] == process::pid() || server::is_parallel_worker()) {
+                DEADLOCK.set(Some(deadlock::describe(&pids, tag, mode)));
+                statement::defer_work();
+            }
+        })
+    };
 }
 
 /// Runs after `statement::defer_work`, once the statement is named or has failed. It may lock.

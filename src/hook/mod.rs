@@ -6,6 +6,7 @@
 //!
 //! Code that lock callbacks reach must not raise, panic, allocate or lock. What needs any of that
 //! waits for a statement hook or a transaction callback, and runs under `lifecycle::guarded`.
+//! A debug build checks this (`pg::protocol`).
 
 pub mod attach;
 mod held;

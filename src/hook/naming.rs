@@ -62,8 +62,10 @@ pub fn catch_up(backend: Backend, is_final: bool) {
     }
 }
 
+#[allow(unsafe_code)]
 fn introduce() -> bool {
-    lifecycle::stop_watching_resources();
+    // SAFETY: deferred work runs in statement hooks and transaction callbacks alone.
+    unsafe { lifecycle::stop_watching_resources() };
     let dbid = process::database();
     if databases::name(dbid).is_none() {
         publish_database(dbid);
@@ -178,6 +180,7 @@ pub fn created_temporary(relid: u32) {
 }
 
 /// The last chance to read this relation's name.
+#[allow(unsafe_code)]
 pub fn dropping(relid: u32) {
     let dbid = process::database();
     if attach::backend().is_none() || queue::is_temporary(dbid, relid) {
@@ -188,11 +191,14 @@ pub fn dropping(relid: u32) {
         return;
     }
     request::settle();
-    lifecycle::guarded(|| {
-        let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
-        (!TABLE.is_crowded() || catalogs.relation(relid)?.is_temporary)
-            .then(|| publish(&catalogs, dbid, relid))
-    });
+    // SAFETY: the object access hook calls this, and neither holds a destructor.
+    unsafe {
+        lifecycle::guarded(|| {
+            let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
+            (!TABLE.is_crowded() || catalogs.relation(relid)?.is_temporary)
+                .then(|| publish(&catalogs, dbid, relid))
+        })
+    };
 }
 
 /// Changes are published at commit, so that one that is rolled back never shows.
@@ -223,9 +229,11 @@ pub fn has_changes() -> bool {
     HAS_CHANGES.get()
 }
 
+#[allow(unsafe_code)]
 pub fn publish_changes() {
     if HAS_CHANGES.take() {
-        lifecycle::guarded(|| republish(CHANGES.take()));
+        // SAFETY: the commit callback calls this, and holds no destructor.
+        unsafe { lifecycle::guarded(|| republish(CHANGES.take())) };
     }
 }
 

@@ -2,6 +2,7 @@
 
 use pglockext_core::counters::{Failure, LockTotals, Outcome, Path, Tally};
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
+use pglockext_lockfree::lock_counts::LockCell;
 
 use super::attach::Backend;
 use super::history::{self, FinishedWait};
@@ -10,7 +11,6 @@ use super::{held, locals, relations, statement};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::LocalLock;
-use crate::shmem::lock_stats::LockCell;
 
 locals! {
     static RELATION_LOCKS: u32 = 0;

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering:
 
 use pglockext_load::fault::Fault;
 use pglockext_load::latency::BUCKETS;
-use pglockext_load::mailbox::Mailbox;
 use pglockext_load::tally::Tally;
 use pglockext_load::workload::Program;
+use pglockext_lockfree::mailbox::Mailbox;
 use pglockext_script::{self as script, Script};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

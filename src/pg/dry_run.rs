@@ -6,11 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, ErrorData};
 
+use super::lease::Leased;
 use super::text;
 use crate::error::Code;
 
 /// An error of the server, copied into the memory of the function that is being called.
-pub struct Caught(*mut ErrorData);
+pub struct Caught(Leased<*mut ErrorData>);
 
 /// Runs `work`, and undoes it whether it returns or raises. Its memory is freed too.
 pub fn rolled_back<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
@@ -25,7 +26,7 @@ pub fn rolled_back<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
             Some(CaughtError::PostgresError(_)) => {
                 let error = pg_sys::CopyErrorData();
                 pg_sys::FlushErrorState();
-                Ok(Caught(error))
+                Ok(Caught(Leased::new(error)))
             }
             _ => Err(payload),
         });
@@ -62,8 +63,8 @@ pub fn own_xid() -> Option<u32> {
 
 impl Caught {
     fn data(&mut self) -> &mut ErrorData {
-        // SAFETY: the copy is ours alone, and its memory lasts for the function's call.
-        unsafe { &mut *self.0 }
+        // SAFETY: the copy is ours alone, and the lease vouches for its memory.
+        unsafe { &mut *self.0.get() }
     }
 
     pub fn is(&mut self, code: Code) -> bool {
@@ -75,17 +76,18 @@ impl Caught {
         let error = self.data();
         if error.cursorpos > 0 {
             error.internalpos = std::mem::take(&mut error.cursorpos);
-            error.internalquery = copy(source);
+            error.internalquery = copy(error, source);
         }
     }
 
     /// Adds a detail and a hint where the server gave none.
     pub fn annotate(&mut self, detail: Option<&str>, hint: &str) {
         let error = self.data();
-        for (field, words) in [(&mut error.detail, detail), (&mut error.hint, Some(hint))] {
-            if let (true, Some(words)) = (field.is_null(), words) {
-                *field = copy(&text::to_c_string(words));
-            }
+        if let Some(detail) = detail.filter(|_| error.detail.is_null()) {
+            error.detail = copy(error, &text::to_c_string(detail));
+        }
+        if error.hint.is_null() {
+            error.hint = copy(error, &text::to_c_string(hint));
         }
     }
 
@@ -93,12 +95,13 @@ impl Caught {
     #[allow(unreachable_code)]
     pub fn rethrow(self) -> ! {
         // SAFETY: the error is a whole copy of one at level ERROR.
-        unsafe { pg_sys::ReThrowError(self.0) };
+        unsafe { pg_sys::ReThrowError(self.0.get()) };
         std::process::abort()
     }
 }
 
-fn copy(string: &CStr) -> *mut std::ffi::c_char {
-    // SAFETY: the string is terminated.
-    unsafe { pg_sys::pstrdup(string.as_ptr()) }
+/// Copies a string into the error's own memory, so that it lasts as long.
+fn copy(error: &ErrorData, string: &CStr) -> *mut std::ffi::c_char {
+    // SAFETY: the string is terminated, and `CopyErrorData` named the context of the live copy.
+    unsafe { pg_sys::MemoryContextStrdup(error.assoc_context, string.as_ptr()) }
 }

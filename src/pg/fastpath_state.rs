@@ -8,7 +8,7 @@ use pgrx::pg_sys;
 
 use super::catalog::Catalogs;
 use super::lock_status::Owner;
-use super::process;
+use super::{process, server_shmem};
 
 const BITS_PER_SLOT: usize = 3;
 
@@ -66,18 +66,16 @@ struct StrongCounters {
 }
 
 /// How many strong locks are held or awaited on the relations that share this counter.
-pub fn strong_count(counter: u32) -> u32 {
-    static ADDRESS: OnceLock<usize> = OnceLock::new();
-    let address = *ADDRESS.get_or_init(|| {
-        let name = c"Fast Path Strong Relation Lock Data";
-        // SAFETY: the structure exists from start-up, so this only looks it up. The server raises
-        // an error unless the size is its own.
-        unsafe { pg_sys::ShmemInitStruct(name.as_ptr(), size_of::<StrongCounters>(), &mut false) }
-            .expose_provenance()
-    });
-    let counters = std::ptr::with_exposed_provenance::<StrongCounters>(address);
+/// `None` if the server's counters were not found.
+pub fn strong_count(counter: u32) -> Option<u32> {
+    static ADDRESS: OnceLock<Option<usize>> = OnceLock::new();
+    let name = c"Fast Path Strong Relation Lock Data";
+    let address = ADDRESS.get_or_init(|| server_shmem::find(name, size_of::<StrongCounters>()));
+    let counters = std::ptr::with_exposed_provenance::<StrongCounters>((*address)?);
     // SAFETY: the index is in bounds, and the server also reads these words without the spinlock.
-    unsafe { (&raw const (*counters).count[counter as usize % STRONG_COUNTERS]).read_volatile() }
+    Some(unsafe {
+        (&raw const (*counters).count[counter as usize % STRONG_COUNTERS]).read_volatile()
+    })
 }
 
 /// The strong-lock counter of a lock on a relation.

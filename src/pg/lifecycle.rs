@@ -54,9 +54,12 @@ pub fn stop_watching_objects() {
     }
 }
 
-/// Spares each later statement six calls. Not for the callback itself: 14 and 15 would read freed memory.
-pub fn stop_watching_resources() {
-    // SAFETY: the server is not walking its list of these callbacks now.
+/// Spares each later statement six calls.
+///
+/// # Safety
+/// No resource release callback is running: 14 and 15 would go on to read freed memory.
+pub unsafe fn stop_watching_resources() {
+    // SAFETY: the caller's promise.
     unsafe {
         pg_sys::UnregisterResourceReleaseCallback(Some(resources_released), std::ptr::null_mut())
     };
@@ -65,7 +68,8 @@ pub fn stop_watching_resources() {
 /// Runs `attach::detach` after the backend's last transaction has aborted, and before its `PGPROC` is freed.
 pub fn detach_at_exit() {
     unsafe extern "C-unwind" fn exiting(_code: c_int, _: pg_sys::Datum) {
-        guarded(attach::detach);
+        // SAFETY: the server calls this frame.
+        unsafe { guarded(attach::detach) };
     }
     // SAFETY: the callback has the server's signature.
     unsafe { pg_sys::on_shmem_exit(Some(exiting), 0.into()) };
@@ -73,8 +77,12 @@ pub fn detach_at_exit() {
 
 /// Runs Rust code that calls the server or can panic, from a frame that has no guard. Interrupts
 /// wait, so that our work is never what a cancel fails.
-pub fn guarded<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the callers' frames up to the server hold no destructor. An error zeroes the count.
+///
+/// # Safety
+/// An error leaves by `longjmp`, so no frame between this one and the server may hold a destructor.
+pub unsafe fn guarded<T>(work: impl FnOnce() -> T) -> T {
+    super::protocol::assert_may_wait();
+    // SAFETY: the caller's promise. An error zeroes the count.
     unsafe {
         pg_sys::InterruptHoldoffCount += 1;
         let result = pgrx::pgrx_extern_c_guard(std::panic::AssertUnwindSafe(work));
@@ -171,13 +179,16 @@ unsafe extern "C-unwind" fn object_accessed(
 
 /// For a relation that is being created, and so is in the relation cache but not yet visible in pg_class.
 fn is_temporary(relid: u32) -> bool {
-    // SAFETY: the creator holds the relation's lock, and the entry is closed again.
-    guarded(|| unsafe {
-        let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {
-            return false;
-        };
-        let is_temporary = relation.rd_islocaltemp;
-        pg_sys::RelationClose(relation);
-        is_temporary
-    })
+    // SAFETY: the creator holds the relation's lock, and the entry is closed again. Only the object
+    // access hook calls this, and it holds no destructor.
+    unsafe {
+        guarded(|| {
+            let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {
+                return false;
+            };
+            let is_temporary = relation.rd_islocaltemp;
+            pg_sys::RelationClose(relation);
+            is_temporary
+        })
+    }
 }

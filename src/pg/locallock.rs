@@ -10,6 +10,7 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pgrx::pg_sys;
 
 use super::process::global;
+use super::protocol::in_lock_callback;
 
 const TABLE_NAME: &CStr = c"LOCALLOCK hash";
 /// The size of an `HTAB`, behind which dynahash stores the table's name.
@@ -60,11 +61,11 @@ pub trait Observer {
     fn awaits_search() -> bool;
     /// A search starts.
     fn searching(key: SearchKey);
-    /// The search added an entry, of which only the tag and mode are valid yet.
+    /// The search added an entry, of which only the tag and mode are set yet.
     fn added(entry: LocalLock);
     /// The search found an entry.
     fn found(entry: LocalLock);
-    /// The entry is being removed. It must not be used after this call.
+    /// The entry is being removed. It means nothing after this call.
     fn removed(entry: LocalLock);
 }
 
@@ -122,10 +123,11 @@ unsafe extern "C-unwind" fn hash<O: Observer>(key: *const c_void, _size: usize) 
     // Apart, so that the usual case needs no stack frame.
     #[inline(never)]
     fn observed<O: Observer>(key: SearchKey) -> u32 {
-        O::searching(key);
+        in_lock_callback(|| O::searching(key));
         key.hash()
     }
-    let key = SearchKey(key.cast());
+    // SAFETY: dynahash passes a key of this table, which nothing changes during the call.
+    let key = SearchKey(unsafe { &*key.cast() });
     if O::awaits_search() { observed::<O>(key) } else { key.hash() }
 }
 
@@ -137,28 +139,22 @@ fn differ(left: &Key, right: &Key) -> bool {
 
 /// The key of a search that is starting.
 #[derive(Clone, Copy)]
-pub struct SearchKey(*const Key);
+pub struct SearchKey<'a>(&'a Key);
 
-impl SearchKey {
-    #[inline(always)]
-    fn get(self) -> Key {
-        // SAFETY: dynahash passes a key of this table, which outlives the search and the observer's call.
-        unsafe { *self.0 }
-    }
-
+impl SearchKey<'_> {
     #[inline(always)]
     fn hash(self) -> u32 {
-        self.get().tag.hash_with(self.get().mode as u32)
+        self.0.tag.hash_with(self.0.mode as u32)
     }
 
     /// The server removes an entry by searching for the entry's own key.
     pub fn removes(self, entry: LocalLock) -> bool {
-        self.0.addr() == entry.address()
+        std::ptr::from_ref(self.0).addr() == entry.address()
     }
 
     /// Whether this is the lock that a transaction takes on a new XID of its own.
     pub fn is_for_own_xid(self) -> bool {
-        let Key { tag, mode } = self.get();
+        let Key { tag, mode } = *self.0;
         tag.is(LockType::Transaction) && mode == LockMode::Exclusive as i32
     }
 }
@@ -170,14 +166,14 @@ unsafe extern "C-unwind" fn matches<O: Observer>(
 ) -> c_int {
     let lock = LocalLock(entry.cast());
     if entry == key {
-        O::removed(lock);
+        in_lock_callback(|| O::removed(lock));
         return 0;
     }
     // SAFETY: dynahash passes an entry, which starts with its key, and a key.
     if unsafe { differ(&*entry.cast(), &*key.cast()) } {
         return 1;
     }
-    O::found(lock);
+    in_lock_callback(|| O::found(lock));
     0
 }
 
@@ -186,14 +182,20 @@ unsafe extern "C-unwind" fn key_copy<O: Observer>(
     key: *const c_void,
     _size: usize,
 ) -> *mut c_void {
-    // SAFETY: dynahash passes a new entry, which starts with its key, and a key.
-    unsafe { entry.cast::<Key>().write(*key.cast::<Key>()) };
-    O::added(LocalLock(entry.cast()));
+    // SAFETY: dynahash passes a new entry and a key. The entry's other fields are not initialized,
+    // and the server sets each after this, so zeroing them only makes a `LocalLock` safe to read.
+    unsafe {
+        entry
+            .cast::<pg_sys::LOCALLOCK>()
+            .write(pg_sys::LOCALLOCK { tag: *key.cast(), ..std::mem::zeroed() })
+    };
+    in_lock_callback(|| O::added(LocalLock(entry.cast())));
     entry
 }
 
 /// An entry of the table. Its memory stays readable for the life of the process, since dynahash
-/// reuses entries and never frees them; its fields are meaningful from `added` to `removed`.
+/// reuses entries and never frees them. Its fields are meaningful from `added` to `removed`, and
+/// its pointers are always null or live: the server clears `lockOwners` when it frees that.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct LocalLock(*const pg_sys::LOCALLOCK);
 

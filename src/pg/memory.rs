@@ -6,6 +6,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::protocol::assert_outside_lock_callback;
+
 struct ServerAllocator;
 
 #[global_allocator]
@@ -40,21 +42,25 @@ fn checked(memory: *mut u8) -> *mut u8 {
 // SAFETY: each method is that of `System`, and a failure either returns null or ends the process.
 unsafe impl GlobalAlloc for ServerAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        assert_outside_lock_callback();
         // SAFETY: the caller's promise is passed on.
         checked(unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        assert_outside_lock_callback();
         // SAFETY: the caller's promise is passed on.
         checked(unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, memory: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        assert_outside_lock_callback();
         // SAFETY: the caller's promise is passed on.
         checked(unsafe { System.realloc(memory, layout, size) })
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        assert_outside_lock_callback();
         // SAFETY: the caller's promise is passed on.
         unsafe { System.dealloc(memory, layout) }
     }

@@ -8,6 +8,8 @@ use std::ffi::{c_int, c_void};
 
 use pgrx::pg_sys::{self, LWLockMode};
 
+use super::{process, server_shmem};
+
 /// The position of `TwoPhaseStateLock` among the server's named locks.
 const TWO_PHASE_STATE_LOCK: usize = 18;
 
@@ -92,16 +94,12 @@ pub fn find(prepared: &[Prepared], proc: usize) -> Option<&Prepared> {
 }
 
 fn table() -> Option<(*const Table, usize)> {
-    // SAFETY: the setting is fixed at start-up. The table exists from then on, so that
-    // `ShmemInitStruct` only looks it up.
-    unsafe {
-        let capacity = usize::try_from(pg_sys::max_prepared_xacts).ok()?;
-        let size = size_of::<Table>() + capacity * (size_of::<usize>() + size_of::<Entry>());
-        if capacity == 0 || size != pg_sys::TwoPhaseShmemSize() {
-            return None;
-        }
-        let name = c"Prepared Transaction Table";
-        let table = pg_sys::ShmemInitStruct(name.as_ptr(), size, &mut false);
-        Some((table.cast_const().cast(), capacity))
+    let capacity = process::max_prepared_transactions();
+    let size = size_of::<Table>() + capacity * (size_of::<usize>() + size_of::<Entry>());
+    // SAFETY: it only computes a size from the setting.
+    if capacity == 0 || size != unsafe { pg_sys::TwoPhaseShmemSize() } {
+        return None;
     }
+    let address = server_shmem::find(c"Prepared Transaction Table", size)?;
+    Some((std::ptr::with_exposed_provenance(address), capacity))
 }

@@ -8,6 +8,7 @@ pub const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
 
 /// The first column of each row, as text; NULLs are left out. It assigns no XID. An error is the caller's.
 pub fn first_column(query: &str) -> Vec<String> {
+    assert!(super::process::in_live_transaction());
     let query = text::to_c_string(query);
     // SAFETY: the strings are terminated, and the rows are copied before SPI frees them. After an error, the
     // abort restores the setting and closes the SPI connection.

@@ -94,7 +94,7 @@ impl Scratch {
 
     /// Runs `work`, and frees what the server allocated for it.
     pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: `work` returns Rust's memory only, since no safe function hands out the server's.
+        // SAFETY: safe functions hand out the server's memory only under a `Leased`, which the reset ends.
         unsafe {
             let result = self.0.switch_to(|_| work());
             self.0.reset();

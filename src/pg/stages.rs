@@ -1,12 +1,15 @@
 //! Takes SQL text through parsing, planning and execution, one stage at a time.
 //!
 //! Everything here lives in the current memory context and leaves its clean-up after an error to
-//! the subtransaction, so use it inside [`super::dry_run::rolled_back`] and keep nothing.
+//! the subtransaction, so use it inside [`super::dry_run::rolled_back`]. What is kept beyond that
+//! panics when it is used.
 
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, CmdType, NodeTag, TransactionStmtKind};
+
+use super::lease::Leased;
 
 /// What a statement does to the transaction or to the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,21 +26,23 @@ pub enum Kind {
 #[derive(Clone, Copy)]
 pub struct Parsed<'a> {
     source: &'a CStr,
-    raw: *mut pg_sys::RawStmt,
+    raw: Leased<*mut pg_sys::RawStmt>,
 }
 
 pub struct Analyzed<'a> {
     source: &'a CStr,
-    queries: *mut pg_sys::List,
-    parameters: &'a [pg_sys::Oid],
+    queries: Leased<*mut pg_sys::List>,
+    /// Under the same lease.
+    parameters: *const [pg_sys::Oid],
     pub command: String,
     pub is_utility: bool,
 }
 
 pub struct Planned<'a> {
     source: &'a CStr,
-    plans: Vec<*mut pg_sys::PlannedStmt>,
-    parameters: &'a [pg_sys::Oid],
+    plans: Vec<Leased<*mut pg_sys::PlannedStmt>>,
+    /// Under the same lease.
+    parameters: *const [pg_sys::Oid],
 }
 
 /// # Safety
@@ -54,7 +59,7 @@ pub(super) unsafe fn pointers<T>(list: *const pg_sys::List) -> Vec<*mut T> {
 pub fn parse(source: &CStr) -> Vec<Parsed<'_>> {
     // SAFETY: the text is terminated, and the parser returns a list of `RawStmt`.
     let statements = unsafe { pointers(pg_sys::pg_parse_query(source.as_ptr())) };
-    statements.into_iter().map(|raw| Parsed { source, raw }).collect()
+    statements.into_iter().map(|raw| Parsed { source, raw: Leased::new(raw) }).collect()
 }
 
 /// Such as `ALTER TABLE`.
@@ -69,6 +74,7 @@ unsafe fn command_of(node: *mut pg_sys::Node) -> String {
 
 /// Runs `stage` under a fresh snapshot, and makes what it wrote visible to the next.
 fn with_snapshot<T>(stage: impl FnOnce() -> T) -> T {
+    assert!(super::process::in_live_transaction());
     // SAFETY: a transaction is open. After an error, the rollback pops the snapshot.
     unsafe {
         pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
@@ -84,7 +90,7 @@ impl<'a> Parsed<'a> {
         use TransactionStmtKind::{TRANS_STMT_BEGIN, TRANS_STMT_COMMIT, TRANS_STMT_START};
         // SAFETY: the node is cast only to the type that its tag names.
         unsafe {
-            let node = (*self.raw).stmt;
+            let node = (*self.raw.get()).stmt;
             match (*node).type_ {
                 NodeTag::T_TransactionStmt => {
                     let control = &*node.cast::<pg_sys::TransactionStmt>();
@@ -104,7 +110,7 @@ impl<'a> Parsed<'a> {
 
     pub fn command(&self) -> String {
         // SAFETY: the node is a statement.
-        unsafe { command_of((*self.raw).stmt) }
+        unsafe { command_of((*self.raw.get()).stmt) }
     }
 
     /// Resolves names and applies views and rules. The types of parameters are inferred.
@@ -114,20 +120,23 @@ impl<'a> Parsed<'a> {
         with_snapshot(|| unsafe {
             let text = source.as_ptr();
             #[cfg(feature = "pg14")]
-            let query = pg_sys::parse_analyze_varparams(self.raw, text, &mut types, &mut count);
-            #[cfg(not(feature = "pg14"))]
             let query =
-                pg_sys::parse_analyze_varparams(self.raw, text, &mut types, &mut count, null_mut());
+                pg_sys::parse_analyze_varparams(self.raw.get(), text, &mut types, &mut count);
+            #[cfg(not(feature = "pg14"))]
+            let query = pg_sys::parse_analyze_varparams(
+                self.raw.get(),
+                text,
+                &mut types,
+                &mut count,
+                null_mut(),
+            );
             Analyzed {
                 source,
                 command: command_of(query.cast()),
                 is_utility: (*query).commandType == CmdType::CMD_UTILITY,
                 // Not copied: `$200000000` alone makes it huge, and our allocator cannot raise.
-                parameters: match count {
-                    0 => &[],
-                    _ => std::slice::from_raw_parts(types, count as usize),
-                },
-                queries: pg_sys::pg_rewrite_query(query),
+                parameters: std::ptr::slice_from_raw_parts(types, count as usize),
+                queries: self.raw.derive(pg_sys::pg_rewrite_query(query)),
             }
         })
     }
@@ -142,8 +151,14 @@ impl<'a> Analyzed<'a> {
     pub fn plan(self) -> Planned<'a> {
         // SAFETY: these are rewritten queries, for which the planner returns `PlannedStmt`s.
         let plans = with_snapshot(|| unsafe {
-            pointers(pg_sys::pg_plan_queries(self.queries, self.source.as_ptr(), 0, null_mut()))
+            pointers(pg_sys::pg_plan_queries(
+                self.queries.get(),
+                self.source.as_ptr(),
+                0,
+                null_mut(),
+            ))
         });
+        let plans = plans.into_iter().map(|plan| self.queries.derive(plan)).collect();
         Planned { source: self.source, plans, parameters: self.parameters }
     }
 }
@@ -151,7 +166,7 @@ impl<'a> Analyzed<'a> {
 impl Planned<'_> {
     /// Executes the statement, and discards its rows.
     pub fn run(self) {
-        for &plan in &self.plans {
+        for plan in self.plans.iter().map(|plan| plan.get()) {
             // SAFETY: a plan is run once, under a snapshot, in the order that the executor asks for.
             with_snapshot(|| unsafe {
                 if (*plan).commandType == CmdType::CMD_UTILITY {
@@ -180,7 +195,7 @@ impl Planned<'_> {
             0 => pg_sys::EXEC_FLAG_EXPLAIN_ONLY,
             _ => pg_sys::EXEC_FLAG_EXPLAIN_ONLY | pg_sys::EXEC_FLAG_EXPLAIN_GENERIC,
         };
-        for &plan in &self.plans {
+        for plan in self.plans.iter().map(|plan| plan.get()) {
             // SAFETY: as in `run`; with these flags the executor needs no more calls.
             with_snapshot(|| unsafe {
                 if (*plan).commandType != CmdType::CMD_UTILITY {
@@ -194,7 +209,9 @@ impl Planned<'_> {
         }
     }
 
-    fn run_utility(&self, plan: *mut pg_sys::PlannedStmt) {
+    /// # Safety
+    /// `plan` is one of `self.plans`, and is live.
+    unsafe fn run_utility(&self, plan: *mut pg_sys::PlannedStmt) {
         let nested = pg_sys::ProcessUtilityContext::PROCESS_UTILITY_QUERY;
         let source = self.source.as_ptr();
         // SAFETY: the plan is one of ours, and every null here is optional.
@@ -215,11 +232,15 @@ impl Planned<'_> {
     }
 
     /// Each parameter is NULL: before 16, pruning at start-up insists on some value.
-    fn describe(&self, plan: *mut pg_sys::PlannedStmt) -> *mut pg_sys::QueryDesc {
+    ///
+    /// # Safety
+    /// As for [`Self::run_utility`].
+    unsafe fn describe(&self, plan: *mut pg_sys::PlannedStmt) -> *mut pg_sys::QueryDesc {
         // SAFETY: the list has a place for each parameter, and a snapshot is active.
         unsafe {
             let values = pg_sys::makeParamList(self.parameters.len() as c_int);
-            for (at, &ptype) in self.parameters.iter().enumerate() {
+            for at in 0..self.parameters.len() {
+                let ptype = *self.parameters.cast::<pg_sys::Oid>().add(at);
                 let null =
                     pg_sys::ParamExternData { value: 0.into(), isnull: true, pflags: 0, ptype };
                 (*values).params.as_mut_ptr().add(at).write(null);

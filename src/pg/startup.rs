@@ -78,9 +78,9 @@ pub fn system_identifier() -> u64 {
 pub fn on_clean_shutdown(save: fn()) {
     unsafe extern "C-unwind" fn exiting(code: std::ffi::c_int, save: pg_sys::Datum) {
         if code == 0 && has_shut_down() {
-            // SAFETY: the argument is the function that was registered below.
-            let save = unsafe { std::mem::transmute::<usize, fn()>(save.value()) };
-            super::lifecycle::guarded(save);
+            // SAFETY: the argument is the function that was registered below, and the server calls
+            // this frame.
+            unsafe { super::lifecycle::guarded(std::mem::transmute::<usize, fn()>(save.value())) };
         }
     }
     // SAFETY: the callback has the server's signature. Children drop the postmaster's callbacks.

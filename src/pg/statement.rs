@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 
 use pgrx::pg_sys;
 
+use super::clock::{self, Timestamp};
 use super::process::global;
 
 unsafe extern "C" {
@@ -91,26 +92,25 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Whether a string has at least `length` bytes. The statements of one string come in order, so
-/// this goes on from where it last stopped, and a long script costs no more than its length.
+/// Whether a string has at least `length` bytes. The statements of a client's message come in
+/// order, so this goes on from where it last stopped, and a long script costs no more than its length.
 ///
 /// # Safety
-/// `string` is terminated. The server's own locations always lie within their strings.
+/// `string` is terminated.
 #[inline(never)]
 unsafe fn reaches(string: *const c_char, length: usize) -> bool {
-    /// Short enough to read again each time, and so to check in full.
-    const SHORT: usize = 4096;
     crate::hook::locals! {
-        static CHECKED: (usize, usize) = (0, 0);
+        /// A string's address and the arrival of its message, and how many bytes it is known to have.
+        static CHECKED: ((usize, Timestamp), usize) = ((0, 0), 0);
     }
-    let from = match CHECKED.get() {
-        (address, checked) if address == string.addr() && length > SHORT => checked.min(length),
-        _ => 0,
-    };
-    // SAFETY: the first `from` bytes were seen not to end the string.
+    // Any other string can be freed unnoticed, and a shorter one take its address.
+    let is_message = string == global!(debug_query_string) && !global!(MyProcPort).is_null();
+    let (message, (known, checked)) = ((string.addr(), clock::message_start()), CHECKED.get());
+    let from = if is_message && known == message { checked.min(length) } else { 0 };
+    // SAFETY: the first `from` bytes of this very string were seen not to end it.
     let reaches = unsafe { libc::strnlen(string.add(from), length - from) } == length - from;
-    if reaches && length > SHORT {
-        CHECKED.set((string.addr(), length));
+    if reaches && is_message {
+        CHECKED.set((message, length));
     }
     reaches
 }
@@ -133,9 +133,12 @@ impl PreparedName {
     }
 
     /// Calls `read` with the prepared statement, if there is one of this name.
-    pub fn with_source<T>(&self, read: impl FnOnce(&Source<'_>) -> T) -> Option<T> {
+    ///
+    /// # Safety
+    /// `read` neither deallocates nor replans it.
+    pub unsafe fn with_source<T>(&self, read: impl FnOnce(&Source<'_>) -> T) -> Option<T> {
         // SAFETY: the lookup is told not to raise, and a plan source keeps its queries and text
-        // whole also while it is invalid. Our callers deallocate no statement.
+        // whole also while it is invalid.
         unsafe {
             let prepared =
                 FetchPreparedStatement(self.0.as_ptr(), false).as_ref()?.plansource.as_ref()?;

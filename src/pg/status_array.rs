@@ -28,20 +28,16 @@ pub(super) fn live_proc(proc: usize, pid: i32) -> Option<*const PGPROC> {
 }
 
 fn status_slots() -> impl DoubleEndedIterator<Item = *const PgBackendStatus> + Clone {
-    static ADDRESS: OnceLock<usize> = OnceLock::new();
+    static ADDRESS: OnceLock<Option<usize>> = OnceLock::new();
     #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
     let auxiliary = pg_sys::AuxProcType::NUM_AUXPROCTYPES as usize;
     #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
     let auxiliary = pg_sys::NUM_AUXILIARY_PROCS as usize;
     // SAFETY: `MaxBackends` is fixed before any process starts.
     let count = unsafe { pg_sys::MaxBackends } as usize + auxiliary;
-    let base = *ADDRESS.get_or_init(|| {
-        let size = count * size_of::<PgBackendStatus>();
-        // SAFETY: the array exists from start-up, so this only looks it up. The server raises an
-        // error unless the size, and so our idea of the layout, is its own.
-        unsafe { pg_sys::ShmemInitStruct(c"Backend Status Array".as_ptr(), size, &mut false) }
-            .expose_provenance()
-    });
+    let size = count * size_of::<PgBackendStatus>();
+    let address = ADDRESS.get_or_init(|| super::server_shmem::find(c"Backend Status Array", size));
+    let (base, count) = address.map_or((0, 0), |base| (base, count));
     let base = std::ptr::with_exposed_provenance::<PgBackendStatus>(base);
     (0..count).map(move |index| base.wrapping_add(index))
 }

@@ -1,12 +1,14 @@
 //! What the server knows of this backend's sleep on a lock, and of the error that ends one.
-//! All but [`find_row_wait_callback`] and those for deadlock reports are safe in lock callbacks.
+//! All but [`RowWaitCallback::find`] and [`OpenReport`] are safe in lock callbacks.
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use pglockext_core::counters::Outcome;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
 use pgrx::pg_sys::{self, ErrorContextCallback};
+use zerocopy::FromZeros;
 
 use super::catalog;
 use super::clock::{self, Timestamp};
@@ -101,7 +103,7 @@ impl ErrorWatch {
 
 pub trait ErrorObserver {
     /// The server is reporting something that can end a lock request. `None` is a full lock table.
-    fn reported(outcome: Option<Outcome>);
+    fn reported(outcome: Option<Outcome>, report: &OpenReport);
 }
 
 unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
@@ -123,7 +125,7 @@ unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
     } else {
         return;
     };
-    O::reported(outcome);
+    O::reported(outcome, &OpenReport(()));
 }
 
 /// A timeout and a cancel share their SQLSTATE; the timer tells them apart in any language.
@@ -133,38 +135,42 @@ fn statement_timed_out() -> bool {
     global!(StatementTimeout) > 0 && (clock::message_start()..=clock::now()).contains(&due)
 }
 
-/// The name of the function that is raising the current report, and its detail.
-/// Only for [`ErrorObserver::reported`].
-fn current_report() -> Option<(&'static CStr, &'static CStr)> {
-    unsafe extern "C-unwind" {
-        fn CopyErrorData() -> *mut pg_sys::ErrorData;
+/// The report that the server is raising. It is only lent, to [`ErrorObserver::reported`].
+pub struct OpenReport(());
+
+impl OpenReport {
+    /// The name of the function that is raising the current report, and its detail.
+    fn function_and_detail(&self) -> Option<(&CStr, &CStr)> {
+        unsafe extern "C-unwind" {
+            fn CopyErrorData() -> *mut pg_sys::ErrorData;
+        }
+        let transaction = global!(CurTransactionContext);
+        // SAFETY: a report is open. The copy must be made outside ErrorContext, and goes with the
+        // transaction or savepoint that the error aborts, after our callers have done with it. No frame
+        // up to the server has a destructor.
+        (!transaction.is_null()).then(|| unsafe {
+            let caller = pg_sys::MemoryContextSwitchTo(transaction);
+            let report = &*CopyErrorData();
+            pg_sys::MemoryContextSwitchTo(caller);
+            let text =
+                |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
+            (text(report.funcname), text(report.detail))
+        })
     }
-    let transaction = global!(CurTransactionContext);
-    // SAFETY: a report is open. The copy must be made outside ErrorContext, and goes with the
-    // transaction or savepoint that the error aborts, after our callers have done with it. No frame
-    // up to the server has a destructor.
-    (!transaction.is_null()).then(|| unsafe {
-        let caller = pg_sys::MemoryContextSwitchTo(transaction);
-        let report = &*CopyErrorData();
-        pg_sys::MemoryContextSwitchTo(caller);
-        let text = |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
-        (text(report.funcname), text(report.detail))
-    })
-}
 
-/// Only for [`ErrorObserver::reported`].
-pub fn is_deadlock_report() -> bool {
-    current_report().is_some_and(|(function, _)| function == c"DeadLockReport")
-}
+    pub fn is_deadlock(&self) -> bool {
+        self.function_and_detail().is_some_and(|(function, _)| function == c"DeadLockReport")
+    }
 
-/// The pids in the deadlock report that is being raised: the victim, then each one's blocker.
-/// Only for [`ErrorObserver::reported`].
-pub fn deadlock_members(mut member: impl FnMut(i32)) {
-    let Some((_, detail)) = current_report() else { return };
-    // In every translation, a line's first number is the pid of the process that it describes.
-    for line in detail.to_bytes().split(|&byte| byte == b'\n') {
-        let digits = line.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty());
-        digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).map(&mut member);
+    /// The pids in the deadlock report that is being raised: the victim, then each one's blocker.
+    pub fn deadlock_members(&self, mut member: impl FnMut(i32)) {
+        let Some((_, detail)) = self.function_and_detail() else { return };
+        // In every translation, a line's first number is the pid of the process that it describes.
+        for line in detail.to_bytes().split(|&byte| byte == b'\n') {
+            let digits =
+                line.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty());
+            digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).map(&mut member);
+        }
     }
 }
 
@@ -177,52 +183,78 @@ struct RowWaitInfo {
 }
 
 /// The address of the newest error context callback.
-pub fn top_callback() -> usize {
+fn top_callback() -> usize {
     // SAFETY: the callbacks on the stack are live.
     let top = unsafe { global!(error_context_stack).as_ref() };
     top.and_then(|top| top.callback).map_or(0, |callback| callback as usize)
 }
 
-/// Makes the server push the callback that describes row waits, and look a lock up while it is there.
-/// The lock is that of a transaction that ended long ago. False if the lock table is full.
-pub fn find_row_wait_callback(around_lookups: impl Fn(bool)) -> bool {
-    let frozen = pg_sys::FrozenTransactionId;
-    let Some(_held) =
-        catalog::Catalogs::try_hold(LockTag::transaction(frozen.into()), LockMode::Share)
-    else {
-        return false;
-    };
-    let mut relation = pg_sys::RelationData::default();
-    let mut ctid = pg_sys::ItemPointerData { ip_posid: 1, ..Default::default() };
-    around_lookups(true);
-    // SAFETY: the lock is held already, so the call neither waits nor fails, and only a report would
-    // read the relation.
-    unsafe {
-        pg_sys::XactLockTableWait(frozen, &mut relation, &mut ctid, pg_sys::XLTW_Oper::XLTW_Lock)
-    };
-    around_lookups(false);
-    true
-}
+static IS_FINDING_CALLBACK: AtomicBool = AtomicBool::new(false);
 
-/// The row that the current request for a transaction's lock is about, if `callback` is on top.
-pub fn awaited_row(callback: usize) -> Option<AwaitedRow> {
-    if callback == 0 || top_callback() != callback {
-        return None;
+/// The address of the server's error context callback for row waits; 0 until it is found. Only
+/// this file can set it, since the callback's argument is read as a [`RowWaitInfo`].
+#[derive(FromZeros)]
+pub struct RowWaitCallback(AtomicUsize);
+
+impl RowWaitCallback {
+    /// Makes the server push the callback that describes row waits, and look a lock up while it is there.
+    /// The lock is that of a transaction that ended long ago. False if the lock table is full.
+    pub fn find(&self) -> bool {
+        if self.0.load(Relaxed) != 0 {
+            return true;
+        }
+        let frozen = pg_sys::FrozenTransactionId;
+        let Some(_held) =
+            catalog::Catalogs::try_hold(LockTag::transaction(frozen.into()), LockMode::Share)
+        else {
+            return false;
+        };
+        let mut relation = pg_sys::RelationData::default();
+        let mut ctid = pg_sys::ItemPointerData { ip_posid: 1, ..Default::default() };
+        IS_FINDING_CALLBACK.store(true, Relaxed);
+        // SAFETY: the lock is held already, so the call neither waits nor fails, and only a report would
+        // read the relation.
+        unsafe {
+            pg_sys::XactLockTableWait(
+                frozen,
+                &mut relation,
+                &mut ctid,
+                pg_sys::XLTW_Oper::XLTW_Lock,
+            )
+        };
+        IS_FINDING_CALLBACK.store(false, Relaxed);
+        true
     }
-    // SAFETY: XactLockTableWait() pushed this callback, so its argument is live, with an open
-    // relation and a valid ctid.
-    unsafe {
-        let info = (*global!(error_context_stack)).arg.cast::<RowWaitInfo>().as_ref()?;
-        let operation = RowOperation::from_raw(info.operation)?;
-        let (id, ctid) = (info.relation.as_ref()?.rd_lockInfo.lockRelId, info.ctid.as_ref()?);
-        Some(AwaitedRow {
-            operation,
-            dbid: id.dbId.to_u32(),
-            relid: id.relId.to_u32(),
-            block: u32::from(ctid.ip_blkid.bi_hi) << 16 | u32::from(ctid.ip_blkid.bi_lo),
-            offset: ctid.ip_posid,
-            multixact: multixact(info, operation),
-        })
+
+    /// For the hook, at each lookup of a held lock.
+    #[inline]
+    pub fn note_lookup(&self) {
+        if IS_FINDING_CALLBACK.load(Relaxed) {
+            self.0.store(top_callback(), Relaxed);
+        }
+    }
+
+    /// The row that the current request for a transaction's lock is about, if the callback is on top.
+    pub fn awaited_row(&self) -> Option<AwaitedRow> {
+        let callback = self.0.load(Relaxed);
+        if callback == 0 || top_callback() != callback {
+            return None;
+        }
+        // SAFETY: XactLockTableWait() pushed this callback, so its argument is live, with an open
+        // relation and a valid ctid.
+        unsafe {
+            let info = (*global!(error_context_stack)).arg.cast::<RowWaitInfo>().as_ref()?;
+            let operation = RowOperation::from_raw(info.operation)?;
+            let (id, ctid) = (info.relation.as_ref()?.rd_lockInfo.lockRelId, info.ctid.as_ref()?);
+            Some(AwaitedRow {
+                operation,
+                dbid: id.dbId.to_u32(),
+                relid: id.relId.to_u32(),
+                block: u32::from(ctid.ip_blkid.bi_hi) << 16 | u32::from(ctid.ip_blkid.bi_lo),
+                offset: ctid.ip_posid,
+                multixact: multixact(info, operation),
+            })
+        }
     }
 }
 

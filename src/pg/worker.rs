@@ -225,6 +225,7 @@ pub fn sleep(length: Duration) {
 }
 
 fn wait_on_latch(limit: Duration, event: u32) {
+    super::protocol::assert_may_wait();
     let wake_on =
         (pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH) as c_int;
     // SAFETY: the latch and the wait event are this process's own.

@@ -61,7 +61,10 @@ pub fn enabled() -> bool {
 /// Makes a query queue for the contended rows that it locks.
 pub struct RowQueue;
 
-impl Watcher for RowQueue {
+// SAFETY: the only destructor in this module is that of the table's lock, which is dropped before
+// any call that can raise.
+#[allow(unsafe_code)]
+unsafe impl Watcher for RowQueue {
     fn before_lock(row: &Row) -> Option<Ticket> {
         let (key, sighting) = arrival::queue_for(row)?;
         let has_slept = turns::join(key, row) == Joined::Waiting;

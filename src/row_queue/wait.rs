@@ -50,7 +50,7 @@ pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
         } else if now >= sleeper.time_to_look(queue) {
             sleeper.look(key, row, queue, now);
         } else {
-            sleep::sleep(sleeper.time_to_wake(queue, now).min(give_up) - now);
+            sleep::sleep(row, sleeper.time_to_wake(queue, now).min(give_up) - now);
         }
     }
 }

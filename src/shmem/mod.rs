@@ -7,6 +7,9 @@
 //!   to add, describe or evict an entry, to fold a backend's cache into the totals, and to read.
 //! - [`lock_stats`] has an LWLock, taken when a backend exits and to read.
 //! - None of these locks is taken while another is held, nor held across anything that can wait.
+//!
+//! A debug build checks the first rule with `Slot::is_own`, and the last in `pg::protocol`. The
+//! structures that need no lock are in `pglockext_lockfree`.
 
 pub mod cells;
 pub mod databases;

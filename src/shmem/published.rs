@@ -7,7 +7,7 @@ use pglockext_core::redact;
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
-use super::holdings::{self, HeldLock, Holdings, Record};
+use super::holdings::{self, HeldLock, Holdings, Record, RecordCopy};
 use super::slot::{self, Slot};
 use super::statements;
 use crate::pg::activity::Activity;
@@ -87,15 +87,7 @@ pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
 /// The earliest statement whose transaction-level locks are still held, or else the current one.
 pub fn first_statement(proc: usize) -> Option<Statement> {
     let holdings = holdings_of(proc)?;
-    statement(holdings, || {
-        let held = holdings.locks.iter().filter(|lock| lock.get().is_some());
-        let held = held.filter(|lock| lock.flags.load(Relaxed) & HeldLock::SESSION == 0);
-        let numbers =
-            held.map(|lock| lock.record.load(Relaxed)).chain([holdings.current.load(Relaxed)]);
-        let serial =
-            |number: u8| Some(holdings.records.get(usize::from(number))?.serial.load(Relaxed));
-        Some(numbers.filter_map(|number| Some((serial(number)?, number))).min()?.1)
-    })
+    statement(holdings, || holdings.first_record())
 }
 
 /// A prepared transaction's place keeps its last contents, which are void once the XID differs.
@@ -123,26 +115,11 @@ fn overflow_origin(holdings: &Holdings, is_exact: bool, is_session_lock: bool) -
 
 fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Statement> {
     let mut buffer = [0; statements::MAX_TEXT];
-    let (mut statement, flags, length) = holdings.changes.read(|| {
-        let number = number()?;
-        let record = holdings.records.get(usize::from(number))?;
-        let flags = record.flags.load(Relaxed);
-        let statement = Statement {
-            key: StatementKey {
-                userid: record.userid.load(Relaxed),
-                dbid: holdings.dbid.load(Relaxed),
-                queryid: record.queryid.load(Relaxed),
-                toplevel: true,
-            },
-            login_role: holdings.login_role.load(Relaxed),
-            text: None,
-            in_savepoint: flags & Record::IN_SAVEPOINT != 0,
-            is_current: holdings.current.load(Relaxed) == number,
-            serial: record.serial.load(Relaxed),
-        };
-        Some((statement, flags, holdings.text.read(record.text_range(), &mut buffer).len()))
-    })??;
-    let mut text = &buffer[..length];
+    let RecordCopy { serial, key, login_role, flags, is_current, text_length } =
+        holdings.read_record(number, &mut buffer)?;
+    let in_savepoint = flags & Record::IN_SAVEPOINT != 0;
+    let mut statement = Statement { key, login_role, text: None, in_savepoint, is_current, serial };
+    let mut text = &buffer[..text_length];
     if flags & Record::UNNAMED != 0 {
         let userid = statement.login_role;
         (statement.key.userid, statement.key.queryid, text) = (userid, 0, &[]);

@@ -1,13 +1,11 @@
 //! Counters and names by relation.
 
-use std::sync::atomic::AtomicU32;
-
 use pglockext_core::saved::{RelationIdentity, RelationRow};
 use zerocopy::FromZeros;
 
 use super::cells::FixedName;
 use super::slot::Slot;
-use super::table::{CacheCell, Description, Editor, Handle, Key, Table};
+use super::table::{Cells, Description, Editor, Handle, Key, Table};
 use crate::error::Result;
 use crate::settings;
 
@@ -41,8 +39,8 @@ impl Description for Identity {
     const FIRST_IS_WHOLE_KEY: bool = true;
 
     #[inline]
-    fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32) {
-        slot.relations.parts()
+    fn cache(slot: &Slot) -> Cells<'_> {
+        slot.relations.cells()
     }
 
     fn depends_on(&self, own: Key) -> Option<Key> {

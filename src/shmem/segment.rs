@@ -15,7 +15,7 @@ use pgrx::pg_sys;
 use zerocopy::FromZeros;
 
 use crate::error::{Error, Result};
-use crate::pg::startup;
+use crate::pg::{protocol, startup};
 
 enum Request {
     Memory {
@@ -69,13 +69,15 @@ fn create() {
     for request in requests.iter() {
         match *request {
             Request::Memory { name, item_size, ref len, place } => {
-                let (size, mut found) = (item_size * len(), false);
+                let (len, mut found) = (len(), false);
+                let size = item_size.saturating_mul(len);
                 // SAFETY: the space was reserved, and no other process is running yet.
                 let start = unsafe { pg_sys::ShmemInitStruct(name.as_ptr(), size, &mut found) };
+                assert!(!found, "the name {name:?} is taken");
                 // The segment is fresh from the kernel, so it is zero, and pages that nobody uses
                 // take no memory.
                 place.start.store(start.cast(), Relaxed);
-                place.len.store(len(), Relaxed);
+                place.len.store(len, Relaxed);
             }
             Request::Lock(lock) => {
                 // SAFETY: the tranche was requested, with one lock.
@@ -173,6 +175,7 @@ impl SharedLock {
     /// `None` rather than a wait.
     pub fn try_exclusive(&self) -> Option<Held> {
         let lock = self.lock.load(Relaxed);
+        protocol::taking(lock);
         // SAFETY: a pointer that is not null is the server's own lock.
         let got = !lock.is_null()
             && unsafe { pg_sys::LWLockConditionalAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE) };
@@ -184,6 +187,7 @@ impl SharedLock {
         if lock.is_null() {
             return Err(Error::not_preloaded());
         }
+        protocol::taking(lock);
         // SAFETY: it is the server's own lock.
         unsafe { pg_sys::LWLockAcquire(lock, mode) };
         Ok(Held(lock))
@@ -229,7 +233,10 @@ impl<T: FromZeros> Locked<T> {
         self.lock.request();
     }
 
-    pub fn read(&self) -> Result<ReadGuard<T>> {
+    pub fn read(&self) -> Result<ReadGuard<T>>
+    where
+        T: Sync,
+    {
         let (held, items) = (self.lock.shared()?, self.items.raw());
         // SAFETY: the memory began as valid zeros, and the lock keeps writers out while the guard lives.
         Ok(ReadGuard { items: unsafe { &*items }, _held: held })

@@ -1,27 +1,25 @@
 //! Counters and example text by statement.
 
-use std::sync::atomic::AtomicU32;
-
 use pglockext_core::redact;
 use pglockext_core::saved::{StatementKey, StatementRow, Text};
 use zerocopy::FromZeros;
 
 use super::cells::FixedText;
 use super::slot::Slot;
-use super::table::{CacheCell, Description, Handle, Key, Table};
+use super::table::{Cells, Description, Handle, Key, Table};
 use crate::error::Result;
 use crate::settings;
 
 /// The most bytes of a statement's text that are kept.
-pub const MAX_TEXT: usize = 1021;
+pub const MAX_TEXT: usize = super::holdings::MAX_TEXT;
 
 #[derive(FromZeros)]
 pub struct Example(FixedText<MAX_TEXT>);
 
 impl Description for Example {
     #[inline]
-    fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32) {
-        slot.statements.parts()
+    fn cache(slot: &Slot) -> Cells<'_> {
+        slot.statements.cells()
     }
 }
 

@@ -1,14 +1,15 @@
 //! Facts about the statistics as a whole.
 
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use pglockext_lockfree::count::Count;
 use zerocopy::FromZeros;
 
-use super::cells::Count;
 use super::segment::Segment;
 use super::slot;
 use crate::error::{Error, Result};
 use crate::pg::clock;
+use crate::pg::waiting::RowWaitCallback;
 
 #[derive(FromZeros)]
 pub struct Status {
@@ -16,8 +17,7 @@ pub struct Status {
     pub evicted: Count,
     /// What was dropped outside the slots, less what the slots had dropped at the last reset.
     pub dropped: Count,
-    /// The address of the server's error context callback for row waits; 0 until it is found.
-    pub row_wait_callback: AtomicUsize,
+    pub row_wait_callback: RowWaitCallback,
 }
 
 static STATUS: Segment<Status> = Segment::new(c"pglockext status");

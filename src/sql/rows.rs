@@ -4,7 +4,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::value::Value;
 use crate::error::{Code, Error, Result};
-use crate::pg::{catalog, tuples};
+use crate::pg::{catalog, protocol, tuples};
 
 struct Column {
     name: Vec<u8>,
@@ -87,6 +87,7 @@ impl Rows {
     ///
     /// Hold no lock across this: it can write a file and raise.
     pub fn push(&mut self, fill: impl FnOnce(&mut Row<'_>)) -> Result<()> {
+        protocol::assert_may_wait();
         pgrx::check_for_interrupts!();
         let mut row = Row { rows: self, sets: 0, error: None };
         fill(&mut row);

@@ -5,7 +5,6 @@ pub mod argument;
 mod catalog;
 pub mod fault;
 pub mod latency;
-pub mod mailbox;
 pub mod params;
 pub mod run;
 pub mod tally;

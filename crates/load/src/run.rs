@@ -111,10 +111,10 @@ impl Run {
 #[cfg(test)]
 mod tests {
     use pglockext_core::counters::Counters;
+    use pglockext_lockfree::mailbox::Mailbox;
     use zerocopy::FromZeros;
 
     use super::*;
-    use crate::mailbox::Mailbox;
     use crate::tally::Locks;
 
     const MAX: u64 = u64::MAX;

@@ -18,8 +18,8 @@ use super::attach::{self, Backend};
 use super::{locals, statement, tally};
 use crate::pg::clock::Timestamp;
 use crate::pg::locallock::{LocalLock, Observer, SearchKey};
-use crate::pg::process;
 use crate::pg::waiting::{self, ErrorWatch};
+use crate::pg::{process, protocol};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -139,7 +139,7 @@ pub fn is_open() -> bool {
 pub fn settle() {
     #[inline(never)]
     fn outside_search() {
-        settle_open(None);
+        protocol::in_lock_callback(|| settle_open(None));
     }
     if is_open() {
         outside_search();

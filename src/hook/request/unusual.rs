@@ -1,7 +1,5 @@
 //! Requests that are ineligible, meet a strong lock, wait or fail, and releases before a transaction's end.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use pglockext_core::counters::{Failure, Outcome, Path};
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
@@ -15,7 +13,7 @@ use crate::hook::{held, locals, milestones, outside_wait, statement, tally};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, SearchKey};
-use crate::pg::waiting::{self, ErrorObserver};
+use crate::pg::waiting::{self, ErrorObserver, OpenReport};
 use crate::shmem::{status, wakeups};
 
 #[derive(Clone, Copy)]
@@ -60,7 +58,6 @@ locals! {
     /// An AccessExclusiveLock request, while the server assigns XIDs in the middle of it.
     static SUSPENDED: Option<Request> = None;
     static AWAITED_ROW: Option<AwaitedRow> = None;
-    static IS_FINDING_CALLBACK: bool = false;
 }
 
 fn keep_open(request: Request) {
@@ -74,8 +71,7 @@ pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
     let request =
         Request::new(entry, context_depth, if is_eligible(entry) { 0 } else { clock::now() });
     if request.tag.is(LockType::Transaction) && request.mode == LockMode::Share {
-        let callback = status::peek().map_or(0, |status| status.row_wait_callback.load(Relaxed));
-        AWAITED_ROW.set(waiting::awaited_row(callback));
+        AWAITED_ROW.set(status::peek().and_then(|status| status.row_wait_callback.awaited_row()));
         backend.slot.awaited_row.publish(request.tag.field1, AWAITED_ROW.get().as_ref());
     } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
         milestones::maintaining(backend, request.tag.field2);
@@ -96,9 +92,8 @@ pub fn found(entry: LocalLock) {
     }
     if matches!(entry.mode(), LockMode::RowShare | LockMode::RowExclusive) {
         attach::backend().inspect(|&backend| held::taken_again(backend, entry));
-    } else if IS_FINDING_CALLBACK.get() {
-        status::peek()
-            .inspect(|status| status.row_wait_callback.store(waiting::top_callback(), Relaxed));
+    } else {
+        status::peek().inspect(|status| status.row_wait_callback.note_lookup());
     }
 }
 
@@ -122,8 +117,7 @@ pub fn set_preparing(is_preparing: bool) {
 
 /// Learns, once for the whole server, how to recognize a wait for a row. False if it must be retried.
 pub fn find_row_wait_callback() -> bool {
-    status::peek().is_some_and(|status| status.row_wait_callback.load(Relaxed) != 0)
-        || waiting::find_row_wait_callback(|is_on| IS_FINDING_CALLBACK.set(is_on))
+    status::peek().is_some_and(|status| status.row_wait_callback.find())
 }
 
 /// Waits for transactions and tuples are followed at once by another search, which times them well.
@@ -185,14 +179,14 @@ pub fn settle(backend: Backend, key: Option<SearchKey>) {
 }
 
 impl ErrorObserver for Requests {
-    fn reported(outcome: Option<Outcome>) {
+    fn reported(outcome: Option<Outcome>, report: &OpenReport) {
         outcome.inspect(|&outcome| outside_wait::failed(outcome));
         let Some(mut request) = attach::backend().and_then(take_open) else { return };
         let is_declined = request.ending == Some(Ending::Declined);
         let is_unexplained = is_declined || (request.ending.is_none() && !request.is_granted());
         // A function can raise the same SQLSTATE.
         let outcome = outcome.map(|it| {
-            if it == Outcome::Deadlock && is_unexplained && !waiting::is_deadlock_report() {
+            if it == Outcome::Deadlock && is_unexplained && !report.is_deadlock() {
                 Outcome::Error
             } else {
                 it
@@ -208,7 +202,7 @@ impl ErrorObserver for Requests {
         };
         keep_open(request);
         if is_unexplained && outcome == Some(Outcome::Deadlock) {
-            history::deadlock_found(request.tag, request.mode, request.row());
+            history::deadlock_found(request.tag, request.mode, report);
         }
     }
 }

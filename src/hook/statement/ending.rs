@@ -98,6 +98,7 @@ fn fail_top(backend: Backend) {
 }
 
 /// The statement failed before any hook named it. A prepared one has an id all the same.
+#[allow(unsafe_code)]
 fn name_failed(backend: Backend) {
     let (message, reported) = (clock::message_start(), server::reported_queryid());
     let is_commit = MESSAGE.get() == message && reported != 0 && reported == TOP.get().key.queryid;
@@ -106,7 +107,8 @@ fn name_failed(backend: Backend) {
     }
     let open =
         |source: &Source<'_>| ledger::open(top_key(process::outer_user(), source.queryid), source);
-    let executed = EXECUTING.get().and_then(|name| name.with_source(open));
+    // SAFETY: opening an account runs no SQL.
+    let executed = EXECUTING.get().and_then(|name| unsafe { name.with_source(open) });
     TOP.set(executed.unwrap_or_else(|| ledger::reopen(top_key(process::outer_user(), reported))));
     records::set_key(backend, TOP.get().key);
     ledger::count_execution();

@@ -82,9 +82,11 @@ pub fn open(key: StatementKey, source: &Source<'_>) -> Account {
 
 #[cold]
 #[inline(never)]
+#[allow(unsafe_code)]
 fn enter(key: StatementKey, source: &Source<'_>) -> Option<Handle> {
     let text = settings::tracks_query_text().then(|| source.text(MAX_TEXT).trim_ascii());
-    lifecycle::guarded(|| statements::enter(key, text, source.is_utility))
+    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+    unsafe { lifecycle::guarded(|| statements::enter(key, text, source.is_utility)) }
 }
 
 /// The account of a top-level statement whose text is no longer at hand.
@@ -133,6 +135,7 @@ pub fn discard(backend: Backend) {
 }
 
 /// The entry was evicted or reset while the statement ran, or was never found.
+#[allow(unsafe_code)]
 fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
     let account = cell.get();
     if !account.is_tracked {
@@ -140,11 +143,14 @@ fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
     }
     let key = account.key;
     let entry = statements::find(key).or_else(|| {
-        lifecycle::guarded(|| {
-            let own = published::current_statement(backend.number).filter(|own| own.key == key);
-            let text = own.and_then(|own| own.text);
-            statements::enter(key, text.as_deref().map(text::encode).as_deref(), false)
-        })
+        // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+        unsafe {
+            lifecycle::guarded(|| {
+                let own = published::current_statement(backend.number).filter(|own| own.key == key);
+                let text = own.and_then(|own| own.text);
+                statements::enter(key, text.as_deref().map(text::encode).as_deref(), false)
+            })
+        }
     });
     backend.slot.dropped.add_own(entry.is_none().into());
     cell.set(Account { entry, ..account });

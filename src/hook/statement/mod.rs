@@ -288,8 +288,11 @@ fn top_key(userid: u32, queryid: i64) -> StatementKey {
 
 /// A parallel worker's locks count on its leader's top-level statement.
 #[cold]
+#[allow(unsafe_code)]
 fn leaders_account(own: StatementKey) -> Account {
-    let leaders = lifecycle::guarded(|| published::current_statement(server::parallel_leader()?));
+    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+    let leaders =
+        unsafe { lifecycle::guarded(|| published::current_statement(server::parallel_leader()?)) };
     ledger::reopen(leaders.map_or(own, |statement| statement.key))
 }
 
@@ -302,19 +305,23 @@ fn do_deferred_work(backend: Backend, is_final: bool) {
 
 #[cold]
 #[inline(never)]
+#[allow(unsafe_code)]
 fn deferred_work(backend: Backend, is_final: bool) {
     HAS_DEFERRED_WORK.set(false);
-    lifecycle::guarded(|| {
-        naming::catch_up(backend, is_final);
-        history::flush();
-        if CACHE_IS_FULL.take()
-            && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
-        {
-            FOLDED_AT.set(clock::message_start());
-            statements::TABLE.fold(backend.slot);
-            relations::TABLE.fold(backend.slot);
-        }
-    });
+    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+    unsafe {
+        lifecycle::guarded(|| {
+            naming::catch_up(backend, is_final);
+            history::flush();
+            if CACHE_IS_FULL.take()
+                && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
+            {
+                FOLDED_AT.set(clock::message_start());
+                statements::TABLE.fold(backend.slot);
+                relations::TABLE.fold(backend.slot);
+            }
+        })
+    };
 }
 
 /// Whether statements at this level have entries.

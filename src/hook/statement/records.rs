@@ -130,6 +130,7 @@ fn make_room(backend: Backend) -> (u8, u16) {
 /// Says which statement the current record stands for.
 #[inline(always)]
 pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
+    debug_assert!(backend.slot.is_own());
     let (holdings, Some(record)) = (&backend.slot.holdings, current_record(backend)) else {
         return;
     };

@@ -1,5 +1,7 @@
 //! A dynamic shared memory segment: a header and an array, both of atomics, and read-only bytes.
 
+use std::any::TypeId;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -11,42 +13,56 @@ pub type Handle = u32;
 
 #[repr(C)]
 struct Start<H> {
+    /// Tells an area of this `H` and `T` from any other segment.
+    fingerprint: u64,
     item_count: usize,
     payload_len: usize,
     header: H,
 }
 
-/// Every process must use the same `H` and `T` for one handle.
 pub struct Area<H, T> {
     segment: NonNull<pg_sys::dsm_segment>,
     start: *mut Start<H>,
     item: PhantomData<T>,
 }
 
-impl<H: FromZeros + Sync, T: FromZeros + Sync> Area<H, T> {
+impl<H: FromZeros + Sync + 'static, T: FromZeros + Sync + 'static> Area<H, T> {
     const ITEMS: usize = size_of::<Start<H>>().next_multiple_of(align_of::<T>());
 
     /// The area ends with the last process that has it attached, unless it is pinned.
     pub fn create(item_count: usize, payload: &[u8]) -> Option<Self> {
-        let payload_offset = Self::ITEMS + item_count * size_of::<T>();
+        let payload_offset = item_count.checked_mul(size_of::<T>())?.checked_add(Self::ITEMS)?;
+        let size = payload_offset.checked_add(payload.len())?;
         // SAFETY: the segment has the size asked for, and nobody else knows it yet. It may be
         // recycled memory, so it is zeroed.
         unsafe {
             let flags = pg_sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32;
-            let area = Self::adopt(pg_sys::dsm_create(payload_offset + payload.len(), flags))?;
+            let area = Self::adopt(pg_sys::dsm_create(size, flags))?;
             let bytes = area.start.cast::<u8>();
             bytes.write_bytes(0, payload_offset);
             bytes.add(payload_offset).copy_from_nonoverlapping(payload.as_ptr(), payload.len());
             (*area.start).item_count = item_count;
             (*area.start).payload_len = payload.len();
+            (*area.start).fingerprint = Self::fingerprint();
             Some(area)
         }
     }
 
-    /// `None` if the area is gone.
+    /// `None` if the area is gone, or the handle now names a segment of another kind.
     pub fn attach(handle: Handle) -> Option<Self> {
-        // SAFETY: the server checks the handle.
-        unsafe { Self::adopt(pg_sys::dsm_attach(handle)) }
+        // SAFETY: the server checks the handle, and the fingerprint is read only if it lies within
+        // the segment. `create` writes it last.
+        unsafe {
+            Self::adopt(pg_sys::dsm_attach(handle)).filter(|area| {
+                pg_sys::dsm_segment_map_length(area.segment.as_ptr()) >= Self::ITEMS
+                    && (&raw const (*area.start).fingerprint).read_volatile() == Self::fingerprint()
+            })
+        }
+    }
+
+    /// The same in each process, since all are forked with this library loaded.
+    fn fingerprint() -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(TypeId::of::<Self>())
     }
 
     unsafe fn adopt(segment: *mut pg_sys::dsm_segment) -> Option<Self> {

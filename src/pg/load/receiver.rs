@@ -26,7 +26,9 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn new(row_memory: pg_sys::MemoryContext) -> Self {
+    /// # Safety
+    /// `row_memory` is a context for the receiver alone, and outlives it.
+    pub unsafe fn new(row_memory: pg_sys::MemoryContext) -> Self {
         let base = pg_sys::DestReceiver {
             receiveSlot: Some(receive),
             rStartup: Some(start),

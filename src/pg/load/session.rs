@@ -58,9 +58,13 @@ fn new_memory(name: &'static CStr) -> pg_sys::MemoryContext {
 impl Session {
     /// The one session of a worker that has connected.
     pub fn new() -> Self {
-        // SAFETY: a worker has no message context of its own.
-        unsafe { pg_sys::MessageContext = new_memory(c"MessageContext") };
-        let receiver = Receiver::new(new_memory(c"pglockext load row"));
+        // Each message resets the context, which must not be one that the server is using.
+        assert!(crate::pg::process::global!(MessageContext).is_null());
+        // SAFETY: both contexts are new, and are never deleted.
+        let receiver = unsafe {
+            pg_sys::MessageContext = new_memory(c"MessageContext");
+            Receiver::new(new_memory(c"pglockext load row"))
+        };
         Self { receiver, in_command: false, in_implicit_block: false, plan_time: 0, wrote: false }
     }
 

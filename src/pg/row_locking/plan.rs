@@ -16,7 +16,10 @@ use super::shortcut::Shortcut;
 use super::target;
 use crate::pg::process::global;
 
-pub trait Watcher {
+/// # Safety
+/// The methods of [`Row`], and sleeping, raise by `longjmp`. So no frame of `before_lock` may hold
+/// a destructor across them.
+pub unsafe trait Watcher {
     /// May sleep and may raise. A ticket asks for a call of `after_lock`, which an error prevents.
     fn before_lock(row: &Row) -> Option<Ticket>;
     /// `locked` is false if the locker is not known to have kept the row.

@@ -20,6 +20,7 @@ unsafe extern "C-unwind" {
         from_pgupgrade: bool,
         only_locked: bool,
     ) -> c_int;
+    fn heap_copytuple(tuple: *mut c_void) -> *mut c_void;
     fn pfree(pointer: *mut c_void);
     fn TransactionIdIsCurrentTransactionId(xid: u32) -> bool;
     fn TransactionIdIsInProgress(xid: u32) -> bool;
@@ -118,21 +119,39 @@ impl Row {
     pub fn hash_primary_key(&self, hasher: &mut impl Hasher) -> Option<()> {
         // SAFETY: the relation is open.
         let key = unsafe { PrimaryKey::of(self.relation) }?;
-        self.hash_columns(self.ctid, |column| key.has(column), hasher)
+        // SAFETY: the tuple is one of the relation's own, on a locked page.
+        self.read_page(self.ctid.0, |page| unsafe {
+            columns::hash(
+                self.relation,
+                &mut tuple_at(page, self.ctid.1)?,
+                |it| key.has(it),
+                hasher,
+            );
+            Some(())
+        })
     }
 
-    /// Feeds `hasher` some columns of the snapshot's version, or of one that `follow` passed.
-    pub(super) fn hash_columns(
+    /// Whether the snapshot's version has the same bytes in some columns as one that `follow` passed.
+    pub(super) fn equals_version(
         &self,
         (block, offset): Ctid,
         wanted: impl Fn(i16) -> bool,
-        hasher: &mut impl Hasher,
-    ) -> Option<()> {
-        // SAFETY: the tuple is one of the relation's own, on a locked page.
-        self.read_page(block, |page| unsafe {
-            columns::hash(self.relation, &mut tuple_at(page, offset)?, wanted, hasher);
-            Some(())
-        })
+    ) -> bool {
+        // SAFETY: both tuples are the relation's own. One is read on its locked page and the other
+        // from a copy, so that two pages are never locked at once.
+        unsafe {
+            let copy = |page| {
+                tuple_at(page, self.ctid.1).map(|mut tuple| heap_copytuple((&raw mut tuple).cast()))
+            };
+            let Some(own) = self.read_page(self.ctid.0, copy) else { return false };
+            let is_equal = self.read_page(block, |page| {
+                tuple_at(page, offset).is_some_and(|mut later| {
+                    columns::are_equal(self.relation, [own.cast(), &raw mut later], wanted)
+                })
+            });
+            pfree(own);
+            is_equal
+        }
     }
 
     pub fn look(&self) -> Sighting {

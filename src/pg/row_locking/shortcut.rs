@@ -8,7 +8,6 @@
 //! Our snapshot keeps that version from being pruned, since its replacement committed after it.
 
 use std::ffi::{c_int, c_uint, c_void};
-use std::hash::{DefaultHasher, Hasher};
 
 use pgrx::itemptr::item_pointer_set_all;
 use pgrx::pg_sys::IndexAttrBitmapKind::INDEX_ATTR_BITMAP_KEY;
@@ -99,11 +98,8 @@ unsafe fn updates_alike(
             let member = c_int::from(column) - pg_sys::FirstLowInvalidHeapAttributeNumber;
             !bms_is_member(member, assigned) || bms_is_member(member, keys)
         };
-        let [first, second] = [row.ctid(), later].map(|ctid| {
-            let mut hasher = DefaultHasher::new();
-            row.hash_columns(ctid, matters, &mut hasher).map(|()| hasher.finish())
-        });
+        let are_alike = row.equals_version(later, matters);
         bms_free(keys);
-        first.is_some() && first == second
+        are_alike
     }
 }

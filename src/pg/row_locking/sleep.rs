@@ -4,7 +4,9 @@ use std::ffi::{c_int, c_long, c_void};
 
 use pgrx::pg_sys;
 
+use super::Row;
 use crate::pg::process::{self, global};
+use crate::pg::protocol;
 
 unsafe extern "C-unwind" {
     fn WaitLatch(latch: *mut c_void, events: c_int, timeout: c_long, wait_event: u32) -> c_int;
@@ -32,10 +34,12 @@ pub fn lock_timeout() -> Option<u64> {
 }
 
 /// Sleeps until woken, or for `micros` rounded up to milliseconds. Raises if the query is canceled.
-pub fn sleep(micros: u64) {
+/// Only a [`super::Watcher`] has a row, and it has promised that an error may jump over its frames.
+pub fn sleep(_awaited: &Row, micros: u64) {
+    protocol::assert_may_wait();
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     let latch = global!(MyLatch).cast();
-    // SAFETY: it is this process's own latch, and no caller holds an LWLock or a destructor.
+    // SAFETY: it is this process's own latch, and the watcher's promise covers an error.
     unsafe {
         WaitLatch(latch, events as c_int, micros.div_ceil(1_000) as c_long, wait_event());
         ResetLatch(latch);

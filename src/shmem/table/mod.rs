@@ -8,62 +8,19 @@ mod cache;
 mod upkeep;
 
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicI64, AtomicU32};
 
 use pglockext_core::counters::Counters;
+pub use pglockext_lockfree::cache::{Cells, EXECUTIONS, Increments};
+use pglockext_lockfree::count::{Count, SharedCounters};
+pub use pglockext_lockfree::directory::Key;
+use pglockext_lockfree::directory::{self, Directory, Head};
 use zerocopy::FromZeros;
 
-pub use cache::{Cache, CacheCell, EXECUTIONS, Increments};
 pub use upkeep::Editor;
 
-use super::cells::{Count, SharedCounters};
 use super::segment::{Locked, Segment};
 use super::slot::Slot;
-
-/// `kind` is never 0, which marks a free entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key {
-    pub first: u64,
-    pub second: u64,
-    pub kind: u32,
-}
-
-impl Key {
-    #[inline]
-    fn hash(&self) -> usize {
-        let mixed = (self.first ^ self.second.rotate_left(24)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        (mixed >> 40) as usize
-    }
-}
-
-/// The part of an entry that every use reads and few write.
-#[derive(FromZeros)]
-pub struct Head {
-    first: AtomicU64,
-    second: AtomicU64,
-    kind: AtomicU32,
-    /// Rises when the entry is evicted or reset, which voids what caches hold for it.
-    generation: AtomicU32,
-    peak_relations: AtomicU32,
-    is_described: AtomicBool,
-    /// Its database or relation was dropped.
-    is_obsolete: AtomicBool,
-}
-
-impl Head {
-    #[inline(always)]
-    fn has<D: Description>(&self, key: Key) -> bool {
-        self.first.load(Acquire) == key.first
-            && (D::FIRST_IS_WHOLE_KEY
-                || self.kind.load(Acquire) == key.kind && self.second.load(Relaxed) == key.second)
-    }
-
-    #[inline]
-    fn key(&self) -> Key {
-        let kind = self.kind.load(Acquire);
-        Key { first: self.first.load(Relaxed), second: self.second.load(Relaxed), kind }
-    }
-}
 
 #[derive(FromZeros)]
 struct Sums {
@@ -93,46 +50,15 @@ struct Header {
     crowded_at: AtomicI64,
 }
 
-/// An entry as it was found. It may be evicted at any time; what is then added to it is lost with it.
-#[derive(Clone, Copy)]
-pub struct Handle {
-    head: &'static Head,
-    position: u32,
-    generation: u32,
-}
-
-impl Handle {
-    #[inline]
-    pub fn is_current(&self) -> bool {
-        self.head.generation.load(Relaxed) == self.generation
-    }
-
-    /// Whether the entry has its name or text.
-    #[inline]
-    pub fn is_described(&self) -> bool {
-        self.head.is_described.load(Relaxed)
-    }
-
-    /// Makes the entry one of the first to go.
-    pub fn mark_obsolete(&self) {
-        self.head.is_obsolete.store(true, Relaxed);
-    }
-
-    #[inline]
-    pub fn raise_peak(&self, relations: u32) {
-        if relations > self.head.peak_relations.load(Relaxed) {
-            self.head.peak_relations.fetch_max(relations, Relaxed);
-        }
-    }
-}
+pub type Handle = directory::Handle<'static>;
 
 /// What describes an entry.
-pub trait Description: FromZeros + 'static {
+pub trait Description: FromZeros + Sync + 'static {
     /// Whether `Key::first` tells all entries apart, and is never 0.
     const FIRST_IS_WHOLE_KEY: bool = false;
 
-    /// The cells of a backend's cache for this table, and how many of them are in use.
-    fn cache(slot: &Slot) -> (&[CacheCell], &AtomicU32);
+    /// A backend's cache for this table.
+    fn cache(slot: &Slot) -> Cells<'_>;
 
     /// Another entry that must stay for as long as this one does.
     fn depends_on(&self, _key: Key) -> Option<Key> {
@@ -142,7 +68,6 @@ pub trait Description: FromZeros + 'static {
 
 pub struct Table<D> {
     header: Segment<Header>,
-    /// Open addressing. Each item is an entry's position plus one, or 0.
     index: Segment<AtomicU32>,
     heads: Segment<Head>,
     sums: Segment<Sums>,
@@ -173,24 +98,19 @@ impl<D: Description> Table<D> {
     /// Takes no lock. It can miss an entry while a sweep rebuilds the index.
     #[inline(never)]
     pub fn find(&self, key: Key) -> Option<Handle> {
-        // The index is at most a quarter full, so this meets an empty place.
-        let entries = (key.hash()..).map_while(|place| self.entry_at(place));
-        entries.take(self.heads.items().len()).find(|entry| entry.head.has::<D>(key))
+        self.directory().find(key)
     }
 
     /// Finds most entries, and at far less cost than [`Self::find`].
     #[inline(always)]
     pub fn find_at_home(&self, key: Key) -> Option<Handle> {
-        self.entry_at(key.hash()).filter(|entry| entry.head.has::<D>(key))
+        self.directory().find_at_home(key)
     }
 
     #[inline(always)]
-    fn entry_at(&self, place: usize) -> Option<Handle> {
-        let index = self.index.items();
-        let position =
-            index.get(place & index.len().wrapping_sub(1))?.load(Acquire).wrapping_sub(1);
-        let head = self.heads.items().get(position as usize)?;
-        Some(Handle { head, position, generation: head.generation.load(Acquire) })
+    fn directory(&self) -> Directory<'static> {
+        let (index, heads) = (self.index.items(), self.heads.items());
+        Directory { index, heads, first_is_whole_key: D::FIRST_IS_WHOLE_KEY }
     }
 
     /// Adds to the table itself. Takes no lock.

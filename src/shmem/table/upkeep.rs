@@ -133,19 +133,12 @@ impl<D: Description> Editor<'_, D> {
             self.sweep();
         }
         let from = self.header.next_free.load(Relaxed) as usize;
-        let position =
-            (from..heads.len()).find(|&position| heads[position].kind.load(Relaxed) == 0)?;
+        let position = (from..heads.len()).find(|&position| heads[position].is_free())?;
         self.header.next_free.store(position as u32 + 1, Relaxed);
         self.header.used.fetch_add(1, Relaxed);
         self.clear(position, clock::now());
         self.bodies[position].description.zero();
-        let head = &heads[position];
-        head.is_described.store(false, Relaxed);
-        head.is_obsolete.store(false, Relaxed);
-        head.first.store(key.first, Release);
-        head.second.store(key.second, Relaxed);
-        head.kind.store(key.kind, Release);
-        self.link(position);
+        self.table.directory().insert(position, key);
         self.table.find(key)
     }
 
@@ -179,15 +172,6 @@ impl<D: Description> Editor<'_, D> {
         Some(entry)
     }
 
-    fn link(&self, position: usize) {
-        let index = self.table.index.items();
-        let home = self.table.heads.items()[position].key().hash();
-        let mut places = (0..index.len()).map(|step| &index[(home + step) % index.len()]);
-        places
-            .find(|item| item.load(Relaxed) == 0)
-            .inspect(|item| item.store(position as u32 + 1, Release));
-    }
-
     fn clear(&mut self, position: usize, now: clock::Timestamp) {
         let (head, sums) =
             (&self.table.heads.items()[position], &self.table.sums.items()[position]);
@@ -197,7 +181,7 @@ impl<D: Description> Editor<'_, D> {
         }
         sums.since.store(now, Relaxed);
         head.peak_relations.store(0, Relaxed);
-        head.generation.fetch_add(1, Release);
+        head.next_generation();
         let body = &mut self.bodies[position];
         (body.usage, body.uses_at_sweep) = (0, 0);
     }
@@ -207,9 +191,7 @@ impl<D: Description> Editor<'_, D> {
         let mut worths = self.age();
         let victims = eviction::victims(&mut worths);
         for &(_, position) in victims {
-            heads[position as usize].kind.store(0, Relaxed);
-            heads[position as usize].first.store(0, Relaxed);
-            heads[position as usize].generation.fetch_add(1, Release);
+            heads[position as usize].evict();
         }
         self.header.used.fetch_sub(victims.len() as u32, Relaxed);
         self.header.next_free.store(0, Relaxed);
@@ -219,11 +201,7 @@ impl<D: Description> Editor<'_, D> {
             self.header.crowded_at.store(now, Relaxed);
         }
         status::peek().inspect(|status| status.evicted.add(victims.len() as u64));
-
-        self.table.index.items().iter().for_each(|item| item.store(0, Relaxed));
-        (0..heads.len())
-            .filter(|&it| heads[it].kind.load(Relaxed) != 0)
-            .for_each(|it| self.link(it));
+        self.table.directory().rebuild();
     }
 
     /// Ages each entry of a full table, and returns its worth and position.

@@ -1,12 +1,12 @@
 //! One value, passed between processes through shared memory without a lock.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicUsize};
-
 use serde::{Serialize, de::DeserializeOwned};
 use zerocopy::FromZeros;
 
-pub const CAPACITY: usize = 1000;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::{AtomicU8, AtomicUsize};
+
+const CAPACITY: usize = 1000;
 
 /// One process puts a value in, once. Any may read it.
 #[derive(FromZeros)]
