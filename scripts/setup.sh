@@ -76,7 +76,7 @@ need_build_tools() {
 
 # Sets PYTHON to an interpreter with the tests' modules: the one on PATH, or one in .local/venv.
 need_python() {
-    local probe="import tomllib, psycopg, pytest, pytest_timeout"
+    local probe="import tomllib, psycopg, pytest, pytest_timeout, xdist"
     for PYTHON in python3 "$LOCAL/venv/bin/python"; do
         "$PYTHON" -c "$probe" 2>/dev/null && return
     done

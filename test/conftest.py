@@ -6,15 +6,15 @@ session      a superuser's Session in that database
 connect      opens more: connect(), connect("alice"), connect(lock_timeout="1s")
 new_cluster  starts a Cluster for this test alone: new_cluster({"work_mem": "1MB"}, preload=[])
 major        the server's major version
-program      program("promtool") is its path; without it the test is skipped, or under CI fails
+program      program("promtool") is its path; without it the test is skipped
 
 After a test on the shared server, its sessions, prepared transactions, databases, roles and
 ALTER SYSTEM settings are removed. Statistics are not reset. A test fails if a server crashed.
-Mark a test for some versions with @pytest.mark.postgres(min=18) or (max=17).
+Mark a test for some versions with @pytest.mark.postgres(min=18) or (max=17). Under CI, any other
+skip is a failure. Files run in parallel, each worker with a server of its own.
 """
 
 import itertools
-import os
 import shutil
 import signal
 
@@ -37,12 +37,10 @@ def pytest_collection_modifyitems(config, items):
     # Builds the extension now, outside any test's time limit.
     major = Installation.current().major
 
-    def applies(item):
-        limits = [mark.kwargs for mark in item.iter_markers("postgres")]
-        return all(each.get("min", 0) <= major <= each.get("max", major) for each in limits)
-
-    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
-    items[:] = filter(applies, items)
+    for item in items:
+        for mark in item.iter_markers("postgres"):
+            if not mark.kwargs.get("min", 0) <= major <= mark.kwargs.get("max", major):
+                item.add_marker(pytest.mark.skip(f"not for PostgreSQL {major}"))
 
 
 @pytest.fixture(scope="session")
@@ -53,8 +51,7 @@ def major():
 @pytest.fixture(scope="session")
 def program():
     def find(name):
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        return shutil.which(name) or give_up(f"{name} is not on PATH; `make test` fetches it")
+        return shutil.which(name) or pytest.skip(f"{name} is not on PATH; `make test` fetches it")
 
     return find
 
