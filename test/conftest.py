@@ -1,6 +1,6 @@
 """Fixtures. test/harness/__init__.py describes the objects that they give.
 
-server       the Cluster that tests share, with pg_stat_statements and pglockext preloaded
+server       the Cluster that a file's tests share, with pg_stat_statements and pglockext preloaded
 db           a fresh Database in it, with the extension created
 session      a superuser's Session in that database
 connect      opens more: connect(), connect("alice"), connect(lock_timeout="1s")
@@ -11,7 +11,7 @@ program      program("promtool") is its path; without it the test is skipped
 After a test on the shared server, its sessions, prepared transactions, databases, roles and
 ALTER SYSTEM settings are removed. Statistics are not reset. A test fails if a server crashed.
 Mark a test for some versions with @pytest.mark.postgres(min=18) or (max=17). Under CI, any other
-skip is a failure. Files run in parallel, each worker with a server of its own.
+skip is a failure. Files run in parallel and in any order, each on a server of its own.
 """
 
 import itertools
@@ -56,7 +56,7 @@ def program():
     return find
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_cluster():
     with Cluster() as cluster:
         cluster.create_database(TEMPLATE)
