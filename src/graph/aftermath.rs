@@ -37,8 +37,7 @@ impl Aftermath {
             b"pg_restore" => Some(Self::Backup { restores: true }),
             _ if replication::uses_slot(activity.pid) => Some(Self::Slot),
             _ => actor.command().and_then(|it| Self::of_command(it, activity)).or_else(|| {
-                matches!(Stall::of(activity), Some(Stall::Connection { .. }))
-                    .then_some(Self::Remote)
+                Stall::of(activity).is_some_and(Stall::may_be_remote).then_some(Self::Remote)
             }),
         }
     }
@@ -50,6 +49,12 @@ impl Aftermath {
             self,
             Self::NotYet | Self::Unfinished { command: Maintenance | DetachFinalize, .. }
         )
+    }
+
+    /// Whether another process should be signalled in its place. A script may not have reached its
+    /// first `COMMIT`, and is in any case stopped between two transactions.
+    pub fn is_worth_avoiding(self) -> bool {
+        self.is_harmful() && !matches!(self, Self::Unfinished { command: Command::Script, .. })
     }
 
     fn of_command(command: Command, activity: &Activity) -> Option<Self> {
@@ -73,7 +78,9 @@ impl Aftermath {
             }
             // Only a procedure's own COMMIT starts a transaction later than its statement.
             Command::Procedure if activity.xact_start <= activity.query_start => return None,
-            Command::DropDatabase | Command::MoveDatabase => !waits_for("object"),
+            Command::DropDatabase | Command::MoveDatabase | Command::Subscription => {
+                !waits_for("object")
+            }
             _ => true,
         };
         Some(if has_begun { Self::Unfinished { command, table, part } } else { Self::NotYet })

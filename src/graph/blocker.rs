@@ -134,7 +134,7 @@ impl<'a> Blocker<'a> {
         let first = self.root.party;
         let next = |&party: &PartyId| snapshot.graph.node(party).parent.filter(|&it| it != first);
         let ring = std::iter::successors(Some(first), next).take(self.root.cycle.len());
-        let is_clean = |step: &Step| !step.aftermath.is_some_and(Aftermath::is_harmful);
+        let is_clean = |step: &Step| !step.aftermath.is_some_and(Aftermath::is_worth_avoiding);
         ring.filter_map(step).find(is_clean).or_else(|| step(first))
     }
 }
@@ -167,7 +167,7 @@ fn request(snapshot: &Snapshot, actors: &Actors, wait: WaitId) -> Request {
         );
     let actor = is_strong.then(|| actors.read(snapshot.process(snapshot.graph.waiter(wait).party)));
     match actor.filter(|actor| !actor.is_restarted()) {
-        Some(actor) if Aftermath::of(&actor).is_some_and(Aftermath::is_harmful) => {
+        Some(actor) if Aftermath::of(&actor).is_some_and(Aftermath::is_worth_avoiding) => {
             Request::HalfDoneDdl
         }
         Some(_) => Request::Ddl,

@@ -46,7 +46,7 @@ impl Blocker<'_> {
 
     fn stalled(&self, stall: Stall) -> String {
         let cause = match stall {
-            Stall::Connection { .. } => {
+            Stall::Connection | Stall::Extension => {
                 " If that leads back to this server and is among the waiters, \
                 this may be a deadlock that the server cannot see, and it never ends by itself."
                     .into()
@@ -195,7 +195,7 @@ impl Blocker<'_> {
             let why = if actor.is_restarted() {
                 "it would only queue again"
             } else {
-                Aftermath::of(&actor).filter(|it| it.is_harmful())?;
+                Aftermath::of(&actor).filter(|it| it.is_worth_avoiding())?;
                 "that would leave its work half done"
             };
             Some(format!("Do not cancel {}: {why}.", words::who(&actor, names)))
@@ -216,14 +216,13 @@ impl Blocker<'_> {
             (Kind::Autovacuum, _) => AUTOVACUUM,
             (_, Release::ByItself) => self.rotation_advice(),
             (Kind::Cycle, _) => DEADLOCK,
-            _ if self.stall() == Some(Stall::Connection { takes_signals: false }) => DEAF,
             _ if self.remedy.is_none() => FUTILE,
             _ if self.actor.subscription().is_some() => SUBSCRIPTION,
             (Kind::WaitingForClient, _) => STALLED_CLIENT,
             (Kind::Idle, _) => IDLE,
             (Kind::IdleInTransaction, _) => IDLE_IN_TRANSACTION,
             (Kind::Active, Release::ByTermination) => CANCEL_IS_NOT_ENOUGH,
-            (Kind::Active, _) if matches!(self.stall(), Some(Stall::Connection { .. })) => CANCEL,
+            (Kind::Active, _) if self.stall().is_some_and(Stall::may_be_remote) => CANCEL,
             (Kind::Active, _) => ACTIVE,
         };
         advice.into()
@@ -248,8 +247,6 @@ impl Blocker<'_> {
 
 const ACTIVE: &str = "The root lets go when its transaction ends, or if it is cancelled.";
 const CANCEL: &str = "The root lets go if it is cancelled.";
-const DEAF: &str = "On this version, dblink ignores signals while it waits. Cancel the statement \
-    that it is waiting for.";
 const STALLED_CLIENT: &str = "If that lasts, the client has stalled. The server ignores a cancel \
     while it sleeps on the socket, so only termination frees the lock.";
 const SUBSCRIPTION: &str = "The root lets go when it has applied the publisher's transaction, which \

@@ -110,9 +110,6 @@ pub fn release(actor: &Actor, kind: Kind, scope: Scope, snapshot: &Snapshot) -> 
         (_, Scope::Transaction) if actor.has_moved_on(snapshot.begun_at) => Release::ByItself,
         _ if actor.process.pid == process::pid() => Release::NotByUs,
         (Kind::Autovacuum, _) => Release::ByHarmlessCancel,
-        _ if Stall::of(activity) == Some(Stall::Connection { takes_signals: false }) => {
-            Release::NotByUs
-        }
         (Kind::Idle | Kind::IdleInTransaction | Kind::WaitingForClient, _)
         | (_, Scope::Session) => Release::ByTermination,
         // A cancel is an error, and with disable_on_error that ends replication.

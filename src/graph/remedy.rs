@@ -30,7 +30,7 @@ pub enum Signal {
 /// What must still be so for the signal to be sent.
 #[derive(Clone, Copy, Debug)]
 pub enum Guard {
-    /// The session is the same, and so may still hold the lock of this wait.
+    /// It still holds the session-level lock that this wait is for.
     Session(Wait),
     Transaction,
     /// It is still in the statement of this wait.

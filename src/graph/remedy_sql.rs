@@ -44,12 +44,13 @@ impl Step {
     /// The server hides these times from other roles, and keeps none with `track_activities` off.
     fn check_activity(&self) -> Option<Check> {
         let activity = self.actor.activity.as_ref()?;
-        let mut conditions = vec![("backend_start", utc::text(activity.backend_start?))];
-        conditions.extend(match self.guard {
-            Guard::Session(_) => None,
-            Guard::Transaction => Some(("xact_start", utc::text(activity.xact_start?))),
-            Guard::Statement(_) => Some(("query_start", utc::text(activity.query_start?))),
-        });
+        let started = match self.guard {
+            // Only the locks tell whether it has unlocked since.
+            Guard::Session(_) => return None,
+            Guard::Transaction => ("xact_start", utc::text(activity.xact_start?)),
+            Guard::Statement(_) => ("query_start", utc::text(activity.query_start?)),
+        };
+        let conditions = vec![("backend_start", utc::text(activity.backend_start?)), started];
         Some((format!("pg_stat_get_activity({})", activity.pid), conditions))
     }
 

@@ -95,8 +95,8 @@ impl Step {
                  dropped; otherwise the slot's consumer is interrupted."
             ),
             Aftermath::Remote => format!(
-                "Pid {pid} loses its uncommitted changes, but what it has sent over its other \
-                 connection may still commit."
+                "Pid {pid} loses its uncommitted changes, but anything that it has sent over \
+                 another connection may still commit."
             ),
         })
     }

@@ -1,5 +1,6 @@
 //! The wait queues at one moment, analysed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use pglockext_core::tag::{LockMode, LockTag};
@@ -11,6 +12,9 @@ use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::{self, Process, WaitQueues};
 use crate::pg::{activity, process, safe_snapshot};
 use crate::row_queue::{self, Queued};
+
+/// Each copy holds the lock partitions, and with many busy row queues some turn always moves.
+const MAX_COPIES: usize = 3;
 
 /// An awaited object.
 #[derive(Clone, Copy, Debug)]
@@ -39,9 +43,9 @@ impl Snapshot {
     /// Takes no lock of the lock manager while nobody waits in it.
     pub fn take() -> Self {
         let begun_at = clock::now();
-        let copy = WaitQueues::copy();
+        let (copy, turns) = copy_with_turns();
         let times = || Self { begun_at, taken_at: clock::now(), ..Self::default() };
-        let snapshot = times().analyse(&copy, |_| true);
+        let snapshot = times().analyse(&copy, &turns, |_| true);
         // A parallel apply worker idles by waiting for its leader, so that the server can find a
         // deadlock between them. Short of that, the wait holds nothing up.
         let is_idle = |waiter: &wait_queues::Waiter, tag: LockTag| {
@@ -52,17 +56,26 @@ impl Snapshot {
         let is_real = |lock: &wait_queues::Lock| {
             !copy.waiters[lock.waiters.clone()].iter().all(|waiter| is_idle(waiter, lock.tag))
         };
-        if copy.locks.iter().all(is_real) { snapshot } else { times().analyse(&copy, is_real) }
+        if copy.locks.iter().all(is_real) {
+            snapshot
+        } else {
+            times().analyse(&copy, &turns, is_real)
+        }
     }
 
-    fn analyse(self, copy: &WaitQueues, keeps: impl Fn(&wait_queues::Lock) -> bool) -> Self {
+    fn analyse(
+        self,
+        copy: &WaitQueues,
+        turns: &[Queued],
+        keeps: impl Fn(&wait_queues::Lock) -> bool,
+    ) -> Self {
         let snapshot = Self { held_for: copy.held_for, ..self };
         let mut builder = Builder { snapshot, ..Builder::default() };
         for lock in copy.locks.iter().filter(|lock| keeps(lock)) {
             let holders = &copy.holders[lock.holders.clone()];
             builder.add(lock.tag, false, holders, &copy.waiters[lock.waiters.clone()]);
         }
-        for turn in row_queue::queued() {
+        for turn in turns {
             builder.add_turn(turn);
         }
         for (process, since) in safe_snapshot::waiters() {
@@ -118,6 +131,21 @@ impl Snapshot {
     }
 }
 
+/// The row queues move without the lock partitions. If a turn moved on during the copy, its old owner
+/// could show as a waiter under one root, and its sleepers under another.
+fn copy_with_turns() -> (WaitQueues, Vec<Queued>) {
+    let owners = |turns: &[Queued]| turns.iter().map(|it| it.ahead).collect::<BTreeSet<_>>();
+    let mut before: Vec<_> = row_queue::queued().collect();
+    let mut tries = 1;
+    loop {
+        let (copy, after) = (WaitQueues::copy(), row_queue::queued().collect::<Vec<_>>());
+        if tries == MAX_COPIES || copy.locks.is_empty() || owners(&before) == owners(&after) {
+            return (copy, after);
+        }
+        (before, tries) = (after, tries + 1);
+    }
+}
+
 #[derive(Default)]
 struct Builder {
     snapshot: Snapshot,
@@ -150,7 +178,7 @@ impl Builder {
     }
 
     /// Models a turn as a lock that the backend ahead holds.
-    fn add_turn(&mut self, Queued { waiter, ahead, row, since }: Queued) {
+    fn add_turn(&mut self, &Queued { waiter, ahead, row, since }: &Queued) {
         let mode = LockMode::Exclusive;
         if let (Some(process), Some(ahead)) =
             (wait_queues::occupant(waiter), wait_queues::occupant(ahead))

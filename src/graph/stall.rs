@@ -1,8 +1,6 @@
 //! What a root is itself waiting for. It is no heavyweight lock, or it would not be a root.
 
-use pglockext_core::command;
-
-use crate::pg::activity::{Activity, State};
+use crate::pg::activity::Activity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stall {
@@ -11,9 +9,9 @@ pub enum Stall {
         sends: bool,
     },
     /// It waits for a connection of its own, as dblink and postgres_fdw do.
-    Connection {
-        takes_signals: bool,
-    },
+    Connection,
+    /// It waits in an extension that gives its waits no name. Before 17, those two do not either.
+    Extension,
     BufferPin,
     /// Any other wait event, with its type.
     Event(&'static str, &'static str),
@@ -21,21 +19,17 @@ pub enum Stall {
 
 impl Stall {
     pub fn of(activity: &Activity) -> Option<Self> {
-        let Some((class, event)) = activity.wait_event_type().zip(activity.wait_event()) else {
-            // Before 17, dblink waits in libpq, which reports no event and ignores signals.
-            let is_hidden = !crate::pg::activity::DBLINK_REPORTS_WAITS
-                && activity.state == Some(State::Active)
-                && command::calls_dblink(&activity.query);
-            return is_hidden.then_some(Self::Connection { takes_signals: false });
-        };
+        let (class, event) = activity.wait_event_type().zip(activity.wait_event())?;
         let is_named = |prefix: &str| event.to_ascii_lowercase().starts_with(prefix);
         Some(match (class, event) {
             (_, "ClientRead") => Self::Client { sends: false },
             (_, "ClientWrite") => Self::Client { sends: true },
-            // Before 17, every extension's wait has the one name.
-            (_, "Extension" | "AppendReady") => Self::Connection { takes_signals: true },
-            _ if ["dblink", "postgresfdw", "libpqwalreceiver"].into_iter().any(is_named) => {
-                Self::Connection { takes_signals: true }
+            (_, "Extension") => Self::Extension,
+            _ if ["dblink", "postgresfdw", "libpqwalreceiver", "appendready"]
+                .into_iter()
+                .any(is_named) =>
+            {
+                Self::Connection
             }
             ("BufferPin", _) => Self::BufferPin,
             // It began to wait after the queues were copied, or idles as a parallel apply worker.
@@ -44,12 +38,17 @@ impl Stall {
         })
     }
 
+    pub fn may_be_remote(self) -> bool {
+        matches!(self, Self::Connection | Self::Extension)
+    }
+
     /// As the object of "waits for".
     pub fn object(self) -> String {
         match self {
             Self::Client { sends: true } => "its client to read a result".into(),
             Self::Client { sends: false } => "its client to send more".into(),
-            Self::Connection { .. } => "another connection".into(),
+            Self::Connection => "another connection".into(),
+            Self::Extension => "an extension, perhaps for another connection".into(),
             Self::BufferPin => "a buffer pin".into(),
             Self::Event(class, event) => {
                 let what = match class {

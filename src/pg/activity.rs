@@ -13,10 +13,6 @@ use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, Pro
 pub use super::status_array::busy_since;
 use super::status_array::{live_proc, stable_copy, status_slot};
 
-/// Whether every wait of dblink has a wait event, and ends at a signal.
-pub const DBLINK_REPORTS_WAITS: bool =
-    !cfg!(any(feature = "pg14", feature = "pg15", feature = "pg16"));
-
 /// The `state` of `pg_stat_activity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

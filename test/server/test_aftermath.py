@@ -114,6 +114,12 @@ def test_earlier_commits_stay(scene, gated, statement):
     assert scene.observer.column("SELECT bal FROM acct WHERE id < 3 ORDER BY id") == [1, 1]
 
 
+def test_a_queued_script_is_cancelled_like_any_ddl(scene):
+    scene.idle("BEGIN", READ)
+    b, c = scene.waiter(f"BEGIN; {ALTER}; COMMIT; ANALYZE acct"), scene.waiter(READ)
+    scene.cure(canceled=[b], freed=[c])
+
+
 def test_a_procedure_that_has_not_committed_is_rolled_back(scene, gated):
     a = gated(f"DO 'BEGIN {update(1)}; PERFORM pg_sleep(600); COMMIT; END'")
     b = scene.waiter(update(1))

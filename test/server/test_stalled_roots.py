@@ -41,28 +41,20 @@ def test_a_stalled_client_is_terminated(scene, stall):
     assert scene.observer.value("SELECT bal FROM acct WHERE id = 1") == 1
 
 
-def test_a_deadlock_through_dblink(scene, db, major):
+def test_a_deadlock_through_dblink(scene, db):
     scene.observer.execute("CREATE EXTENSION dblink")
     a = scene.idle("BEGIN", update(1))
     itself = f"host={db.cluster.socket_dir} port={a.info.port} dbname={db.name} user=postgres"
     a.pending = a.send("SELECT dblink_exec(%s, %s)", [itself, update(1)])
-    inner = scene.observer.wait_for("SELECT pid FROM pg_locks WHERE NOT granted").pid
     scene.observer.wait_for("SELECT explanation ~ 'another connection' FROM pglockext.blockers")
 
     blocker = scene.blocker()
     assert "a deadlock that the server cannot see" in blocker.explanation
     assert "when its transaction ends" not in blocker.explanation
-    assert "waiting for another connection" in scene.tree()[0]
-    if major >= 17:
-        assert "may still commit" in blocker.remedy_risk
-        scene.cure(canceled=[a])
-        scene.observer.wait_for("SELECT bal = 1 FROM acct WHERE id = 1")
-    else:
-        has(blocker, remedy=None)
-        assert "Cancel the statement that it is waiting for" in blocker.explanation
-        scene.observer.execute("SELECT pg_cancel_backend(%s)", [inner])
-        a.pending.error()
-        assert scene.rows("blockers") == []
+    assert "for another connection" in scene.tree()[0]
+    assert "may still commit" in blocker.remedy_risk
+    scene.cure(canceled=[a])
+    scene.observer.wait_for("SELECT bal = 1 FROM acct WHERE id = 1")
 
 
 def test_any_other_wait_event_is_named(scene):

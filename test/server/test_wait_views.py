@@ -137,6 +137,14 @@ def test_a_stale_remedy_does_nothing_without_track_activities(scene):
     assert scene.observer.rows(remedy) == []
 
 
+def test_a_stale_remedy_spares_a_session_that_has_unlocked(scene):
+    a, b = scene.idle("SELECT pg_advisory_lock(1)"), scene.waiter("SELECT pg_advisory_lock(1)")
+    remedy = scene.blocker().remedy
+    a.execute("SELECT pg_advisory_unlock(1), pg_advisory_lock(2)")
+    b.pending.result()
+    assert scene.observer.rows(remedy) == []
+
+
 def test_a_root_that_has_moved_on_is_not_blamed(scene, db):
     """Under a stream of short transactions, a root often ends between snapshot and activity."""
     script = f"BEGIN;\n{update(1)};\nCOMMIT;"

@@ -55,19 +55,12 @@ impl Command {
             ["alter", "database", _, "tablespace", ..]
             | ["alter", "database", _, "set" | "with", "tablespace", ..] => Self::MoveDatabase,
             ["create" | "drop", "tablespace", ..] => Self::Tablespace,
-            ["create" | "alter" | "drop", "subscription", ..] => Self::Subscription,
+            ["create" | "drop", "subscription", ..] => Self::Subscription,
+            ["alter", "subscription", ..] if words.contains(&"publication") => Self::Subscription,
             ["copy", ..] if has(["to", QUOTED]) || has(["to", "program"]) => Self::CopyOut,
             _ => return None,
         })
     }
-}
-
-/// Whether the text names a function of dblink that waits for the other server.
-pub fn calls_dblink(sql: &[u8]) -> bool {
-    let waits = |word: &String| {
-        matches!(word.as_str(), "dblink" | "dblink_exec" | "dblink_fetch" | "dblink_get_result")
-    };
-    tokens(sql).iter().any(waits)
 }
 
 /// Stands for a string or a quoted name.

@@ -1,5 +1,7 @@
 """Backends in the row queue appear in the chains and the statistics."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from queue_line import BUMP
 
@@ -17,6 +19,20 @@ def test_chains_lead_from_a_sleeper_to_the_holder(line):
     holder.execute("COMMIT")
     line.finish(first, *sleepers)
     assert line.observer.rows("TABLE pglockext.wait_chains") == []
+
+
+def test_a_moving_queue_stays_behind_one_backend(db, line, method):
+    script = f"SET pglockext.row_queue = {method};\nBEGIN;\n{BUMP};\nSELECT 1;\nCOMMIT;"
+    sleepers = """SELECT count(*) AS sleepers, count(DISTINCT root_pids) AS roots
+                  FROM pglockext.wait_chains WHERE wait_reason = 'row_queue'"""
+    seen = []
+    with ThreadPoolExecutor() as pool:
+        while len(seen) < 300:
+            load = pool.submit(db.pgbench, "--client=24", "--transactions=100", script=script)
+            while not load.done():
+                seen += [it.roots for it in line.observer.rows(sleepers) if it.sleepers > 1]
+            load.result()
+    assert set(seen) == {1}
 
 
 def test_the_remedy_frees_a_queue_whose_turn_is_idle(line):
