@@ -11,8 +11,6 @@ use crate::pg::{objects, process, text};
 use crate::sql::Row;
 
 const ROLE_CLASS: u32 = 1260;
-/// The `locktype` of a wait that is for no lock, and so has no `mode`.
-const NO_LOCK: &str = "safe_snapshot";
 
 /// The `lock` group of columns, with `datname`. Making one never waits.
 #[derive(Clone, Debug)]
@@ -43,7 +41,7 @@ impl Described {
         let relation = own_relation.or(about.map(About::relation_key));
         let dbid = relation.map(|(dbid, _)| dbid).or(words::database_of(tag));
         let unknown = || match *tag {
-            LockTag::SAFE_SNAPSHOT => NO_LOCK.into(),
+            LockTag::SAFE_SNAPSHOT => "safe_snapshot".into(),
             _ => format!("unknown {}", tag.kind).into(),
         };
         Self {
@@ -66,7 +64,7 @@ impl Described {
 /// Fills the columns, with NULLs if there is no lock.
 pub fn set_lock(row: &mut Row<'_>, lock: Option<&Described>) {
     row.set("locktype", lock.map(|lock| &*lock.locktype));
-    row.set("mode", lock.filter(|lock| lock.locktype != NO_LOCK).map(|lock| lock.mode));
+    row.set("mode", lock.map(|lock| lock.mode));
     row.set("dbid", lock.and_then(|lock| lock.dbid));
     row.set("datname", lock.and_then(|lock| lock.datname.as_deref()));
     row.set("relid", lock.and_then(|lock| lock.relid));

@@ -44,8 +44,8 @@ impl Args {
         match self.find(name) {
             None => Ok(None),
             Some((_, declared)) if declared != T::TYPE => Err(mismatch(name)),
-            // SAFETY: the argument is of its declared type.
             Some((argument, _)) => {
+                // SAFETY: the argument is of its declared type.
                 Ok((!argument.isnull).then(|| unsafe { T::read(argument.value) }))
             }
         }

@@ -20,12 +20,13 @@ def test_a_deferrable_reader(db):
     a = scene.idle(SERIALIZABLE, update(1), "SELECT 42")
     b = deferred_reader(scene)
 
-    has(scene.chain(b), wait_reason="safe_snapshot", parent_pid=a.pid, mode=None, dbid=None)
+    has(scene.chain(b), wait_reason="safe_snapshot", parent_pid=a.pid, dbid=None)
     has(scene.blocker(), pid=a.pid, object="a safe snapshot", lock_query=update(1))
     scene.until_sampled()
     scene.cure(terminated=[a], freed=[b])
     has(scene.wait(b), wait_reason="safe_snapshot", root_pid=a.pid, query=READ)
     has(scene.incident(), wait_reason="safe_snapshot", root_pid=a.pid)
+    assert "a safe snapshot" in scene.observer.value("SELECT pglockext.report()")
 
 
 def test_a_deferrable_reader_waits_for_every_serializable_writer(scene):
