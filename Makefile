@@ -2,8 +2,8 @@
 # The goals in TASKS find or fetch a PostgreSQL themselves and run a private copy of it; see
 # docs/testing.md.
 
-TASKS = up psql down demo test test-all test-upstream test-package storm bench studies \
-	lint package schema
+TASKS = up psql down demo test test-all test-assert test-upstream test-counts test-budget \
+	test-upgrade test-miri test-package assertion-build storm bench studies lint package schema
 
 # Cargo's profile: release or dev. PGXS appends PROFILE to its C flags, but we compile no C.
 PROFILE ?= release

@@ -74,6 +74,10 @@ need_build_tools() {
         compgen -G '/usr/lib*/libclang.so*' >/dev/null || install_packages libclang-dev clang
 }
 
+need_server_build_tools() {
+    need_programs cc:build-essential bison:bison flex:flex perl:perl msgfmt:gettext bzip2:bzip2
+}
+
 # Sets PYTHON to an interpreter with the tests' modules: the one on PATH, or one in .local/venv.
 need_python() {
     local probe="import tomllib, psycopg, pytest, pytest_timeout, xdist"
@@ -128,9 +132,9 @@ is_complete_postgres() {
     [[ -x $("$1" --bindir 2>/dev/null)/postgres && -e $("$1" --includedir-server)/postgres.h ]]
 }
 
-# Prints the pg_config of the system's PostgreSQL: of major version $1, or of any if that is empty.
-system_postgres() {
-    local candidate major
+# Prints the pg_config of an installed PostgreSQL: of major version $1, or of any if that is empty.
+installed_postgres() {
+    local candidate
     while read -r candidate; do
         if is_complete_postgres "$candidate" &&
             [[ $("$candidate" --version) =~ ^PostgreSQL\ ${1:-1[4-8]} ]]; then
@@ -138,15 +142,24 @@ system_postgres() {
             return
         fi
     done < <(compgen -G '/usr/lib/postgresql/*/bin/pg_config' | sort -rV; command -v pg_config)
+    return 1
+}
+
+# The same, but installs it if need be.
+system_postgres() {
+    local major
+    installed_postgres "$1" && return
     major=${1:-$(debian_major)}
     [[ -n $major ]] || die "Please install PostgreSQL (14 to 18) with its headers, or micromamba."
     install_packages "postgresql-$major" "postgresql-server-dev-$major" || return
     echo "/usr/lib/postgresql/$major/bin/pg_config"
 }
 
+check_major() { [[ $1 == 1[4-8] ]] || die "PG must be 14, 15, 16, 17 or 18, not \"$1\"."; }
+
 # Prints the pg_config of major version $1: conda-forge's (default 18), else the system's.
 find_postgres() {
-    [[ ${1:-18} == 1[4-8] ]] || die "PG must be 14, 15, 16, 17 or 18, not \"$1\"."
+    check_major "${1:-18}"
     if conda_program >/dev/null; then conda_postgres "${1:-18}"; else system_postgres "$1"; fi
 }
 
@@ -160,6 +173,28 @@ need_postgres() {
         install_packages "postgresql-${BASH_REMATCH[1]}" "postgresql-server-dev-${BASH_REMATCH[1]}"
     fi
     export PG_CONFIG
+}
+
+# Prints the clang flags that the headers of pg_config $1 need. conda-forge builds against an old
+# glibc, so its headers ask for xlocale.h, which newer ones lack.
+missing_header_flags() {
+    if grep -q '^#define HAVE_XLOCALE_H' "$("$1" --includedir-server)/pg_config.h" &&
+        [[ ! -e $("$1" --includedir)/xlocale.h && ! -e /usr/include/xlocale.h ]]; then
+        echo "-idirafter '$PWD/scripts/include'"
+    fi
+}
+
+# unpack_source TARBALL FOLDER: the folder appears whole or not at all.
+unpack_source() {
+    local draft
+    mkdir -p "${2%/*}" && draft=$(mktemp -d "${2%/*}/unpacking.XXXXXX") && chmod 755 "$draft" &&
+        tar --extract --no-same-owner --strip-components=1 -f "$1" -C "$draft" && mv -T "$draft" "$2"
+}
+
+# seed_target FROM TO: starts a build folder from another, since most dependencies are the same.
+seed_target() {
+    [[ -e target/$2 || ! -e target/$1 ]] ||
+        { mkdir -p "$(dirname "target/$2")" && cp -a "target/$1" "target/$2"; }
 }
 
 # Unpacks a Debian package into .local/debian. That needs no root, and starts no service.

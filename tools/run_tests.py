@@ -2,7 +2,7 @@
 
 Arguments select: `crates`, `crates/NAME`, a file of sql/, test/specs/ or test/pgtap/, or anything
 that pytest takes. A suite that crashes or runs nothing counts as a failure. So does a skipped test
-under CI, unless it is marked for other versions of PostgreSQL.
+under CI, unless it is for another version of PostgreSQL, or for a part that a packaged server lacks.
 
 JOBS is the number of pytest's workers. The default is 1 for a selection, and otherwise two for each
 core, since the tests mostly wait.
@@ -44,7 +44,7 @@ def run_cargo(selection: str) -> Counter[str]:
 def cargo_test(label: str, *options: str) -> Counter[str]:
     command = ["cargo", "test", "--quiet", "--no-fail-fast", "--ignore-rust-version", *options]
     # These crates need no server, so every major version shares one build of them.
-    env = os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target/crates")}
+    env = {"RUSTC_WRAPPER": ""} | os.environ | {"CARGO_TARGET_DIR": str(ROOT / "target/crates")}
     done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True)
     counts: Counter[str] = Counter()
     for passed, failed, ignored in CARGO_RESULT.findall(done.stdout):
@@ -67,7 +67,9 @@ def outcome(case: ElementTree.Element) -> str:
         return "failed"
     if (skip := case.find("skipped")) is None:
         return "passed"
-    return "other" if skip.get("message", "").startswith("not for PostgreSQL") else "skipped"
+    # An assertion build is made with all that the tests use, so it has no such excuse.
+    excuses = ("not for PostgreSQL", *(() if "PG_BUILD" in os.environ else ("this server has no",)))
+    return "other" if skip.get("message", "").startswith(excuses) else "skipped"
 
 
 def run_pytest(selections: list[str]) -> Counter[str]:
@@ -99,7 +101,7 @@ def main(selections: list[str]) -> int:
     if others or not selections:
         counts += run_pytest(others)
     if counts["other"]:
-        print(f"Tests for other versions of PostgreSQL: {counts['other']}")
+        print(f"Tests for another version or build of PostgreSQL: {counts['other']}")
     if counts["skipped"]:
         print(f"Skipped, which under CI is a failure: {counts['skipped']}")
         counts["failed"] += counts["skipped"] if os.environ.get("CI") else 0

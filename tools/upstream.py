@@ -51,19 +51,26 @@ def run_suite(cluster: Cluster, suite: str) -> tuple[int, int]:
     if done.returncode == 0 and passed:
         return len(passed), len(failed)
     for differences in folder.glob("**/regression.diffs"):
-        print("See", shutil.copy(differences, local_dir() / f"upstream-{suite}.diffs"))
+        print(
+            "See", shutil.copy(differences, local_dir() / f"upstream-{cluster.major}-{suite}.diffs")
+        )
     print(*lines[-5:], done.stderr, sep="\n")
     return len(passed), max(len(failed), 1)
 
 
-def main(suites: list[str]) -> int:
+def chosen(suites: list[str]) -> list[str]:
     if unknown := set(suites) - SUITES.keys():
         sys.exit(f"ONLY must be among {', '.join(SUITES)}, not {', '.join(unknown)}.")
-    chosen = dict(pair.split("=", 1) for pair in os.environ.get("SETTINGS", "").split())
-    with Cluster(SETTINGS | chosen) as cluster:
+    return suites or list(SUITES)
+
+
+def main(suites: list[str]) -> int:
+    suites = chosen(suites)
+    settings = dict(pair.split("=", 1) for pair in os.environ.get("SETTINGS", "").split())
+    with Cluster(SETTINGS | settings) as cluster:
         print(f"Testing {cluster.installation.version} with pglockext preloaded")
-        results = [run_suite(cluster, suite) for suite in suites or SUITES]
-        shutil.copy(cluster.log_path, local_dir() / "upstream.log")
+        results = [run_suite(cluster, suite) for suite in suites]
+        shutil.copy(cluster.log_path, local_dir() / f"upstream-{cluster.major}.log")
         crashes = cluster.crashes()
         if not crashes:
             # Without this, the suites would also pass if the hook had stayed out.

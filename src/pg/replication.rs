@@ -43,11 +43,9 @@ pub fn subscription_worker(proc: usize) -> Option<SubscriptionWorker> {
 fn workers() -> impl Iterator<Item = *const LogicalRepWorker> {
     static END: OnceLock<usize> = OnceLock::new();
     let end = *END.get_or_init(|| {
-        let (name, size, mut found) =
-            (c"Logical Replication Launcher Data", ApplyLauncherShmemSize(), false);
-        // SAFETY: the struct exists from start-up with this size, so this only looks it up.
-        let start = unsafe { pg_sys::ShmemInitStruct(name.as_ptr(), size, &mut found) };
-        if found { start.expose_provenance() + size } else { 0 }
+        let size = ApplyLauncherShmemSize();
+        let start = super::server_shmem::find(c"Logical Replication Launcher Data", size);
+        start.map_or(0, |start| start + size)
     });
     let count = if end == 0 { 0 } else { global!(max_logical_replication_workers) as usize };
     let end = std::ptr::with_exposed_provenance::<LogicalRepWorker>(end);

@@ -19,9 +19,15 @@ PROGRAMS = """initdb pg_basebackup pg_config pg_controldata pg_ctl pg_dump pg_du
 
 
 class Installation:
-    """With `extension=False` the copy is left as stock, for a package to be unpacked into."""
+    """With `extension=False` the copy is left as stock, for a package to be unpacked into.
 
-    def __init__(self, pg_config: str, profile: str = "release", extension: bool = True) -> None:
+    `source` is another checkout to build, such as that of an earlier release.
+    """
+
+    def __init__(
+        self, pg_config: str, profile: str = "release", extension: bool = True, source: Path = ROOT
+    ) -> None:
+        self.source = source
         self.pg_config = os.path.abspath(shutil.which(pg_config) or pg_config)
         self.profile = profile
         lines = run(self.pg_config).stdout.splitlines()
@@ -34,11 +40,15 @@ class Installation:
         digest = hashlib.sha256(f"{server} {server.stat().st_mtime}".encode()).hexdigest()[:6]
         self.name = f"pg{self.major}-{digest}"
         self._home = local_dir() / "installations" / self.name
-        self.root = self._home / (profile if extension else "stock")
+        self.root = self._home / (
+            (profile if source == ROOT else "other") if extension else "stock"
+        )
         self.bindir = self._private("BINDIR")
         self.pkglibdir = self._private("PKGLIBDIR")
         self.sharedir = self._private("SHAREDIR")
         with exclusively(self._home):
+            if source != ROOT:
+                shutil.rmtree(self.root, ignore_errors=True)
             if not self.root.exists():
                 self._copy()
             self._add_pgtap()
@@ -62,8 +72,10 @@ class Installation:
 
     def make(self, *arguments: str, **options: Any) -> str:
         """Run the project's Makefile for this server."""
-        chosen = (f"PG_CONFIG={self.pg_config}", f"PROFILE={self.profile}")
-        return run("make", "-sC", ROOT, *chosen, *arguments, **options).stdout
+        chosen = [f"PG_CONFIG={self.pg_config}", f"PROFILE={self.profile}"]
+        # An older checkout below this one would get the wrapper of our .cargo/config.toml.
+        chosen.append(f"RUSTC_WRAPPER={os.environ.get('RUSTC_WRAPPER', '')}")
+        return run("make", "-sC", self.source, *chosen, *arguments, **options).stdout
 
     def initdb(self, data_dir: Path, *options: str) -> None:
         """Make a data directory, by copying one that initdb made with the same options."""

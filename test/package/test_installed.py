@@ -45,7 +45,7 @@ def test_tarball(stock, tmp_path):
 
 def test_deb(stock, tmp_path):
     if stock.bindir != stock.root / f"usr/lib/postgresql/{stock.major}/bin":
-        pytest.skip("PG_CONFIG is not that of a Debian server")
+        pytest.skip("this server has no Debian layout")
     package = newest(f"postgresql-{stock.major}-*.deb")
     run("apt-get", "install", "--simulate", package)
     run("dpkg-deb", "--extract", package, stock.root)

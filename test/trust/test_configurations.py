@@ -93,7 +93,7 @@ def test_beside_auto_explain(new_cluster, first):
 @pytest.mark.parametrize("first", [True, False], ids=["before us", "after us"])
 def test_beside_pg_wait_sampling(new_cluster, first):
     if not Installation.current().has_library("pg_wait_sampling"):
-        pytest.skip("this PostgreSQL has no pg_wait_sampling")
+        pytest.skip("this server has no pg_wait_sampling")
     cluster = new_cluster(preload=beside("pg_wait_sampling", first))
     cluster.psql("CREATE EXTENSION pg_wait_sampling")
     assert_everything_works(cluster.database("postgres"))

@@ -130,7 +130,11 @@ def old_installation():
     """UPGRADE_FROM is the pg_config of an older server. Without it, the same version serves."""
     current = Installation.current()
     older = os.environ.get("UPGRADE_FROM")
-    return Installation(older, current.profile) if older else current
+    return (
+        Installation(older, os.environ.get("UPGRADE_PROFILE", current.profile))
+        if older
+        else current
+    )
 
 
 def test_pg_upgrade(new_cluster, old_installation):

@@ -5,8 +5,10 @@ release in which every object grows, so that the generator is tested whatever a 
 """
 
 import dataclasses
+import json
 import os
 import re
+import zlib
 
 import pytest
 
@@ -15,6 +17,7 @@ import schema_sql
 import schema_upgrade
 from harness import ROOT, Installation
 from harness.catalog import functions, read_everything, views
+from harness.system import give_to_server
 from scenes import assert_everything_works
 from schema_model import Field, SchemaError, View, load
 
@@ -170,6 +173,34 @@ def test_a_database_that_is_still_at_0_1_0_is_served(db, session):
             verb = "CALL" if function.is_procedure else "SELECT * FROM"
             session.execute(f"{verb} pglockext.{function.name}({arguments})")
     assert read_everything(session).keys() > set(views(session))
+
+
+def for_cluster(saved, system_identifier):
+    """A statistics file names its cluster first, as a varint after 16 bytes that end in a checksum."""
+    end = next(at for at in range(16, len(saved)) if saved[at] < 0x80) + 1
+    groups = [system_identifier >> at & 0x7F for at in range(0, system_identifier.bit_length(), 7)]
+    body = bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]]) + saved[end:]
+    return saved[:12] + zlib.crc32(body).to_bytes(4, "little") + body
+
+
+def test_the_statistics_file_of_0_1_0_loads_whole(new_cluster):
+    """The real 0.1.0 wrote the file, and the rows that it read from it: see test/upgrade."""
+    recorded = ROOT / "test/trust/releases/0.1.0"
+    cluster = new_cluster()
+    identifier = cluster.connect().value("SELECT system_identifier FROM pg_control_system()")
+    cluster.stop()
+    file = cluster.data_dir / "pg_stat/pglockext.stat"
+    file.write_bytes(for_cluster((recorded / file.name).read_bytes(), identifier % 2**64))
+    give_to_server(file)
+
+    session = cluster.start().connect(TimeZone="UTC")
+
+    for view in ("stat_locks", "stat_statements", "stat_relations"):
+        lines = (recorded / f"{view}.jsonl").read_text(encoding="utf-8").splitlines()
+        columns, *expected = map(json.loads, lines)
+        rows = session.column(f"SELECT to_json(v) FROM pglockext.{view} v WHERE datname = 'shop'")
+        actual = [[row[name] for name in columns] for row in rows]
+        assert sorted(actual, key=repr) == sorted(expected, key=repr), view
 
 
 def test_an_argument_that_is_not_declared_is_absent(session):

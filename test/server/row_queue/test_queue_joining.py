@@ -118,7 +118,7 @@ AS_STOCK = {
 @pytest.mark.parametrize("statement", AS_STOCK.values(), ids=AS_STOCK)
 def test_statements_that_do_not_queue(chain, statement, major):
     if "MERGE" in statement and major < 15:
-        pytest.skip("MERGE came with PostgreSQL 15")
+        pytest.skip("not for PostgreSQL 14, which has no MERGE")
     chain.observer.execute("CREATE TABLE keyless AS SELECT 0 AS v")
     holder = chain.hold(f"{BUMP}; UPDATE keyless SET v = 2")
     members = chain.block(), chain.block(statement), chain.block(statement)

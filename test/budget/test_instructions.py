@@ -1,0 +1,33 @@
+"""What pglockext adds to a statement stays within the budget of docs/overhead.md.
+
+Callgrind counts instructions, so the result does not depend on the machine's load.
+`make test-budget` runs this, on a release build.
+"""
+
+import pytest
+
+from harness import Cluster
+from overhead import BASELINE, OURS, PRELOADS, SETTINGS, SETUP, WORKLOADS, measure
+
+pytestmark = pytest.mark.timeout(1200)
+
+
+@pytest.fixture(scope="module")
+def costs():
+    with Cluster(SETTINGS, preload=[]) as cluster:
+        cluster.psql(SETUP)
+        cluster.stop()
+        without, with_us = (measure(cluster, PRELOADS[it], WORKLOADS) for it in (BASELINE, OURS))
+    return dict(zip(WORKLOADS, zip(without, with_us, strict=True), strict=True))
+
+
+@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
+def test_a_statement_stays_within_its_budget(costs, workload, capsys):
+    without, with_us = costs[workload]
+    added = 100 * (with_us.instructions / without.instructions - 1)
+    with capsys.disabled():
+        print(f"\n{workload.name}: {added:+.2f}% of a budget of {workload.budget:g}%", end=" ")
+    assert with_us.own_instructions > 0
+    assert added <= workload.budget
+    # Zero, but for an occasional fold of the backend's cache.
+    assert with_us.lwlocks < 0.01
