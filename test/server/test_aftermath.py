@@ -85,6 +85,16 @@ def test_a_cancelled_reindex_leaves_its_copies(scene, gated):
     assert scene.observer.column(INVALID) == ["spare_ccnew"]
 
 
+def test_a_cancelled_copy_leaves_part_of_its_file(scene, gated, db):
+    path = db.cluster.folder / "rows.txt"
+    scene.observer.execute("INSERT INTO acct SELECT generate_series(101, 5000)")
+    a = gated(f"COPY (SELECT CASE WHEN id < 5000 THEN id ELSE slow(id) END FROM acct) TO '{path}'")
+    b = scene.waiter(ALTER)
+    assert "only a part of the rows" in scene.blocker().remedy_risk
+    scene.cure(canceled=[a], freed=[b])
+    assert 0 < len(path.read_text().splitlines()) < 5000
+
+
 def test_a_deadlock_is_broken_where_nothing_is_left(scene):
     scene.observer.execute("CREATE INDEX spare ON acct (bal)")
     first = scene.idle("BEGIN", READ)

@@ -4,8 +4,6 @@ import pytest
 from past import Past
 from scene import READ, Scene, has, update
 
-WORKER = "SELECT pid FROM pg_stat_activity WHERE backend_type ~ %s"
-
 
 @pytest.fixture
 def pair(new_cluster, major):
@@ -106,7 +104,9 @@ def test_a_parallel_worker_idles_but_can_be_a_root(pair):
 
     b = scene.waiter("SELECT FROM acct WHERE id = 1 FOR UPDATE")
     blocker = scene.blocker()
-    leader = scene.observer.value(WORKER, ["apply worker"])
+    leader = scene.observer.value(
+        "SELECT leader_pid FROM pg_stat_subscription WHERE pid = %s", [worker]
+    )
     has(blocker, pid=worker, waiters=1, remedy_pids=[leader])
     assert scene.observer.column(blocker.remedy) == [True]
     b.pending.result()
