@@ -30,11 +30,14 @@ is_in_pglockext(void *address)
 	return dladdr(address, &place) && strstr(place.dli_fname, "pglockext.so") != NULL;
 }
 
-/* The hook goes in after the login, and replaces this table's hash function. */
+/*
+ * The hook goes in after the login, and replaces the hash function, which is the third word of
+ * this table. Calling that function would look like a search to the hook.
+ */
 static bool
-is_hooked(const LOCALLOCKTAG *key)
+is_hooked(void)
 {
-	return get_hash_value(LockMethodLocalHash, key) != tag_hash(key, sizeof(*key));
+	return ((HashValueFunc *) LockMethodLocalHash)[2] != tag_hash;
 }
 
 static void
@@ -58,7 +61,7 @@ count(const LOCALLOCKTAG *key, int column)
 {
 	static bool will_write;
 
-	if (open_probes > 0 || !is_hooked(key))
+	if (open_probes > 0 || !is_hooked())
 		return;
 	if (!will_write)
 		will_write = atexit(write_counters) == 0;

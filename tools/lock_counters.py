@@ -21,7 +21,7 @@ ACQUIRE = r"^LockAcquireExtended\(.*?"
 IS_PROBE = "(!reportMemoryError && is_in_pglockext(__builtin_return_address(0)))"
 # Each line of ours goes where its pattern ends.
 INSERTIONS = (
-    (r"^(?=static bool XactLockForVirtualXact\()", '#include "lock_counters.h"'),
+    (r"^(?=/\*\n \* LockAcquire --)", '#include "lock_counters.h"'),
     (ACQUIRE + r"log_lock = false;\n", f"open_probes += {IS_PROBE};"),
     (ACQUIRE + r"log_lock = false;\n", "met_raised_counter = has_slept = false;"),
     (ACQUIRE + r"fasthashcode\] != 0\)\n", "met_raised_counter = true,"),
@@ -88,8 +88,8 @@ def main(suites: list[str]) -> int:
         cluster.stop("immediate")
         cluster.start(build_server(cluster.installation))
         suite_failures = sum(upstream.run_suite(cluster, it)[1] for it in upstream.chosen(suites))
-        # Every process that counted exits, and pglockext saves what they counted.
-        cluster.restart({"autovacuum": False})
+        # Every process that counted exits, and no launcher starts and counts in the next server.
+        cluster.restart({"autovacuum": False, "max_logical_replication_workers": 0})
         theirs = Counter({k: n for k, n in servers_counts(cluster).items() if k[0] != reader})
         ours = our_counts(cluster)
     finally:

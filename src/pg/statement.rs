@@ -99,17 +99,20 @@ impl<'a> Source<'a> {
 /// `string` is terminated.
 #[inline(never)]
 unsafe fn reaches(string: *const c_char, length: usize) -> bool {
+    /// Cheaper to read again each time.
+    const SHORT: usize = 4096;
     crate::hook::locals! {
         /// A string's address and the arrival of its message, and how many bytes it is known to have.
         static CHECKED: ((usize, Timestamp), usize) = ((0, 0), 0);
     }
     // Any other string can be freed unnoticed, and a shorter one take its address.
-    let is_message = string == global!(debug_query_string) && !global!(MyProcPort).is_null();
-    let (message, (known, checked)) = ((string.addr(), clock::message_start()), CHECKED.get());
-    let from = if is_message && known == message { checked.min(length) } else { 0 };
+    let is_long_message =
+        length > SHORT && string == global!(debug_query_string) && !global!(MyProcPort).is_null();
+    let message = is_long_message.then(|| (string.addr(), clock::message_start()));
+    let from = if message == Some(CHECKED.get().0) { CHECKED.get().1.min(length) } else { 0 };
     // SAFETY: the first `from` bytes of this very string were seen not to end it.
     let reaches = unsafe { libc::strnlen(string.add(from), length - from) } == length - from;
-    if reaches && is_message {
+    if let (true, Some(message)) = (reaches, message) {
         CHECKED.set((message, length));
     }
     reaches

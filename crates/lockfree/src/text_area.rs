@@ -21,20 +21,25 @@ impl<const WORDS: usize> TextArea<WORDS> {
         }
         let (head, rest) = bytes.split_at(bytes.len().min(start.wrapping_neg() % WORD));
         let (whole, tail) = rest.as_chunks::<WORD>();
-        self.patch(start, head);
-        for (word, chunk) in self.0.iter().skip(start.div_ceil(WORD)).zip(whole) {
+        self.patch(start, head.len(), || packed(head));
+        for (word, chunk) in
+            self.0.get(start.div_ceil(WORD)..).unwrap_or_default().iter().zip(whole)
+        {
             word.store(u64::from_le_bytes(*chunk), Relaxed);
         }
-        self.patch(start + bytes.len() - tail.len(), tail);
+        self.patch(start + bytes.len() - tail.len(), tail.len(), || match bytes.last_chunk() {
+            // One load, where a byte at a time would cost as much as all the rest.
+            Some(&last) => u64::from_le_bytes(last) >> (8 * (WORD - tail.len())),
+            None => packed(tail),
+        });
     }
 
-    /// Changes part of one word, whose other bytes may belong to a neighbouring text.
-    #[inline]
-    fn patch(&self, start: usize, part: &[u8]) {
-        if let Some(word) = self.0.get(start / WORD).filter(|_| !part.is_empty()) {
-            let new = part.iter().rfold(0, |new, &byte| new << 8 | u64::from(byte));
-            let (mask, shift) = (u64::MAX >> (64 - 8 * part.len()), start % WORD * 8);
-            word.store(word.load(Relaxed) & !(mask << shift) | new << shift, Relaxed);
+    /// Changes `length` bytes of one word, whose other bytes may belong to a neighbouring text.
+    #[inline(always)]
+    fn patch(&self, start: usize, length: usize, new: impl FnOnce() -> u64) {
+        if let Some(word) = self.0.get(start / WORD).filter(|_| length != 0) {
+            let (mask, shift) = (u64::MAX >> (8 * (WORD - length)), start % WORD * 8);
+            word.store(word.load(Relaxed) & !(mask << shift) | new() << shift, Relaxed);
         }
     }
 
@@ -47,4 +52,10 @@ impl<const WORDS: usize> TextArea<WORDS> {
         copy.iter_mut().zip(bytes.skip(range.start % WORD)).for_each(|(to, byte)| *to = byte);
         copy
     }
+}
+
+/// Fewer than eight bytes, as the low end of a word.
+#[inline]
+fn packed(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
 }
