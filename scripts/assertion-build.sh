@@ -46,12 +46,3 @@ need_assertion_build() {
     export PG_SRC PG_BUILD PG_CONFIG=$PG_BUILD/bin/pg_config
     scripts/build-postgres "$PG_SRC" "$PG_BUILD"
 }
-
-# Installs pg_wait_sampling into the assertion build. Its tests are skipped where it cannot be had.
-want_wait_sampling() {
-    local tree=$PG_BUILD/pg_wait_sampling
-    [[ ! -e $("$PG_CONFIG" --pkglibdir)/pg_wait_sampling.so ]] || return 0
-    [[ -d $tree ]] || scripts/fetch-source pg-wait-sampling "$tree" || return 0
-    env -u PROFILE make --silent -C "$tree" USE_PGXS=1 PG_CONFIG="$PG_CONFIG" install >&2
-    touch "$PG_BUILD/bin/postgres" # The tests copy a server again when it has changed.
-}

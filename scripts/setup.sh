@@ -226,10 +226,12 @@ need_pgtap() {
     find_pgtap
 }
 
-# The tests of the report and the metrics need these, and are skipped where they cannot be had.
+# Some tests need these, and are skipped where they cannot be had.
 want_test_programs() {
     PATH=$PATH:$LOCAL/debian/usr/bin
     have promtool || unpack_package prometheus || true
     have prometheus-postgres-exporter || unpack_package prometheus-postgres-exporter || true
+    export WAIT_SAMPLING_SRC=$LOCAL/debian/pg_wait_sampling
+    [[ -d $WAIT_SAMPLING_SRC ]] || scripts/fetch-source pg-wait-sampling "$WAIT_SAMPLING_SRC" || true
     have chromium || (install_packages chromium fonts-dejavu-core) || true
 }

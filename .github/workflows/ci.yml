@@ -49,7 +49,6 @@ jobs:
   assertions:
     name: PostgreSQL ${{ matrix.pg }} with assertions
     runs-on: ubuntu-24.04
-    container: rust:1.95-bookworm # Debian, whose archive has the source of pg_wait_sampling.
     timeout-minutes: 45
     strategy:
       fail-fast: false
@@ -61,6 +60,7 @@ jobs:
       PROFILE: dev
     steps:
       - uses: actions/checkout@v4
+      - run: rustup toolchain install
       - run: make test-upstream
       - run: make test-assert test-counts
         if: matrix.pg == 18
