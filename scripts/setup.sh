@@ -210,6 +210,20 @@ unpack_package() (
         dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb
 )
 
+# Debian 13's exporter, by package lists of its own, so that the system's are left alone.
+unpack_newer_exporter() (
+    have apt-get && mkdir -p "$LOCAL"/debian/{usr/bin,trixie/lists/partial} &&
+        cd "$LOCAL/debian/trixie" || return
+    local name=prometheus-postgres-exporter keys=/usr/share/keyrings/debian-archive-keyring.gpg
+    say "Unpacking Debian 13's $name into .local/debian."
+    echo "deb [signed-by=$keys] http://deb.debian.org/debian trixie main" >sources.list
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Acquire::Languages=none
+        -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update >&2 && "${apt[@]}" download "$name" >&2 && dpkg-deb --extract ./*.deb . &&
+        mv "usr/bin/$name" "../usr/bin/$name-trixie" && cd .. && rm -r trixie
+)
+
 find_pgtap() {
     local control
     for control in "$("$PG_CONFIG" --sharedir)"/extension/pgtap.control \
@@ -233,5 +247,6 @@ want_test_programs() {
     have prometheus-postgres-exporter || unpack_package prometheus-postgres-exporter || true
     export WAIT_SAMPLING_SRC=$LOCAL/debian/pg_wait_sampling
     [[ -d $WAIT_SAMPLING_SRC ]] || scripts/fetch-source pg-wait-sampling "$WAIT_SAMPLING_SRC" || true
+    have prometheus-postgres-exporter-trixie || unpack_newer_exporter || true
     have chromium || (install_packages chromium fonts-dejavu-core) || true
 }

@@ -28,6 +28,10 @@ impl Gids {
     }
 
     pub fn of_predicate(&self, lock: &Predicate) -> Option<Cow<'_, str>> {
-        self.prepared.get(*self.by_xid.get(&lock.xid)?).map(gid_text)
+        self.of_xid(lock.xid)
+    }
+
+    pub fn of_xid(&self, xid: u32) -> Option<Cow<'_, str>> {
+        self.prepared.get(*self.by_xid.get(&xid)?).map(gid_text)
     }
 }

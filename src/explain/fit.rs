@@ -21,13 +21,20 @@ const OPTIONS: Options = Options {
 
 fn of_statement(args: &Args, rows: &mut Rows) -> Result<()> {
     let statement: String = args.required("statement")?;
+    // The server takes a literal without a cast for text, and no statement begins with a brace.
+    if statement.trim_start().starts_with('{') {
+        return of_list(args.parsed_as_oids("statement")?, rows);
+    }
     // Those who choose a size for an upgrade should not need a restart first.
     let trace = trace::start(TRACE_CAPACITY).ok();
     push_sizes(&trial::of(&statement, &OPTIONS, trace)?.into_steps(), rows)
 }
 
 fn of_relids(args: &Args, rows: &mut Rows) -> Result<()> {
-    let relids: Vec<Option<u32>> = args.required("relids")?;
+    of_list(args.required("relids")?, rows)
+}
+
+fn of_list(relids: Vec<Option<u32>>, rows: &mut Rows) -> Result<()> {
     let unshared = |&relid: &u32| !fastpath_state::is_shared_relation(relid);
     push_sizes(&fit::locking(relids.into_iter().flatten().filter(unshared)), rows)
 }

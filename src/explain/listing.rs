@@ -1,16 +1,18 @@
 //! `explain_locks()`.
 
-use pglockext_core::tag::{LockTag, LockType};
+use std::collections::HashSet;
+
+use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockTag, LockType};
 
 use super::blocks::Blocks;
 use super::ledger::Taken;
 use super::trial::{self, Options};
 use super::{TRACE_CAPACITY, held};
 use crate::describe::Described;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::hook::trace;
 use crate::names::Names;
-use crate::pg::objects;
+use crate::pg::{dry_run, objects};
 use crate::sql::{Args, Interval, Rows, sql_rows};
 
 sql_rows!(pglockext_explain_locks, explain_locks);
@@ -19,7 +21,7 @@ fn explain_locks(args: &Args, rows: &mut Rows) -> Result<()> {
     let statement: String = args.required("statement")?;
     let options = Options {
         run: args.required("run")?,
-        lock_timeout_ms: milliseconds(args.required("lock_timeout")?)?,
+        lock_timeout_ms: lock_timeout_ms(args)?,
         unplannable_hint: "Pass run => true, which runs it and rolls back.",
         timeout_hint: "Try again later, or pass a longer lock_timeout. \
                        Others queue behind the statement while it waits.",
@@ -27,9 +29,21 @@ fn explain_locks(args: &Args, rows: &mut Rows) -> Result<()> {
     let ledger = trial::of(&statement, &options, Some(trace::start(TRACE_CAPACITY)?))?;
     let (locks, names) = (Vec::from_iter(ledger.into_locks()), Names::for_current_user());
     names.prefetch(locks.iter().filter_map(|taken| taken.tag.relation_key()));
-    for (seq, taken) in (1..).zip(locks) {
+    let is_new = |tag: &LockTag| is_created(tag, &names, options.lock_timeout_ms);
+    let mut listed = Vec::new();
+    for mut taken in locks {
+        let is_new = options.run && is_new(&taken.tag);
+        listed.push((after_rollback(&mut taken, is_new, &names), is_new, taken));
+    }
+    // What is dropped and made again under its name, as an index is by a change of type, is to
+    // others one object, and they wait for the old one.
+    let replaced: HashSet<String> = (listed.iter())
+        .filter(|(_, is_new, taken)| !is_new && taken.mode == Some(LockMode::AccessExclusive))
+        .map(|(described, ..)| described.object.clone())
+        .collect();
+    listed.retain(|(described, is_new, _)| !(*is_new && replaced.contains(&described.object)));
+    for (seq, (described, is_new, taken)) in (1..).zip(listed) {
         let Taken { place, tag, mode, path, is_kept, .. } = taken;
-        let (described, is_new) = after_rollback(taken, &names);
         let blocks = match mode {
             Some(mode) if !is_new => Blocks::of(&tag, mode),
             _ => Some(Blocks::Nothing),
@@ -48,14 +62,25 @@ fn explain_locks(args: &Args, rows: &mut Rows) -> Result<()> {
     Ok(())
 }
 
-/// An object goes by the name that others know it by. Also says whether the lock is on a relation
-/// that the statement created, which nobody else could ask for.
-fn after_rollback(taken: Taken, names: &Names) -> (Described, bool) {
-    let tag = &taken.tag;
-    let is_new = tag.relation_key().is_some_and(|(dbid, relid)| names.is_missing(dbid, relid));
-    match taken.described {
-        Some(earlier) if is_new || is_nameless_object(tag) => (earlier, is_new),
-        _ => (trial::describe(tag, taken.mode, names), is_new),
+/// Whether the rollback took the object away, so that nobody else could have asked for it.
+fn is_created(tag: &LockTag, names: &Names, lock_timeout_ms: i32) -> bool {
+    if tag.is(LockType::Object) && tag.field3 >= FIRST_USER_OID {
+        let is_missing = dry_run::rolled_back(|| {
+            dry_run::set_lock_timeout(lock_timeout_ms);
+            dry_run::is_missing_object(tag.field2, tag.field3)
+        });
+        return is_missing.unwrap_or_else(|mut error| {
+            if error.is(Code::ERRCODE_INTERNAL_ERROR) { false } else { error.rethrow() }
+        });
+    }
+    tag.relation_key().is_some_and(|(dbid, relid)| names.is_missing(dbid, relid))
+}
+
+/// An object goes by the name that others know it by.
+fn after_rollback(taken: &mut Taken, is_new: bool, names: &Names) -> Described {
+    match taken.described.take() {
+        Some(earlier) if is_new || is_nameless_object(&taken.tag) => earlier,
+        _ => trial::describe(&taken.tag, taken.mode, names),
     }
 }
 
@@ -64,10 +89,11 @@ fn is_nameless_object(tag: &LockTag) -> bool {
 }
 
 /// Zero would mean no limit to the server, and a trial must not hold up others for ever.
-fn milliseconds(Interval(micros): Interval) -> Result<i32> {
+fn lock_timeout_ms(args: &Args) -> Result<i32> {
+    let Interval(micros) = args.required("lock_timeout")?;
     let rounded_up = u64::try_from(micros).map(|micros| micros.div_ceil(1000));
     rounded_up.ok().and_then(|ms| i32::try_from(ms).ok()).filter(|&ms| ms > 0).ok_or_else(|| {
-        let value = format!("{} ms", micros as f64 / 1000.0);
+        let value = args.shown("lock_timeout");
         Error::invalid_argument("lock_timeout", value, "Use an interval from 1 ms to 24 days.")
     })
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::CStr;
 
+use pglockext_core::script_text;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 
 use super::held::{self, Slots};
@@ -26,7 +27,10 @@ pub struct Options {
 
 /// Without a trace, only locks that outlast their phase are found, and not in order.
 pub fn of(statement: &str, options: &Options, trace: Option<Trace>) -> Result<Ledger> {
-    let source = text::to_c_string(statement);
+    let statement = script_text::read(statement, script_text::MAX_BYTES).map_err(|long| {
+        Error::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, long.to_string(), long.hint())
+    })?;
+    let source = text::to_c_string(&statement);
     let mut trial = Trial {
         options,
         trace,
@@ -35,17 +39,29 @@ pub fn of(statement: &str, options: &Options, trace: Option<Trace>) -> Result<Le
         read_before: own_predicates().collect(),
         place: Place { statement_no: 1, phase: Phase::Parse },
         refused: None,
+        current: None,
     };
     let outcome = dry_run::rolled_back(|| trial.take_locks(&source));
     let mut error = match outcome {
         Ok(result) => {
             trial.release_session_locks();
-            return result.map(|()| trial.ledger);
+            return match result {
+                Ok(()) => Ok(trial.ledger),
+                Err(error) => Err(match trial.place_in(&source, None) {
+                    Some(place) => {
+                        Error { message: format!("{place}: {}", error.message), ..error }
+                    }
+                    None => error,
+                }),
+            };
         }
         Err(error) => error,
     };
     trial.note_events();
     trial.release_session_locks();
+    if let Some(place) = trial.place_in(&source, error.position_in(&source)) {
+        error.add_context(&format!("{place} of the script"));
+    }
     error.point_into(&source);
     if error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) {
         let detail = trial.refused.map(|(tag, mode)| holders::detail(&tag, mode));
@@ -65,16 +81,31 @@ struct Trial<'a> {
     place: Place,
     /// The latest request that ended without its lock.
     refused: Option<(LockTag, LockMode)>,
+    /// The number of the statement in hand, and the byte at which it starts.
+    current: Option<(usize, usize)>,
 }
 
 impl Trial<'_> {
+    /// Where an error is, which may point at a byte.
+    fn place_in(&self, source: &CStr, position: Option<usize>) -> Option<script_text::Place> {
+        let source = source.to_bytes();
+        let line = script_text::line_at(source, position.or(self.current.map(|(_, start)| start))?);
+        let statement_no = match self.current {
+            Some((number, _)) => number,
+            None => script_text::statement_at(source, position?),
+        };
+        Some(script_text::Place { statement_no, line })
+    }
+
     fn take_locks(&mut self, source: &CStr) -> Result<()> {
         dry_run::set_lock_timeout(self.options.lock_timeout_ms);
-        for (statement_no, statement) in checked(stages::parse(source))? {
+        for (statement_no, statement) in self.checked(stages::parse(source))? {
+            self.current = Some((statement_no, statement.start()));
             self.place.statement_no = statement_no;
             self.take_locks_of(statement)?;
         }
-        if self.options.run {
+        // A deferred trigger may be any statement's.
+        if self.current.take().is_some() && self.options.run {
             stages::fire_deferred_triggers();
             self.end_statement();
         }
@@ -85,6 +116,31 @@ impl Trial<'_> {
             report::warning(&too_many_events());
         }
         Ok(())
+    }
+
+    /// Numbers the statements, drops a `BEGIN` and `COMMIT` around them, and refuses what cannot run
+    /// inside a subtransaction before anything has run.
+    fn checked<'s>(&mut self, statements: Vec<Parsed<'s>>) -> Result<Vec<(usize, Parsed<'s>)>> {
+        let (last, mut kept) = (statements.len(), Vec::new());
+        for (number, statement) in (1..).zip(statements) {
+            let hint = match statement.kind() {
+                Kind::Ordinary => {
+                    kept.push((number, statement));
+                    continue;
+                }
+                Kind::Begin if number == 1 => continue,
+                Kind::Commit if number == last => continue,
+                Kind::ClientCopy => "The client is not there to copy with. Use INSERT or SELECT.",
+                _ => {
+                    "Give one transaction at a time, with at most a plain BEGIN and COMMIT around it. \
+                     For an isolation level, make the call in a transaction of that level."
+                }
+            };
+            self.current = Some((number, statement.start()));
+            let message = format!("{} cannot be tried", statement.command());
+            return Err(Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message, hint));
+        }
+        Ok(kept)
     }
 
     fn take_locks_of(&mut self, statement: Parsed<'_>) -> Result<()> {
@@ -190,34 +246,6 @@ fn own_predicates() -> impl Iterator<Item = LockTag> {
     let mut targets: Vec<LockTag> = own.map(|lock| lock.target).collect();
     targets.sort_unstable();
     targets.into_iter()
-}
-
-/// Numbers the statements, drops a `BEGIN` and `COMMIT` around them, and refuses what cannot run
-/// inside a subtransaction before anything has run.
-fn checked(statements: Vec<Parsed<'_>>) -> Result<Vec<(usize, Parsed<'_>)>> {
-    let (last, mut kept) = (statements.len(), Vec::new());
-    for (number, statement) in (1..).zip(statements) {
-        let hint = match statement.kind() {
-            Kind::Ordinary => {
-                kept.push((number, statement));
-                continue;
-            }
-            Kind::Begin if number == 1 => continue,
-            Kind::Commit if number == last => continue,
-            Kind::ClientCopy => "The client is not there to copy with. Use INSERT or SELECT.",
-            _ => {
-                "Give one transaction at a time, with at most a plain BEGIN and COMMIT around it. \
-                 For an isolation level, make the call in a transaction of that level."
-            }
-        };
-        let message = format!("statement {number}, {}, cannot be tried", statement.command());
-        return Err(Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message, hint));
-    }
-    if kept.is_empty() {
-        let hint = "Give one or more SQL statements.";
-        return Err(Error::invalid_argument("statement", "there is nothing to run in it", hint));
-    }
-    Ok(kept)
 }
 
 fn unknown_layout() -> Error {

@@ -3,11 +3,11 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use pglockext_load::fault::Fault;
 use pglockext_load::run::{Run, State};
 
 use super::crew::TICK;
 use super::plan::SECOND;
+use super::verdict::{self, announce};
 use super::{registry, runner};
 use crate::error::{Code, Error, Result};
 use crate::pg::load::server::{self, monotonic_now};
@@ -50,7 +50,7 @@ fn cancel_owned_run() {
 pub fn see_through(id: u64) -> Result<Run> {
     let _ownership = Ownership::take(id);
     let run = await_end(id)?;
-    announce(&run)?;
+    announce(&run);
     Ok(run)
 }
 
@@ -72,7 +72,10 @@ fn load_wait(args: &Args) -> Result<()> {
     let is_visible = Viewer::current().sees_role(find(id)?.role);
     server::commit_if_allowed(args);
     let run = await_end(id)?;
-    if is_visible { announce(&run) } else { Ok(()) }
+    if is_visible {
+        announce(&run);
+    }
+    Ok(())
 }
 
 sql_value!(pglockext_load_cancel, load_cancel);
@@ -104,8 +107,14 @@ fn find(id: u64) -> Result<Run> {
 
 fn await_end(id: u64) -> Result<Run> {
     let mut next_notice = monotonic_now() + NOTICE_INTERVAL;
+    let mut told = None;
     loop {
         let run = find(id)?;
+        if std::mem::replace(&mut told, run.clean_up.obstacle) != run.clean_up.obstacle
+            && !run.state.is_over()
+        {
+            verdict::warn_of_waiting_clean_up(&run);
+        }
         if run.state.is_over() {
             return Ok(run);
         }
@@ -121,6 +130,7 @@ fn await_end(id: u64) -> Result<Run> {
 fn describe_progress(run: &Run) -> String {
     let seconds = |nanoseconds: u64| nanoseconds as f64 / SECOND as f64;
     match run.progress {
+        _ if run.clean_up.has_begun => "cleaning up".into(),
         None if run.state == State::Queued => "queued behind earlier runs".into(),
         None => "setting up".into(),
         Some(progress) => format!(
@@ -131,38 +141,4 @@ fn describe_progress(run: &Run) -> String {
             progress.tps().unwrap_or_default(),
         ),
     }
-}
-
-/// A run that failed before its start has nothing to show, and is an error.
-fn announce(run: &Run) -> Result<()> {
-    if let Some(fault) = &run.failure {
-        let error = to_error(fault);
-        if run.progress.is_none() {
-            return Err(error
-                .with_detail(format!("Load run {} failed before its measured period.", run.id)));
-        }
-        report::warning(&Error {
-            message: format!("load run {} failed: {}", run.id, error.message),
-            ..error
-        });
-    }
-    if run.results.as_ref().is_some_and(|results| results.horizon_held) {
-        report::warning(&Error::new(
-            Code::ERRCODE_WARNING,
-            format!(
-                "the caller of load run {} kept its dead rows from being pruned, which slows writes",
-                run.id
-            ),
-            "Start the run with wait => false, and CALL pglockext.load_wait() outside a transaction block.",
-        ));
-    }
-    Ok(())
-}
-
-pub fn to_error(fault: &Fault) -> Error {
-    let hint = Some(fault.hint.as_str()).filter(|hint| !hint.is_empty());
-    let hint = hint.unwrap_or(
-        "The workers run with the rights of the caller, and see only what it has committed.",
-    );
-    Error::new(fault.packed_sqlstate().into(), &fault.message, hint)
 }

@@ -11,6 +11,7 @@ use super::plan::{Board, Job, Report, SECOND, Seat};
 use super::player::Player;
 use super::scratch;
 use crate::hook::own_counters;
+use crate::pg::load::last_words;
 use crate::pg::load::server::{self, monotonic_now};
 use crate::pg::load::session::Session;
 use crate::pg::process;
@@ -25,7 +26,11 @@ worker_main!(pglockext_load_worker, main);
 fn main(argument: u64) {
     worker::die_on_termination();
     let Some(board) = Board::attach((argument >> 32) as u32) else { return };
+    // The listener may be called until the process exits.
+    let board: &'static Board = Box::leak(Box::new(board));
     let (plan, job) = (&board.plan, Job::at_seat(argument as u32 as usize));
+    let seat = board.seat(job);
+    last_words::listen(|fault| seat.report.put(&Report { tally: None, failure: Some(fault) }));
     match plan.scratch.as_deref().filter(|_| job != Job::CreateDatabase) {
         Some(_) => worker::connect(
             &Database::Oid(board.common().database.load(Acquire)),
@@ -36,16 +41,16 @@ fn main(argument: u64) {
             worker::connect(&Database::Oid(plan.caller.database), Some(plan.caller.role), false)
         }
     }
-    let seat = board.seat(job);
     seat.proc_number.store(process::my_number().map_or(0, |number| number + 1), Release);
-    let mut hand = Hand { board: &board, seat, session: Session::new(), tally: Tally::default() };
+    let mut hand = Hand { board, seat, session: Session::new(), tally: Tally::default() };
     let outcome = match job {
-        Job::CreateDatabase => scratch::create(&mut hand.session, &board),
+        Job::CreateDatabase => scratch::create(&mut hand.session, board),
         Job::SetUp => scratch::set_up(&mut hand.session, plan),
         Job::Holder => hand.hold(),
         Job::Client(id) => hand.work(id),
     };
-    seat.report.put(&Report { tally: hand.tally, failure: outcome.err() });
+    last_words::stop_listening();
+    seat.report.put(&Report { tally: Some(hand.tally), failure: outcome.err() });
 }
 
 /// A worker that plays a script.

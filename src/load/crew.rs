@@ -45,6 +45,10 @@ impl Member<'_> {
         self.worker.status() == Status::Stopped
     }
 
+    pub fn pid(&self) -> Option<i32> {
+        if let Status::Running(pid) = self.worker.status() { Some(pid) } else { None }
+    }
+
     /// Cancels its statement if `limit` has passed, and terminates it if that has not helped.
     pub fn enforce(&self, limit: u64, now: u64) {
         if now > limit + CANCEL_PATIENCE {
@@ -60,7 +64,7 @@ impl Member<'_> {
             return None;
         }
         let vanished = || {
-            let message = "a worker of the run was terminated, or could not connect";
+            let message = "a worker of the run ended without saying why";
             Some(Fault::new("57P01", message, "See the server log."))
         };
         self.seat.report.get::<Report>().map_or_else(vanished, |report| report.failure)
@@ -93,6 +97,10 @@ impl<'a> Crew<'a> {
         })?;
         self.members.push(Member { seat: self.board.seat(job), worker });
         Ok(())
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = i32> {
+        self.members.iter().filter_map(|member| member.pid())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -3,11 +3,11 @@
 use pglockext_load::argument::{Argument, CLIENTS, DURATION, Kind, Refusal};
 use pglockext_load::run::{PARAMS_LIMIT, Run};
 use pglockext_load::workload::{self, Program};
-use pglockext_load::{WORKLOADS, params};
+use pglockext_load::{WORKLOADS, params, settings};
 use serde_json::{Map, Value};
 
 use super::plan::{Board, Caller, MILLISECOND, Plan};
-use super::{caller, checks, markers, registry, view};
+use super::{caller, checks, markers, registry, verdict, view};
 use crate::error::{Code, Error, Result};
 use crate::pg::load::server;
 use crate::pg::process;
@@ -83,7 +83,7 @@ fn start(
     rows: &mut Rows,
 ) -> Result<()> {
     let waits = args.required("wait")?;
-    plan.compile(&plan.program.client).map_err(|fault| caller::to_error(&fault))?;
+    plan.compile(&plan.program.client).map_err(|fault| verdict::to_error(&fault))?;
     checks::check(&plan)?;
     arguments.remove("clients");
     arguments.insert("seed".into(), plan.seed.into());
@@ -126,8 +126,8 @@ fn plan(args: &Args, program: Program, variables: Arguments) -> Result<Plan> {
         variables,
         settings: scalars(args, "settings")?
             .into_iter()
-            .map(|(name, value)| (name, as_text(value)))
-            .collect(),
+            .map(|(name, value)| Ok((lasting_name(&name)?, as_text(value))))
+            .collect::<Result<_>>()?,
         clients: args.required::<i32>("clients")? as usize,
         duration: args.required::<Interval>("duration")?.0 as u64 * (MILLISECOND / 1000),
         // A seed that we choose is short, so that it can be typed again.
@@ -140,6 +140,16 @@ fn plan(args: &Args, program: Program, variables: Arguments) -> Result<Plan> {
             pid: process::pid(),
             proc_number: process::my_number().unwrap_or(usize::MAX),
         },
+    })
+}
+
+fn lasting_name(name: &str) -> Result<String> {
+    settings::lasting_name(name).ok_or_else(|| {
+        Error::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            format!("setting \"{name}\" has no effect in a load run"),
+            "It acts only on a client's connection. Leave it out, or run the script with pgbench.",
+        )
     })
 }
 
@@ -170,7 +180,10 @@ fn read(args: &Args, argument: &Argument) -> Result<Value> {
         },
         Kind::Choice(_) => args.required::<String>(name)?.to_lowercase().into(),
     };
-    argument.check(&value).map_err(refused)?;
+    argument.check(&value).map_err(|refusal| {
+        let quote = if matches!(argument.kind, Kind::Choice(_)) { "\"" } else { "" };
+        refused(Refusal { value: format!("{quote}{}{quote}", args.shown(name)), ..refusal })
+    })?;
     Ok(value)
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A caller checks its arguments, writes a `plan` to dynamic shared memory, and queues it in the
 //! `registry`. One `runner` takes the runs in turn, and exits when there are none. For each it has
-//! a `scratch` database built, starts a `crew` of `client`s, observes them, and cleans up.
+//! a `scratch` database built, starts a `crew` of `client`s, observes them, and has the
+//! `sweeper` clean up. The caller then gives its `verdict`.
 
 mod caller;
 mod checks;
@@ -12,11 +13,14 @@ mod crew;
 mod generators;
 mod markers;
 mod observer;
+mod obstacle;
 mod plan;
 mod player;
 mod registry;
 mod runner;
 mod scratch;
+mod sweeper;
+mod verdict;
 mod view;
 
 pub use runner::tend;

@@ -65,7 +65,7 @@ impl<'a> Observer<'a> {
     pub fn finish(self) -> (Progress, Option<Results>) {
         let seats = self.board.client_seats();
         let tallies: Option<Vec<Tally>> =
-            seats.iter().map(|seat| Some(seat.report.get::<Report>()?.tally)).collect();
+            seats.iter().map(|seat| seat.report.get::<Report>()?.tally).collect();
         let tally = tallies.and_then(|tallies| tallies.into_iter().reduce(Tally::plus));
         let stop = seats
             .first()

@@ -137,7 +137,8 @@ impl Seat {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
-    pub tally: Tally,
+    /// `None` if the worker was ended.
+    pub tally: Option<Tally>,
     pub failure: Option<Fault>,
 }
 

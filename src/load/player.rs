@@ -1,10 +1,12 @@
 //! Plays a script on a session, one transaction at a time.
 
+use pglockext_core::script_text::Place;
 use pglockext_load::fault::Fault;
 use pglockext_script::{Capture, Client, Script, Statement, Step, Value};
 
 use super::plan::{Plan, script_fault};
 use crate::pg::load::session::{Options, Prepared, Session};
+use crate::pg::load::two_phase;
 use crate::pg::worker;
 
 pub struct Player<'s> {
@@ -15,7 +17,7 @@ pub struct Player<'s> {
     /// By statement, each from its first use on; `None` if statements are sent as text.
     prepared: Option<Vec<Option<Prepared>>>,
     /// Of the statement in progress.
-    line: Option<usize>,
+    place: Option<Place>,
 }
 
 impl<'s> Player<'s> {
@@ -28,7 +30,7 @@ impl<'s> Player<'s> {
             client_id,
             seed,
             prepared,
-            line: None,
+            place: None,
         }
     }
 
@@ -37,12 +39,13 @@ impl<'s> Player<'s> {
         self.client = Client::new(self.script, self.client_id, self.seed);
     }
 
-    /// Runs the script once. A failure is rolled back.
+    /// Runs the script once. A failure is rolled back, even if it had been prepared.
     pub fn transaction(
         &mut self,
         session: &mut Session,
         before_sleep: impl Fn(),
     ) -> Result<(), Fault> {
+        session.journal.begin_pass();
         let outcome = session.attempt(|session| {
             loop {
                 match self.client.step().map_err(script_fault)? {
@@ -61,7 +64,14 @@ impl<'s> Player<'s> {
         });
         outcome.map_err(|fault| {
             self.client.restart();
-            self.line.take().into_iter().fold(fault, Fault::at_line)
+            for left in session.journal.open_from_this_pass() {
+                // If this fails too, the run's clean-up sees to it.
+                let _ = session.attempt(|session| {
+                    session.execute(&two_phase::rollback_sql(&left), Options::default());
+                    Ok(())
+                });
+            }
+            self.place.take().into_iter().fold(fault, Fault::at)
         })
     }
 
@@ -69,7 +79,7 @@ impl<'s> Player<'s> {
         let statement: &Statement = &self.script.statements()[index];
         let keeps_row = statement.capture() != Capture::None;
         let options = Options { keeps_row, joins_next: statement.joins_next() };
-        self.line = Some(statement.line());
+        self.place = Some(Place { statement_no: index + 1, line: statement.line() });
         let output = match self.prepared.as_mut().map(|all| &mut all[index]) {
             None => session.execute(self.client.text(index), options),
             Some(place) => {
@@ -80,7 +90,7 @@ impl<'s> Player<'s> {
                 session.execute_prepared(prepared, &values, options)
             }
         };
-        self.line = None;
+        self.place = None;
         if keeps_row {
             let row = output.last_row.iter().map(|(name, value)| (name.as_str(), value.as_deref()));
             self.client.capture(index, output.row_count, row).map_err(script_fault)?;

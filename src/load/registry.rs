@@ -25,7 +25,7 @@ pub struct Registry {
     pub runner_pid: i32,
     /// When a runner was last asked for, on the monotonic clock; 0 once it has started.
     pub runner_launched_at: u64,
-    /// Whether anybody has looked for leftover databases since the server or a runner last died.
+    /// Whether anybody has looked for leftovers since the server or a runner last died.
     pub swept: bool,
     records: [[u8; RECORD_SIZE]; KEPT_RUNS as usize],
 }

@@ -6,7 +6,7 @@ use pglockext_load::run::Run;
 
 use super::plan::SECOND;
 use super::registry::{self, Registry};
-use super::{conduct, markers, scratch};
+use super::{conduct, sweeper};
 use crate::pg::load::server;
 use crate::pg::process;
 use crate::pg::worker::{self, Database, Launch, Worker, worker_main};
@@ -28,7 +28,7 @@ pub fn tend() {
     if !registry::read(is_needed).unwrap_or(false) || process::is_in_recovery() {
         return;
     }
-    let has_leftovers = !markers::all().is_empty();
+    let has_leftovers = sweeper::has_work();
     let claim = |registry: &mut Registry| {
         registry.swept |= !has_leftovers;
         is_needed(registry).then(|| registry.runner_launched_at = now)
@@ -50,12 +50,13 @@ worker_main!(pglockext_load_runner, main);
 fn main(_argument: u64) {
     // A terminated runner still stops its run and drops the database.
     worker::defer_termination();
+    worker::defer_cancel();
     worker::connect(&Database::None, None, false);
     worker::at_exit(resign);
     if !registry::write(take_office).unwrap_or(false) {
         return;
     }
-    scratch::sweep();
+    sweeper::sweep(|_| {});
     while let Ok(Some(run)) = registry::write(next_run) {
         conduct::conduct(&run);
     }

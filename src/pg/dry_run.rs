@@ -55,6 +55,14 @@ pub fn set_lock_timeout(milliseconds: i32) {
     }
 }
 
+/// Whether the catalog `classid` has no row `objid`. It may wait for a lock on that catalog.
+pub fn is_missing_object(classid: u32, objid: u32) -> bool {
+    let address =
+        pg_sys::ObjectAddress { classId: classid.into(), objectId: objid.into(), objectSubId: 0 };
+    // SAFETY: a transaction is open. A class that the server cannot describe raises an error.
+    unsafe { pg_sys::getObjectDescription(&address, true) }.is_null()
+}
+
 /// The ID of the current subtransaction, if it has written.
 pub fn own_xid() -> Option<u32> {
     // SAFETY: a transaction is open.
@@ -78,6 +86,23 @@ impl Caught {
             error.internalpos = std::mem::take(&mut error.cursorpos);
             error.internalquery = copy(error, source);
         }
+    }
+
+    /// The byte of `source` at which the error points. Ask before [`Self::point_into`].
+    pub fn position_in(&mut self, source: &CStr) -> Option<usize> {
+        let characters = Some(self.data().cursorpos).filter(|&position| position > 0)? - 1;
+        let length = source.count_bytes() as i32;
+        // SAFETY: the string has that length, and is in the database's encoding.
+        Some(unsafe { pg_sys::pg_mbcharcliplen(source.as_ptr(), length, characters) } as usize)
+    }
+
+    /// Adds the outermost line of the error's context.
+    pub fn add_context(&mut self, line: &str) {
+        let error = self.data();
+        // SAFETY: the context is null or terminated.
+        let inner = unsafe { text::from_c_string(error.context) };
+        let context = inner.map_or_else(|| line.to_owned(), |inner| format!("{inner}\n{line}"));
+        error.context = copy(error, &text::to_c_string(&context));
     }
 
     /// Adds a detail and a hint where the server gave none.

@@ -19,9 +19,14 @@ unsafe extern "C-unwind" {
 
 /// Raises `error` as an `ERROR`. It unwinds like any error from `pg_sys`, so a guard must be above.
 pub fn raise(error: &Error) -> ! {
+    raise_as(error.code as c_int, error)
+}
+
+/// With a packed SQLSTATE, which may be one that [`Code`] does not have.
+pub fn raise_as(sqlstate: c_int, error: &Error) -> ! {
     emit(
         pg_sys::PGERROR,
-        Some(error.code),
+        Some(sqlstate),
         &error.message,
         error.detail.as_deref(),
         Some(&error.hint),
@@ -52,7 +57,7 @@ pub(super) fn out_of_memory() -> ! {
 
 pub fn warning(error: &Error) {
     let (detail, hint) = (error.detail.as_deref(), Some(error.hint.as_str()));
-    emit(pg_sys::WARNING, Some(error.code), &error.message, detail, hint);
+    emit(pg_sys::WARNING, Some(error.code as c_int), &error.message, detail, hint);
 }
 
 pub fn notice(message: &str) {
@@ -64,7 +69,7 @@ pub fn log(message: &str, hint: Option<&str>) {
     emit(pg_sys::LOG_SERVER_ONLY, None, message, None, hint);
 }
 
-fn emit(level: u32, code: Option<Code>, message: &str, detail: Option<&str>, hint: Option<&str>) {
+fn emit(level: u32, code: Option<c_int>, message: &str, detail: Option<&str>, hint: Option<&str>) {
     let message = text::to_c_string(message);
     let (detail, hint) = (detail.map(text::to_c_string), hint.map(text::to_c_string));
     let (message, detail, hint) = (message.as_c_str(), detail.as_deref(), hint.as_deref());
@@ -76,7 +81,7 @@ fn emit(level: u32, code: Option<Code>, message: &str, detail: Option<&str>, hin
                 return;
             }
             if let Some(code) = code {
-                errcode(code as c_int);
+                errcode(code);
             }
             errmsg_internal(c"%s".as_ptr(), message.as_ptr());
             if let Some(detail) = detail {

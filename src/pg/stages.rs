@@ -108,6 +108,12 @@ impl<'a> Parsed<'a> {
         }
     }
 
+    /// The byte of the source at which it starts; before 18, with the comments ahead of it.
+    pub fn start(&self) -> usize {
+        // SAFETY: the lease vouches for the node.
+        unsafe { (*self.raw.get()).stmt_location.max(0) as usize }
+    }
+
     pub fn command(&self) -> String {
         // SAFETY: the node is a statement.
         unsafe { command_of((*self.raw.get()).stmt) }

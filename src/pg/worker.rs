@@ -152,6 +152,7 @@ pub fn connect(database: &Database<'_>, role: Option<u32>, closed: bool) {
 }
 
 static TERMINATION_REQUESTED: AtomicBool = AtomicBool::new(false);
+static CANCEL_REQUESTED: AtomicBool = AtomicBool::new(false);
 
 type Handler = unsafe extern "C-unwind" fn(c_int);
 
@@ -175,6 +176,19 @@ pub fn defer_termination() {
     // SAFETY: ignoring a signal needs no handler.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
     handle_termination(note);
+}
+
+/// After [`defer_termination`], makes a cancel set a flag for [`take_cancel`].
+pub fn defer_cancel() {
+    unsafe extern "C-unwind" fn note(_: c_int) {
+        CANCEL_REQUESTED.store(true, Relaxed);
+    }
+    // SAFETY: the handler only sets a flag.
+    unsafe { handle(libc::SIGINT, note) };
+}
+
+pub fn take_cancel() -> bool {
+    CANCEL_REQUESTED.swap(false, Relaxed)
 }
 
 pub fn termination_requested() -> bool {

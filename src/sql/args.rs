@@ -51,6 +51,28 @@ impl Args {
         }
     }
 
+    /// A `text` argument, cast to `oid[]`.
+    pub fn parsed_as_oids(&self, name: &str) -> Result<Vec<Option<u32>>> {
+        let literal = text::to_c_string(&self.required::<String>(name)?);
+        let (input, literal) = (pg_sys::F_ARRAY_IN.into(), literal.as_ptr().cast_mut());
+        // SAFETY: array_in() does not change the string, and returns an array of the given type.
+        Ok(unsafe { Vec::read(pg_sys::OidInputFunctionCall(input, literal, pg_sys::OIDOID, -1)) })
+    }
+
+    /// The argument as the server prints it, for an error message.
+    pub fn shown(&self, name: &str) -> String {
+        let Some((argument, declared)) = self.find(name).filter(|(it, _)| !it.isnull) else {
+            return "NULL".into();
+        };
+        let (mut output, mut is_varlena) = (pg_sys::InvalidOid, false);
+        // SAFETY: the argument is of its declared type, whose output function this is.
+        unsafe {
+            pg_sys::getTypeOutputInfo(declared, &mut output, &mut is_varlena);
+            text::from_c_string(pg_sys::OidOutputFunctionCall(output, argument.value))
+        }
+        .unwrap_or_default()
+    }
+
     /// Input arguments are declared before output columns, so their positions are those of the call.
     fn find(&self, name: &str) -> Option<(pg_sys::NullableDatum, Oid)> {
         let (mut types, mut names, mut modes) =

@@ -269,3 +269,35 @@ def test_without_preload(new_cluster):
     assert "shared_preload_libraries" in error.diag.message_hint
     fit = session.rows("SELECT * FROM pglockext.fastpath_fit('TABLE rich')")
     assert {(row.relations, row.overflowed) for row in fit} == {(3, 0)}
+
+
+def test_a_migration_without_statements_takes_no_locks(session):
+    assert explain(session, "BEGIN;\n--\n-- Alter field\n--\nCOMMIT;\n", run=True) == []
+
+
+def test_what_a_migration_creates_blocks_nothing(session):
+    migration = """CREATE TYPE mood AS ENUM ('ok'); CREATE SCHEMA s;
+        CREATE TABLE s.t (m mood CHECK (m = 'ok'), k int PRIMARY KEY); DROP TABLE s.t"""
+    rows = [row for row in explain(session, migration, run=True) if row.locktype == "object"]
+    assert {row.object for row in rows if row.blocks != "nothing"} == {"schema public"}
+    assert {"type public.mood", "schema s"} <= {row.object for row in rows}
+
+
+def test_a_rebuilt_index_is_one_object(session):
+    rows = explain(session, "ALTER TABLE entry ALTER id TYPE bigint", run=True)
+    index = [row for row in rows if row.relation_name == "public.entry_pkey"]
+    assert {row.relid for row in index} == {session.value("SELECT 'entry_pkey'::regclass::oid")}
+    assert "reads and writes" in {row.blocks for row in index}
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("bad", ["SELECT 1 / 0", "SELEC 1", "TABLE nope"])
+def test_an_error_has_its_statement_and_line(session, newline, bad):
+    script = f"\ufeffSELECT 'éééééééééééé;';\n\n-- next\n{bad};\nTABLE acct".replace("\n", newline)
+    error = session.error(EXPLAIN, [script, True, "1min"])
+    assert error.diag.context.endswith("statement 2, line 4 of the script")
+
+
+def test_relids_need_no_cast(session):
+    fit = "SELECT * FROM pglockext.fastpath_fit('{16384, 16385}'%s)"
+    assert session.rows(fit % "") == session.rows(fit % "::oid[]")

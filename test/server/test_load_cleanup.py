@@ -109,8 +109,8 @@ def test_a_terminated_worker_fails_the_run_and_the_next_one_goes_on(cluster, kin
     following = start(session, "script", script="SELECT 1", duration="10ms")
     session.execute(f"SELECT pg_terminate_backend({pid_of(session, kind)})")
     (run,) = pending.result()
-    assert run.state == "failed" and "terminated" in run.first_error
-    assert "terminated" in caller.notices[-1]
+    assert run.state == "failed" and "terminat" in run.first_error
+    assert "terminat" in caller.notices[-1]
     assert wait_until_over(session, following).state == "done"
 
 

@@ -120,14 +120,17 @@ def test_an_error_is_rolled_back_counted_and_survived(session):
     run = load_until(
         session, lambda run: min(run.errors, run.transactions) > 5, "script", script=script
     )
-    assert run.first_error == "22012: line 3: division by zero"
+    assert run.first_error == "22012: statement 3, line 3: division by zero"
     assert session.column("SELECT DISTINCT n FROM log") == [1]
 
 
 def test_statement_timeout_applies(session):
     limited = {"script": "SELECT pg_sleep(3600)", "settings": {"statement_timeout": "20ms"}}
     run = load_until(session, lambda run: run.errors > 0, "script", **limited)
-    assert run.first_error == "57014: line 1: canceling statement due to statement timeout"
+    assert (
+        run.first_error
+        == "57014: statement 1, line 1: canceling statement due to statement timeout"
+    )
 
 
 def test_deadlocks_equal_the_count_of_the_server(session):
@@ -151,8 +154,12 @@ def test_deadlocks_equal_the_count_of_the_server(session):
 @pytest.mark.parametrize(
     ("script", "sqlstate", "message"),
     [
-        ("SELECT 1;\nTABLE nowhere;", "42P01", 'line 2: relation "nowhere" does not exist'),
-        ("\n\nSELEC 1;", "42601", 'line 3: syntax error at or near "SELEC"'),
+        (
+            "SELECT 1;\nTABLE nowhere;",
+            "42P01",
+            'statement 2, line 2: relation "nowhere" does not exist',
+        ),
+        ("\n\nSELEC 1;", "42601", 'statement 1, line 3: syntax error at or near "SELEC"'),
         ("SELECT 1 AS n WHERE false \\gset", "21000", "line 1: query returned 0 rows to \\gset"),
         ("BEGIN; SELECT 1;", "25001", "the script ends inside a transaction"),
     ],

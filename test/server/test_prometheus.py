@@ -12,10 +12,11 @@ from harness.system import clean_environment, run
 
 QUERIES = ROOT / "monitoring/queries.yaml"
 ALERTS = ROOT / "monitoring/alerts.yaml"
+MANUAL = ROOT / "docs/monitoring.md"
 
 
-@pytest.fixture
-def exporter(program, tmp_path):
+@pytest.fixture(params=["prometheus-postgres-exporter", "prometheus-postgres-exporter-trixie"])
+def exporter(request, program, tmp_path):
     """Runs an exporter for a database on a free loopback port, and yields a function that scrapes."""
 
     @contextmanager
@@ -23,14 +24,14 @@ def exporter(program, tmp_path):
         log = tmp_path / "exporter.log"
         source = f"host={database.cluster.socket_dir} dbname={database.name} user=watcher sslmode=disable"
         command = [
-            program("prometheus-postgres-exporter"),
+            program(request.param),
             "--web.listen-address=127.0.0.1:0",
             f"--extend.query-path={QUERIES}",
-            "--disable-default-metrics",
-            "--disable-settings-metrics",
-            "--no-collector.bgwriter",
-            "--no-collector.database",
         ]
+        if " version 0.11." in (shown := run(command[0], "--version")).stdout + shown.stderr:
+            command += re.search(r"`(--disable-default-metrics .*)`", MANUAL.read_text())[1].split()
+        else:
+            command += re.search(r"queries\.yaml (--.*)", MANUAL.read_text())[1].split()
         environment = clean_environment() | {"DATA_SOURCE_NAME": source}
         with (
             log.open("w") as output,
@@ -40,7 +41,7 @@ def exporter(program, tmp_path):
                 listening = r'Listening on" address=127\.0\.0\.1:([1-9]\d*)'
                 port = wait_until(lambda: re.search(listening, log.read_text()), "the exporter")[1]
                 yield lambda: scrape(int(port))
-                assert "level=error" not in log.read_text()
+                assert "level=error" not in log.read_text().lower()
             finally:
                 process.terminate()
                 print(log.read_text())

@@ -60,3 +60,22 @@ def test_built_in_scripts_run_unchanged(db, session, prepared):
         assert result.transactions > 0
     written = session.value("SELECT sum(delta) FROM pgbench_history")
     assert written == session.value("SELECT sum(abalance) FROM pgbench_accounts") is not None
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "\\set x 0\nSELECT 1 AS x \\; SELECT :x AS y \\aset\nINSERT INTO seen VALUES (':x :y');",
+        "\\set x 7\nINSERT INTO seen VALUES (\\:x || (ARRAY[1, 2])[1\\:2]\\:\\:text);",
+        "INSERT INTO seen VALUES (E'a' -- it's\n  'b\\';c');",
+        "\\set d 99.6e-2\n\\sleep :d s\nINSERT INTO seen VALUES (:d);",
+    ],
+)
+def test_corners_of_the_language_are_as_in_pgbench(db, session, script):
+    session.execute("CREATE TABLE seen (sent text)")
+    db.pgbench("-t1", script=script)
+    theirs = session.column("DELETE FROM seen RETURNING sent")
+    run = "SELECT * FROM pglockext.load_script(%s, clients => 1, duration => '100ms')"
+    result = session.row(run, [script])
+    assert result.first_error is None and "Timeout:PgSleep" not in (result.wait_events or {})
+    assert session.column("SELECT DISTINCT sent FROM seen") == theirs

@@ -7,5 +7,7 @@ pub mod fastpath;
 pub mod fit;
 pub mod redact;
 pub mod saved;
+pub mod script_text;
+pub mod sql_text;
 pub mod tag;
 pub mod words;

@@ -1,5 +1,6 @@
 //! An error on its way from a worker to the caller, and what it means for the run.
 
+use pglockext_core::script_text::Place;
 use serde::{Deserialize, Serialize};
 
 pub const MESSAGE_LIMIT: usize = 180;
@@ -35,8 +36,31 @@ impl Fault {
     }
 
     #[must_use]
-    pub fn at_line(self, line: usize) -> Self {
-        Self { message: clip(&format!("line {line}: {}", self.message), MESSAGE_LIMIT), ..self }
+    pub fn at(self, place: Place) -> Self {
+        Self { message: clip(&format!("{place}: {}", self.message), MESSAGE_LIMIT), ..self }
+    }
+
+    /// The error's own hint, or else one for its kind.
+    pub fn fitting_hint(&self) -> &str {
+        match self.sqlstate.as_str() {
+            _ if !self.hint.is_empty() => &self.hint,
+            "42501" => "The workers run with the rights of the caller's current role.",
+            "42P01" | "42703" | "42704" | "42883" | "3F000" => {
+                "Check the name. The workers see only what is committed, and no temporary objects."
+            }
+            "42P02" => "Write :name for a variable, and set it with \\set or in \"variables\".",
+            "25006" => {
+                "Take the write out, or turn off default_transaction_read_only in \"settings\"."
+            }
+            "25P04" => "Raise transaction_timeout in \"settings\", or shorten the transaction.",
+            "55P03" => "End the transaction that has the lock, and start the run again.",
+            "57014" | "57P01" => "Start the run again. To stop one, use load_cancel().",
+            code if code.starts_with("53") => "Use fewer clients, or give the server more of it.",
+            code if code.starts_with("42") || code.starts_with("0A") || code.starts_with("25") => {
+                "Correct that statement of the script."
+            }
+            _ => "Remove the cause, and start the run again.",
+        }
     }
 
     pub fn is_cancel(&self) -> bool {
@@ -85,8 +109,11 @@ mod tests {
 
     #[test]
     fn long_text_is_cut_between_characters() {
-        let fault = Fault::new("42601", &"é".repeat(500), "").at_line(12);
-        assert!(fault.message.starts_with("line 12: é") && fault.message.ends_with("é..."));
+        let fault =
+            Fault::new("42601", &"é".repeat(500), "").at(Place { statement_no: 3, line: 12 });
+        assert!(
+            fault.message.starts_with("statement 3, line 12: é") && fault.message.ends_with("é...")
+        );
         assert!(fault.message.len() <= MESSAGE_LIMIT);
     }
 }

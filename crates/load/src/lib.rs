@@ -7,6 +7,7 @@ pub mod fault;
 pub mod latency;
 pub mod params;
 pub mod run;
+pub mod settings;
 pub mod tally;
 pub mod workload;
 

@@ -1,11 +1,12 @@
 //! The record of a run, which is kept in a fixed number of bytes.
 
+use pglockext_core::tag::{LockMode, LockTag};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
 use crate::tally::Tally;
 
-pub const RECORD_SIZE: usize = 1024;
+pub const RECORD_SIZE: usize = 1152;
 pub const PARAMS_LIMIT: usize = 320;
 /// How many of the commonest wait events are kept.
 pub const WAIT_EVENTS: usize = 8;
@@ -55,6 +56,37 @@ pub struct Run {
     pub results: Option<Results>,
     /// Why it failed. The tally then has no `first_error`, for which there is no room.
     pub failure: Option<Fault>,
+    /// What held up a run that got nothing done.
+    pub obstacle: Option<Obstacle>,
+    pub clean_up: CleanUp,
+}
+
+/// A lock for which a worker waited.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Obstacle {
+    pub tag: LockTag,
+    pub mode: LockMode,
+    pub blocker: Blocker,
+    /// Whether it had waited for a second.
+    pub is_lasting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Blocker {
+    /// Of the same run.
+    Worker,
+    Process(i32),
+    /// By its XID.
+    Prepared(u32),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CleanUp {
+    pub has_begun: bool,
+    /// How many prepared transactions it found.
+    pub prepared: u32,
+    pub obstacle: Option<Obstacle>,
+    pub is_incomplete: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -148,7 +180,15 @@ mod tests {
 
     #[test]
     fn the_largest_run_fits_its_record() {
+        let obstacle = Some(Obstacle {
+            tag: LockTag { field4: u16::MAX, ..LockTag::tuple(u32::MAX, u32::MAX, u32::MAX, 0) },
+            mode: LockMode::AccessExclusive,
+            blocker: Blocker::Prepared(u32::MAX),
+            is_lasting: true,
+        });
         let mut run = Run {
+            obstacle,
+            clean_up: CleanUp { prepared: u32::MAX, obstacle, ..CleanUp::default() },
             id: MAX,
             scenario: "strong_locks".into(),
             params: "p".repeat(PARAMS_LIMIT),

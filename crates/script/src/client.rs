@@ -5,13 +5,13 @@ use std::time::Duration;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::expr::{Expr, Scope};
 use crate::limits::SUBSTITUTED_BYTES;
 use crate::script::{Action, Script};
 use crate::statement::{Capture, Place, Statement};
 use crate::value::{Scalar, Value};
-use crate::variables::{CLIENT_ID, DEFAULT_SEED, RANDOM_SEED, SCALE};
+use crate::variables::{CLIENT_ID, DEFAULT_SEED, RANDOM_SEED, SCALE, Slot};
 
 /// What the caller is to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Client<'s> {
     values: Vec<Option<Value>>,
     rng: SmallRng,
     buffer: String,
+    /// pgbench sends joined statements as one text, so none sees what an earlier one stored.
+    withheld: Vec<(Slot, Value)>,
 }
 
 impl<'s> Client<'s> {
@@ -45,7 +47,7 @@ impl<'s> Client<'s> {
             values[*slot] = Some(value.clone());
         }
         let rng = SmallRng::seed_from_u64(of_run.random::<u64>() ^ client_id as u64);
-        Self { script, next_command: 0, values, rng, buffer: String::new() }
+        Self { script, next_command: 0, values, rng, buffer: String::new(), withheld: Vec::new() }
     }
 
     /// Runs meta-commands up to the next thing that the caller must do.
@@ -65,6 +67,11 @@ impl<'s> Client<'s> {
     /// Abandons the transaction: the next step is the script's first.
     pub fn restart(&mut self) {
         self.next_command = 0;
+        self.store_withheld();
+    }
+
+    fn store_withheld(&mut self) {
+        self.withheld.drain(..).for_each(|(slot, value)| self.values[slot] = Some(value));
     }
 
     /// The statement with the variables' values written in.
@@ -88,6 +95,9 @@ impl<'s> Client<'s> {
         last_row: impl IntoIterator<Item = (&'r str, Option<&'r str>)>,
     ) -> Result<()> {
         let statement = &self.script.statements[index];
+        if !statement.joins_next {
+            self.store_withheld();
+        }
         if statement.capture == Capture::Gset && row_count != 1 {
             let message = format!("query returned {row_count} rows to \\gset");
             let hint = "\\gset needs exactly one row; \\aset takes any number.";
@@ -100,11 +110,11 @@ impl<'s> Client<'s> {
             self.buffer.push_str(column);
             // A name without a slot is one that the script never reads.
             let Some(slot) = self.script.variables.find(&self.buffer) else { continue };
+            let value = || text.map_or(Value::Null, |text| Value::Text(text.to_owned()));
             match (&mut self.values[slot], text) {
+                _ if statement.joins_next => self.withheld.push((slot, value())),
                 (Some(Value::Text(old)), Some(text)) => text.clone_into(old),
-                (value, _) => {
-                    *value = Some(text.map_or(Value::Null, |text| Value::Text(text.to_owned())))
-                }
+                (old, _) => *old = Some(value()),
             }
         }
         Ok(())
@@ -117,7 +127,7 @@ impl<'s> Client<'s> {
                 return Ok(Some(Step::Sql(*index)));
             }
             Action::Sleep { amount, unit_micros } => {
-                let units = u64::try_from(self.evaluate(amount)?.int()?).unwrap_or(0);
+                let units = u64::try_from(self.sleep_units(amount)?).unwrap_or(0);
                 return Ok(Some(Step::Sleep(Duration::from_micros(
                     units.saturating_mul(*unit_micros),
                 ))));
@@ -128,6 +138,25 @@ impl<'s> Client<'s> {
             Action::Skip { to, .. } => self.next_command = *to,
         }
         Ok(None)
+    }
+
+    /// pgbench reads a variable's text with `atoi`, which stops at the first other character.
+    fn sleep_units(&mut self, amount: &Expr) -> Result<i64> {
+        let text = match amount {
+            Expr::Variable(slot) if let Some(value) = &self.values[*slot] => value.to_string(),
+            _ => return self.evaluate(amount)?.int(),
+        };
+        let signed = text.trim_start();
+        let unsigned = signed.strip_prefix(['+', '-']).unwrap_or(signed);
+        let rest = unsigned.trim_start_matches(|c: char| c.is_ascii_digit());
+        match signed[..signed.len() - rest.len()].parse() {
+            Ok(units) if units != 0 || text.starts_with(|c: char| c.is_ascii_digit()) => Ok(units),
+            _ => Err(Error::new(
+                ErrorKind::Evaluation,
+                format!("invalid sleep time {}", quoted(&text)),
+                "Give the variable a whole number.",
+            )),
+        }
     }
 
     fn evaluate(&mut self, expr: &Expr) -> Result<Scalar> {

@@ -1,6 +1,6 @@
 //! A compiled script, which any number of clients can share.
 
-use std::borrow::Cow;
+use pglockext_core::script_text;
 
 use crate::compile;
 use crate::error::{Error, ErrorKind, Result, quoted};
@@ -42,19 +42,8 @@ pub struct Script {
 impl Script {
     /// Compiles `text`. `given` are the caller's variables, as with pgbench's `--define`.
     pub fn parse(text: &str, given: &[(String, Value)]) -> Result<Self> {
-        if text.len() > SCRIPT_BYTES {
-            let message = format!("script of {} bytes is too long", text.len());
-            return Err(Error::new(
-                ErrorKind::Limit,
-                message,
-                format!("The limit is {SCRIPT_BYTES} bytes."),
-            ));
-        }
-        let text = if text.contains('\n') {
-            Cow::Borrowed(text)
-        } else {
-            Cow::Owned(text.replace('\r', "\n"))
-        };
+        let text = script_text::read(text, SCRIPT_BYTES)
+            .map_err(|long| Error::new(ErrorKind::Limit, long.to_string(), long.hint()))?;
         if let Some((before, _)) = text.split_once('\0') {
             let error =
                 Error::syntax("script contains a zero byte", "Save it as UTF-8, not UTF-16.");

@@ -88,7 +88,11 @@ impl Scanner<'_, '_> {
         match self.cursor.peek() {
             None => return Ok(false),
             Some(';') if self.open_parentheses.is_empty() && self.blocks == 0 => return Ok(false),
-            Some('\\') if self.cursor.eat("\\:") => self.statement.text.push(':'),
+            // pgbench drops the backslash before it looks for variables.
+            Some('\\') if rest.starts_with("\\:") => {
+                self.cursor.take_char();
+                self.reference(Place::Ambiguous);
+            }
             Some('\\') => {
                 self.statement.joins_next = self.cursor.eat("\\;");
                 return Ok(false);
@@ -200,9 +204,10 @@ impl Scanner<'_, '_> {
     /// Consumes a run of colons, and the name after it if that makes a variable.
     fn reference(&mut self, place: Place) {
         let text = &mut self.statement.text;
-        let start = text.len();
+        let (start, follows_colon) = (text.len(), text.ends_with(':'));
         text.push_str(self.cursor.take_while(|c| c == ':'));
-        if text.len() == start + 1 && self.cursor.rest().starts_with(starts_name) {
+        if !follows_colon && text.len() == start + 1 && self.cursor.rest().starts_with(starts_name)
+        {
             let name = self.cursor.take_while(continues_name);
             text.push_str(name);
             let (slot, line) = (self.variables.mention(name), self.cursor.line());
@@ -216,6 +221,18 @@ impl Scanner<'_, '_> {
     }
 }
 
+/// The length of the gap after a string, if it has a line break and leads to another quote.
+fn continuation(text: &str) -> Option<usize> {
+    let mut rest = text;
+    loop {
+        rest = rest.trim_start_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c']);
+        let Some(comment) = rest.strip_prefix("--") else { break };
+        rest = &comment[comment.find(['\n', '\r'])?..];
+    }
+    let gap = &text[..text.len() - rest.len()];
+    (rest.starts_with('\'') && gap.contains(['\n', '\r'])).then_some(gap.len())
+}
+
 /// The length of the quoted text at the start of `text`, with its quotes.
 fn quoted_length(text: &str, quote: u8, backslash_escapes: bool) -> Option<usize> {
     let bytes = text.as_bytes();
@@ -226,7 +243,11 @@ fn quoted_length(text: &str, quote: u8, backslash_escapes: bool) -> Option<usize
         if doubled || (byte == b'\\' && backslash_escapes) {
             position += 2;
         } else if byte == quote {
-            return Some(position + 1);
+            // Only with escapes does a continued string differ from two strings.
+            match continuation(&text[position + 1..]).filter(|_| backslash_escapes) {
+                Some(gap) => position += gap + 2,
+                None => return Some(position + 1),
+            }
         } else {
             position += 1;
         }

@@ -74,6 +74,10 @@ pub fn setting(name: &CStr) -> Option<String> {
     unsafe { text::from_c_string(pg_sys::GetConfigOption(name.as_ptr(), true, false)) }
 }
 
+pub fn has_setting(name: &str) -> bool {
+    setting(&text::to_c_string(name)).is_some()
+}
+
 /// Raises what `SET` would raise for the current role, and changes nothing.
 pub fn check_setting(name: &str, value: &str) {
     set_option(name, value, false);

@@ -11,9 +11,11 @@ use pgrx::pg_sys::{self, BackendState, panic::CaughtError};
 pub use super::receiver::Output;
 use super::receiver::Receiver;
 pub use super::statement::Prepared;
+use super::two_phase::Journal;
 use super::{server, statement};
-use crate::pg::text;
+use crate::error::{Code, Error};
 use crate::pg::waiting::STATEMENT_TIMEOUT;
+use crate::pg::{report, text};
 
 unsafe extern "C-unwind" {
     fn enable_timeout_after(id: c_int, milliseconds: c_int);
@@ -39,6 +41,7 @@ pub struct Session {
     pub plan_time: u64,
     /// Whether a transaction was given an XID.
     pub wrote: bool,
+    pub journal: Journal,
 }
 
 fn new_memory(name: &'static CStr) -> pg_sys::MemoryContext {
@@ -65,7 +68,14 @@ impl Session {
             pg_sys::MessageContext = new_memory(c"MessageContext");
             Receiver::new(new_memory(c"pglockext load row"))
         };
-        Self { receiver, in_command: false, in_implicit_block: false, plan_time: 0, wrote: false }
+        Self {
+            receiver,
+            in_command: false,
+            in_implicit_block: false,
+            plan_time: 0,
+            wrote: false,
+            journal: Journal::default(),
+        }
     }
 
     /// Runs `work`. If that fails or raises, any open transaction is rolled back.
@@ -91,6 +101,7 @@ impl Session {
         unsafe {
             let sql = self.begin_message(|| statement::copy_to_server(sql).cast_const(), options);
             let raw = statement::parse(sql);
+            self.note_if_prepare(raw);
             let plans = statement::with_snapshot(raw, || {
                 let queries = statement::analyze(raw, sql);
                 self.timed(|| statement::plan(queries, sql))
@@ -128,6 +139,7 @@ impl Session {
         unsafe {
             let sql = self.begin_message(|| (*source).query_string, options);
             statement::report_query_id(prepared);
+            self.note_if_prepare((*source).raw_parse_tree);
             let portal = unnamed_portal();
             let parameters = statement::with_snapshot((*source).raw_parse_tree, || {
                 let parameters = statement::bind(prepared, values);
@@ -180,6 +192,28 @@ impl Session {
     pub fn forget_cancel(&self) {
         // SAFETY: the flag is this process's own.
         unsafe { (&raw mut pg_sys::QueryCancelPending).write_volatile(0) }
+    }
+
+    /// # Safety
+    /// `raw` is a parsed statement, and a transaction is open.
+    unsafe fn note_if_prepare(&mut self, raw: *mut pg_sys::RawStmt) {
+        // SAFETY: a node's tag tells its type, and PREPARE TRANSACTION has a GID.
+        let (xid, gid) = unsafe {
+            let control = (*raw).stmt.cast::<pg_sys::TransactionStmt>();
+            if leaves_command_open(raw)
+                || (*control).kind != pg_sys::TransactionStmtKind::TRANS_STMT_PREPARE
+            {
+                return;
+            }
+            (pg_sys::GetTopTransactionId().into_inner(), CStr::from_ptr((*control).gid))
+        };
+        if let Err(error) = self.journal.add(xid, gid.to_bytes()) {
+            report::raise(&Error::new(
+                Code::ERRCODE_DISK_FULL,
+                format!("could not record a prepared transaction: {error}"),
+                "Check that the data directory has room and can be written.",
+            ))
+        }
     }
 
     fn in_transaction<T>(&mut self, work: impl FnOnce() -> T) -> T {
@@ -300,7 +334,15 @@ fn current_error() -> Fault {
     // SAFETY: the error has not been flushed yet. The copy goes with the next message.
     unsafe {
         pg_sys::CurrentMemoryContext = pg_sys::MessageContext;
-        let error = &*pg_sys::CopyErrorData();
+        fault_of(&*pg_sys::CopyErrorData())
+    }
+}
+
+/// # Safety
+/// The server filled in `error`.
+pub(super) unsafe fn fault_of(error: &pg_sys::ErrorData) -> Fault {
+    // SAFETY: each string is null or terminated.
+    unsafe {
         let read = |string| text::from_c_string(string).unwrap_or_default();
         Fault::new(
             &read(pg_sys::unpack_sql_state(error.sqlerrcode)),
