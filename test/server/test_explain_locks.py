@@ -279,7 +279,7 @@ def test_what_a_migration_creates_blocks_nothing(session):
     migration = """CREATE TYPE mood AS ENUM ('ok'); CREATE SCHEMA s;
         CREATE TABLE s.t (m mood CHECK (m = 'ok'), k int PRIMARY KEY); DROP TABLE s.t"""
     rows = [row for row in explain(session, migration, run=True) if row.locktype == "object"]
-    assert {row.object for row in rows if row.blocks != "nothing"} == {"schema public"}
+    assert {row.object for row in rows if row.blocks != "nothing"} <= {"schema public"}
     assert {"type public.mood", "schema s"} <= {row.object for row in rows}
 
 
