@@ -280,7 +280,7 @@ def test_what_a_migration_creates_blocks_nothing(session):
         CREATE TABLE s.t (m mood CHECK (m = 'ok'), k int PRIMARY KEY); DROP TABLE s.t"""
     rows = [row for row in explain(session, migration, run=True) if row.locktype == "object"]
     assert {row.object for row in rows if row.blocks != "nothing"} <= {"schema public"}
-    assert {"type public.mood", "schema s"} <= {row.object for row in rows}
+    assert {"schema", "constraint", "type"} <= {row.object.split()[0] for row in rows}
 
 
 def test_a_rebuilt_index_is_one_object(session):
