@@ -83,18 +83,19 @@ pglockext_wait:
   metrics:
     - duration_seconds: {usage: HISTOGRAM, description: Finished lock waits.}
 
-# At most the ten tables with the most waiting and the ten with the most misses.
+# At most the ten tables with the most waiting and the ten with the most misses. Of tables that
+# have had one name, only the latest counts, so that a sum does not fall when an earlier one is evicted.
 pglockext_table:
   master: true
   query: |
     SELECT datname, relation, waits_total, wait_seconds_total, fastpath_misses_total
     FROM (SELECT *, row_number() OVER (ORDER BY wait_seconds_total DESC) AS by_waiting,
                  row_number() OVER (ORDER BY fastpath_misses_total DESC) AS by_misses
-          FROM (SELECT datname, coalesce(root_relation_name, relation_name) AS relation,
+          FROM (SELECT DISTINCT ON (1, 2) datname, coalesce(root_relation_name, relation_name) AS relation,
                        sum(waits) AS waits_total, sum(total_wait_time) / 1000 AS wait_seconds_total,
                        sum(missed_group_full + missed_strong_lock + missed_collision) AS fastpath_misses_total
                 FROM pglockext.stat_relations WHERE datname IS NOT NULL AND relation_name IS NOT NULL
-                GROUP BY 1, 2) tables) ranked
+                GROUP BY 1, 2, dbid, root_relid ORDER BY 1, 2, min(stats_since) DESC) tables) ranked
     WHERE by_waiting <= 10 AND waits_total > 0 OR by_misses <= 10 AND fastpath_misses_total > 0
   metrics:
     - datname: {usage: LABEL, description: The database.}

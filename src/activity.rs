@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pglockext_core::redact;
+use pglockext_core::sql_text;
 
 use crate::names::Names;
 use crate::pg::activity::{Activity, State};
@@ -49,7 +49,7 @@ pub fn set_prepared_activity(row: &mut Row<'_>, prepared: &Prepared, names: &Nam
 
 /// The backend's query, or its command tag if it could carry a credential.
 pub fn query_text(activity: &Activity) -> Cow<'_, str> {
-    match redact::credential_tag(&activity.query) {
+    match sql_text::credential_tag(&activity.query) {
         Some(tag) => tag.into(),
         None => decode_from(&activity.query, activity.proc, activity.dbid.unwrap_or(0)),
     }

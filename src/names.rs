@@ -39,6 +39,7 @@ pub struct Names {
     viewer: Viewer,
     relations: RefCell<HashMap<(u32, u32), Relation>>,
     databases: RefCell<HashMap<u32, Name>>,
+    dropped_databases: RefCell<HashMap<u32, bool>>,
     roles: RefCell<HashMap<u32, Name>>,
 }
 
@@ -48,6 +49,7 @@ impl Names {
             viewer,
             relations: RefCell::default(),
             databases: RefCell::default(),
+            dropped_databases: RefCell::default(),
             roles: RefCell::default(),
         }
     }
@@ -114,6 +116,15 @@ impl Names {
             name.or_else(|| Some(cells::decode(&databases::name(dbid)?))).map(Rc::from)
         };
         (dbid != 0).then(|| self.databases.borrow_mut().entry(dbid).or_insert_with(find).clone())?
+    }
+
+    /// Whether this database is known to have been dropped.
+    pub fn is_dropped_database(&self, dbid: u32) -> bool {
+        let look = || match Catalogs::try_open(catalog::DATABASES) {
+            Some(open) => open.database(dbid).is_none(),
+            None => databases::is_dropped(dbid),
+        };
+        dbid != 0 && *self.dropped_databases.borrow_mut().entry(dbid).or_insert_with(look)
     }
 
     pub fn role(&self, role: u32) -> Name {

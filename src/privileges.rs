@@ -1,12 +1,42 @@
 //! Who may see query text, client addresses and the names of other databases' relations.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use pglockext_core::sql_text::{self, Comments};
 
 use crate::pg::{process, roles};
+use crate::settings;
 
 /// What pg_stat_activity shows in place of a query that the reader may not see.
 pub const HIDDEN_QUERY: &str = "<insufficient privilege>";
+
+static IS_FOR_OTHERS: AtomicBool = AtomicBool::new(false);
+
+/// While it lives, what the views show is to be passed on, so queries lose their constants and comments.
+pub struct ForOthers(bool);
+
+impl ForOthers {
+    pub fn begin() -> Self {
+        Self(IS_FOR_OTHERS.swap(!settings::keeps_constants(), Relaxed))
+    }
+
+    pub fn text(query: &str) -> Cow<'_, str> {
+        if IS_FOR_OTHERS.load(Relaxed) { normalized(query, Comments::Drop) } else { query.into() }
+    }
+}
+
+impl Drop for ForOthers {
+    fn drop(&mut self) {
+        IS_FOR_OTHERS.store(self.0, Relaxed);
+    }
+}
+
+fn normalized(query: &str, comments: Comments) -> Cow<'_, str> {
+    String::from_utf8_lossy(&sql_text::normalize(query.as_bytes(), comments)).into_owned().into()
+}
 
 /// The reader of a view. Where membership cannot be checked without waiting, the answer is no.
 pub struct Viewer {
@@ -38,7 +68,17 @@ impl Viewer {
     }
 
     /// A query of `role`, or the words that stand for a hidden one.
-    pub fn query<'a>(&self, role: u32, query: Option<&'a str>) -> Option<&'a str> {
-        if self.sees_role(role) { query } else { Some(HIDDEN_QUERY) }
+    pub fn query<'a>(&self, role: u32, query: Option<&'a str>) -> Option<Cow<'a, str>> {
+        if self.sees_role(role) { query.map(ForOthers::text) } else { Some(HIDDEN_QUERY.into()) }
+    }
+
+    /// As [`Self::query`], for text that stands for many executions.
+    pub fn example<'a>(&self, role: u32, query: Option<&'a str>) -> Option<Cow<'a, str>> {
+        match query {
+            Some(query) if self.sees_role(role) && !settings::keeps_constants() => {
+                Some(normalized(&ForOthers::text(query), Comments::Keep).into_owned().into())
+            }
+            _ => self.query(role, query),
+        }
     }
 }

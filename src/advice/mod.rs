@@ -1,9 +1,12 @@
 //! The view `advice`. Its rules are in `crates/advice`.
 
+mod counters;
 mod gather;
+mod reader;
+mod waiting;
 
 use crate::error::Result;
-use crate::sql::{Args, Rows, sql_rows};
+use crate::sql::{Args, Rows, Time, sql_rows};
 
 sql_rows!(pglockext_advice, read);
 
@@ -21,6 +24,9 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("datname", finding.place.datname);
             row.set("relid", known(finding.place.relid));
             row.set("queryid", finding.queryid);
+            row.set("last_seen", finding.last_seen.map(Time));
+            row.set("incident_id", finding.incident_id);
+            row.set("time_lost", finding.time_lost);
         })?;
     }
     Ok(())

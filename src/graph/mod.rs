@@ -23,5 +23,6 @@ mod words;
 pub use actor::{Actor, Actors};
 pub use blocker::Blocker;
 pub use hooked::LockQuery;
+pub use kind::Kind;
 pub use snapshot::Snapshot;
 pub use wait::{Reason, Wait};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use pglockext_core::sql_text;
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_graph::PartyId;
 use pglockext_graph::fold::{self, Content};
@@ -130,17 +131,27 @@ impl Writer<'_> {
         format!("{cycle}waits {} for {what}", words::duration(self.snapshot.age(wait.since)))
     }
 
-    /// For a root, the statement that took its lock if that is known.
+    /// For a root, the statement that took its lock. Any other is marked as such.
     fn query(&self, actor: &Actor, root: Option<&Blocker<'_>>) -> Option<String> {
         let took_lock = root.and_then(Blocker::lock_query).and_then(|query| query.text);
+        let is_other = took_lock.is_none()
+            && root.is_some_and(|root| {
+                !matches!(root.kind, Kind::Autovacuum | Kind::WraparoundAutovacuum)
+            });
         let query = took_lock.map(Into::into).or_else(|| actor.activity.as_ref().map(query_text));
         let query = query.filter(|query| !query.is_empty())?;
-        let words = self.names.viewer().query(actor.role(), Some(&query))?.split_whitespace();
-        let mut line = words.take(QUERY_WIDTH).collect::<Vec<_>>().join(" ");
+        let query = self.names.viewer().query(actor.role(), Some(&query))?;
+        let query = sql_text::abridge(query.as_bytes(), QUERY_WIDTH);
+        let query = String::from_utf8_lossy(&query);
+        let mut line = query.split_whitespace().take(QUERY_WIDTH).collect::<Vec<_>>().join(" ");
         if let Some((end, _)) = line.char_indices().nth(QUERY_WIDTH) {
             line.replace_range(end.., "...");
         }
-        Some(line)
+        Some(if is_other {
+            format!("locked by an unknown statement; its latest is {line}")
+        } else {
+            line
+        })
     }
 }
 

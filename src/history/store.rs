@@ -1,14 +1,15 @@
 //! The history in shared memory.
 //!
-//! Waits, incidents and deadlocks have an LWLock each, and none is taken while another is held.
+//! Waits, incidents, causes and deadlocks have an LWLock each, and none is taken while another is held.
 //! Records are encoded and decoded outside it, and readers let go after each small batch. A backend
 //! takes one only after a long wait or a deadlock.
 
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 
-use pglockext_history::records::{self, Deadlock, Incident, Wait};
+use pglockext_history::causes::{Cause, MAX_CAUSE};
+use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, Wait};
 use pglockext_history::ring::{Cursor, Ring};
-use pglockext_history::shelf::{self, Place};
+use pglockext_history::shelf::{self, Place, Shelved};
 use serde::de::DeserializeOwned;
 use zerocopy::FromZeros;
 
@@ -22,6 +23,7 @@ const MIN_RING_BYTES: usize = 256 * 1024;
 const MIN_INCIDENTS: usize = 256;
 /// The sampler searches all places under the lock.
 const MAX_INCIDENTS: usize = 4096;
+const CAUSES_KEPT: usize = 192;
 /// Incidents and deadlocks each have room for this fraction of `history_size`.
 const SHARE: usize = 10;
 /// A deadlock that would push out much of the ring is kept without its query texts.
@@ -40,7 +42,8 @@ struct Header {
 
 static HEADER: Segment<Header> = Segment::new(c"pglockext history");
 static WAITS: Locked<u8> = Locked::new(c"pglockext_wait_history");
-static INCIDENTS: Locked<Place> = Locked::new(c"pglockext_incidents");
+static INCIDENTS: Locked<Place<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
+static CAUSES: Locked<Place<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
 static DEADLOCKS: Locked<u8> = Locked::new(c"pglockext_deadlocks");
 
 pub fn request() {
@@ -48,6 +51,7 @@ pub fn request() {
     HEADER.request(|| 1);
     WAITS.request(move || ring_bytes(settings::size()));
     INCIDENTS.request(|| (settings::size() / SHARE).clamp(MIN_INCIDENTS, MAX_INCIDENTS));
+    CAUSES.request(|| CAUSES_KEPT);
     DEADLOCKS.request(move || ring_bytes(settings::size() / SHARE));
     segment::after_creation(begin);
 }
@@ -99,6 +103,7 @@ pub fn reset() -> Result<()> {
     Ring(&mut *WAITS.write()?).clear();
     Ring(&mut *DEADLOCKS.write()?).clear();
     INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(Place::clear);
+    CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(Place::clear);
     Ok(())
 }
 
@@ -127,9 +132,22 @@ fn push(ring: &Locked<u8>, record: &[u8], at: Timestamp, max_records: usize) {
 
 /// Adds or updates an incident, unless it was last seen before a reset. False if there is no room.
 pub fn put_incident(incident: &Incident) -> bool {
-    let Some(place) = Place::of(incident) else { return false };
-    let Ok(mut places) = INCIDENTS.write() else { return false };
-    incident.last_seen < began_at() || shelf::put(&mut places, &place)
+    shelve(&INCIDENTS, incident, incident.last_seen)
+}
+
+/// As [`put_incident`].
+pub fn put_cause(cause: &Cause) -> bool {
+    shelve(&CAUSES, cause, cause.last_seen)
+}
+
+fn shelve<const N: usize>(
+    shelf: &Locked<Place<N>>,
+    record: &impl Shelved,
+    seen: Timestamp,
+) -> bool {
+    let Some(place) = Place::of(record) else { return false };
+    let Ok(mut places) = shelf.write() else { return false };
+    seen < began_at() || shelf::put(&mut places, &place)
 }
 
 /// With their ids, oldest first.
@@ -159,10 +177,19 @@ fn read_ring<T: DeserializeOwned>(
 
 /// In no order.
 pub fn incidents() -> Result<Vec<Incident>> {
-    let (count, mut incidents) = (INCIDENTS.read()?.len(), Vec::new());
+    read_shelf(&INCIDENTS)
+}
+
+/// In no order.
+pub fn causes() -> Result<Vec<Cause>> {
+    read_shelf(&CAUSES)
+}
+
+fn read_shelf<const N: usize, T: Shelved>(shelf: &Locked<Place<N>>) -> Result<Vec<T>> {
+    let (count, mut records) = (shelf.read()?.len(), Vec::new());
     for first in (0..count).step_by(BATCH_PLACES) {
-        let batch: Vec<Place> = {
-            let places = INCIDENTS.read()?;
+        let batch: Vec<Place<N>> = {
+            let places = shelf.read()?;
             places
                 .iter()
                 .skip(first)
@@ -171,7 +198,7 @@ pub fn incidents() -> Result<Vec<Incident>> {
                 .cloned()
                 .collect()
         };
-        incidents.extend(batch.iter().filter_map(Place::incident));
+        records.extend(batch.iter().filter_map(Place::record));
     }
-    Ok(incidents)
+    Ok(records)
 }

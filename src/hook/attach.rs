@@ -68,6 +68,7 @@ fn start(backend: Backend) {
     backend.slot.dbid.store(process::database(), Relaxed);
     backend.slot.was_used.store(true, Relaxed);
     backend.slot.pid.store(process::pid(), Release);
+    backend.slot.scans.begin(0);
     held::start(&backend.slot.holdings);
     request::start();
     naming::introduce_soon();

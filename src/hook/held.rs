@@ -33,7 +33,12 @@ locals! {
 }
 
 pub fn start(holdings: &Holdings) {
-    holdings.locks.iter().filter(|lock| lock.get().is_some()).for_each(HeldLock::clear);
+    holdings
+        .locks
+        .iter()
+        .chain(&holdings.written)
+        .filter(|lock| lock.get().is_some())
+        .for_each(HeldLock::clear);
     holdings.current.store(NO_RECORD, Relaxed);
     holdings.overflow.store(NO_RECORD, Relaxed);
     holdings.dbid.store(process::database(), Relaxed);

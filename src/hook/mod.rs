@@ -15,12 +15,17 @@ mod milestones;
 pub mod naming;
 pub mod outside_wait;
 mod relations;
+pub mod renames;
 mod request;
+pub mod serializable;
+mod skipped_rows;
 pub mod statement;
 mod tally;
 pub mod trace;
 pub mod transaction;
 pub mod utility_ids;
+mod witness;
+mod written;
 
 use pglockext_core::counters::LockTotals;
 pub use request::settle;

@@ -1,44 +1,38 @@
-//! Publishes the names of relations and databases, and keeps them true.
+//! Publishes the names of relations and databases. `renames` keeps them true.
 //!
 //! This reads the catalog and takes our locks, so it runs only from statement hooks and transaction
 //! callbacks, and only when something is new.
 
 use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::counters::Tally;
 use pglockext_core::saved::{RelationIdentity, Text};
+use pglockext_core::tag::{FIRST_USER_OID, LockType};
 
-use super::attach::{self, Backend};
+use super::attach::Backend;
 use super::relations::{self as queue, Event};
-use super::{Local, locals, request, statement};
-use crate::pg::catalog::{self, Catalogs};
-use crate::pg::{lifecycle, memory, process, text};
+use super::statement::{self, records};
+use super::{Local, locals, request};
+use crate::pg::catalog::{self, Catalogs, NewRelation};
+use crate::pg::{activity, lifecycle, memory, process, text};
+use crate::shmem::databases;
 use crate::shmem::relations::{self, TABLE, TEMPORARY};
 use crate::shmem::table::Handle;
-use crate::shmem::{self, databases};
 
-/// A catalog change that alters what has been published.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
-    Relation(u32),
-    Schema(u32),
-    Database(u32),
-    /// This relation was attached to a parent, or detached.
-    Parent(u32),
-    DroppedRelation(u32),
-    DroppedDatabase(u32),
-}
+const PG_CLASS: u32 = 1259;
+const PG_NAMESPACE: u32 = 2615;
 
 locals! {
     static IS_INTRODUCED: bool = true;
     /// How many events the last pass left in the queue.
     static LEFT_QUEUED: usize = 0;
-    static HAS_CHANGES: bool = false;
-    /// A rollback to a savepoint may have undone some of them.
-    static ARE_CHANGES_DOUBTFUL: bool = false;
+    static DOUBTS_NAMES: bool = false;
+    /// The local ID of the transaction that asked for `RECHECKS`.
+    static RECHECKS_FROM: u32 = 0;
 }
 
-static CHANGES: Local<RefCell<Vec<Change>>> = Local::new(RefCell::new(Vec::new()));
+static RECHECKS: Local<RefCell<Vec<u32>>> = Local::new(RefCell::new(Vec::new()));
 
 pub fn introduce_soon() {
     IS_INTRODUCED.set(false);
@@ -57,7 +51,18 @@ pub fn catch_up(backend: Backend, is_final: bool) {
         queue::drain(|event| place(backend, event, &mut catalogs, &mut has_room, is_final));
         LEFT_QUEUED.set(queue::queued());
     }
-    if queue::queued() > 0 || !IS_INTRODUCED.get() {
+    if process::in_live_transaction() {
+        if DOUBTS_NAMES.take() {
+            check_own_names(backend);
+        }
+        if RECHECKS_FROM.get() != activity::own_local_xid() {
+            let mut catalogs = LazyCatalogs::default();
+            for relid in RECHECKS.take() {
+                catalogs.get().and_then(|catalogs| publish(catalogs, process::database(), relid));
+            }
+        }
+    }
+    if queue::queued() > 0 || !IS_INTRODUCED.get() || !RECHECKS.borrow().is_empty() {
         statement::defer_work();
     }
 }
@@ -73,7 +78,7 @@ fn introduce() -> bool {
     request::find_row_wait_callback()
 }
 
-fn publish_database(dbid: u32) {
+pub(super) fn publish_database(dbid: u32) {
     if let Some(name) = Catalogs::try_open(catalog::DATABASES).and_then(|open| open.database(dbid))
     {
         databases::publish(dbid, &local_text(name));
@@ -81,10 +86,10 @@ fn publish_database(dbid: u32) {
 }
 
 #[derive(Default)]
-struct LazyCatalogs(Option<Option<Catalogs>>);
+pub(super) struct LazyCatalogs(Option<Option<Catalogs>>);
 
 impl LazyCatalogs {
-    fn get(&mut self) -> Option<&Catalogs> {
+    pub fn get(&mut self) -> Option<&Catalogs> {
         self.0.get_or_insert_with(|| Catalogs::try_open(catalog::RELATION_LINEAGE)).as_ref()
     }
 }
@@ -96,9 +101,9 @@ fn place(
     has_room: &mut bool,
     is_final: bool,
 ) {
-    let Event { dbid, relid, .. } = event;
-    let counted_as = if queue::is_temporary(dbid, relid) { TEMPORARY } else { relid };
-    let known = TABLE.find(relations::key(dbid, counted_as));
+    let (dbid, relid) = (event.dbid, queue::counted_as(event.dbid, event.relid));
+    let event = Event { relid, ..event };
+    let known = TABLE.find(relations::key(dbid, relid));
     if let Some(entry) = known.filter(Handle::is_described) {
         return queue::add(backend, entry, &event);
     }
@@ -110,7 +115,7 @@ fn place(
         }
     }
     let is_visible = dbid == 0 || dbid == process::database();
-    let named = if counted_as == TEMPORARY {
+    let named = if relid == TEMPORARY {
         publish_temporary()
     } else {
         is_visible.then(|| publish(catalogs.get()?, dbid, relid)).flatten()
@@ -133,7 +138,7 @@ fn local_text(bytes: Vec<u8>) -> Text {
 }
 
 /// Publishes a relation as the catalog has it, and its root if that is new. Returns the entry that counts it.
-fn publish(catalogs: &Catalogs, dbid: u32, relid: u32) -> Option<Handle> {
+pub(super) fn publish(catalogs: &Catalogs, dbid: u32, relid: u32) -> Option<Handle> {
     let facts = catalogs.relation(relid)?;
     if facts.is_temporary {
         queue::remember_temporary(relid);
@@ -151,7 +156,7 @@ fn publish(catalogs: &Catalogs, dbid: u32, relid: u32) -> Option<Handle> {
     )
 }
 
-fn is_published(dbid: u32, relid: u32) -> bool {
+pub(super) fn is_published(dbid: u32, relid: u32) -> bool {
     TABLE.find(relations::key(dbid, relid)).is_some_and(|entry| entry.is_described())
 }
 
@@ -168,6 +173,9 @@ fn publish_temporary() -> Option<Handle> {
 }
 
 fn store(dbid: u32, relid: u32, identity: &RelationIdentity) -> Option<Handle> {
+    if relations::identity(dbid, relid).as_ref() == Some(identity) {
+        return TABLE.find(relations::key(dbid, relid));
+    }
     let mut editor = TABLE.edit().ok()?;
     let entry = editor.enter(relations::key(dbid, relid))?;
     relations::set_identity(&mut editor, entry, identity);
@@ -175,18 +183,21 @@ fn store(dbid: u32, relid: u32, identity: &RelationIdentity) -> Option<Handle> {
 }
 
 /// So that its counts find their row even if it never becomes visible.
-pub fn created_temporary(relid: u32) {
-    queue::remember_temporary(relid);
+pub fn created(relid: u32, relation: &NewRelation) {
+    let dbid = process::database();
+    let of_transient = relation.toast_owner.map(|owner| (owner, queue::counted_as(dbid, owner)));
+    let rewritten = of_transient.filter(|(owner, table)| owner != table).map(|(_, table)| table);
+    if relation.is_temporary {
+        queue::remember_temporary(relid);
+    } else if let Some(table) = rewritten.or(relation.rewrites) {
+        queue::remember_transient(relid, table);
+    }
 }
 
 /// The last chance to read this relation's name.
 #[allow(unsafe_code)]
-pub fn dropping(relid: u32) {
+pub(super) fn publish_before_drop(relid: u32) {
     let dbid = process::database();
-    if attach::backend().is_none() || queue::is_temporary(dbid, relid) {
-        return;
-    }
-    changed(Change::DroppedRelation(relid));
     if is_published(dbid, relid) {
         return;
     }
@@ -201,84 +212,34 @@ pub fn dropping(relid: u32) {
     };
 }
 
-/// Changes are published at commit, so that one that is rolled back never shows.
-pub fn changed(change: Change) {
-    if let (Some(_), Ok(mut changes)) = (attach::backend(), CHANGES.try_borrow_mut())
-        && changes.last() != Some(&change)
-        && memory::try_reserve(&mut changes, 1)
-    {
-        changes.push(change);
-        HAS_CHANGES.set(true);
+/// Runs in a lock callback. A standby replays a rename without our hooks, but whoever uses the
+/// relation next must first read one of these catalogs again.
+pub fn catalog_was_read(relid: u32) {
+    if matches!(relid, PG_CLASS | PG_NAMESPACE) && process::is_in_recovery() {
+        DOUBTS_NAMES.set(true);
+        statement::defer_work();
     }
 }
 
-pub fn doubt_changes() {
-    ARE_CHANGES_DOUBTFUL.set(HAS_CHANGES.get());
-}
-
-#[inline]
-pub fn forget_changes() {
-    if HAS_CHANGES.take() {
-        ARE_CHANGES_DOUBTFUL.set(false);
-        CHANGES.take();
-    }
-}
-
-#[inline(always)]
-pub fn has_changes() -> bool {
-    HAS_CHANGES.get()
-}
-
-#[allow(unsafe_code)]
-pub fn publish_changes() {
-    if HAS_CHANGES.take() {
-        // SAFETY: the commit callback calls this, and holds no destructor.
-        unsafe { lifecycle::guarded(|| republish(CHANGES.take())) };
-    }
-}
-
-#[cold]
-fn republish(mut changes: Vec<Change>) -> Option<()> {
-    let are_doubtful = ARE_CHANGES_DOUBTFUL.take();
+/// Checks the names of the relations that the current statement has locked.
+fn check_own_names(backend: Backend) -> Option<()> {
+    let held = backend.slot.holdings.locks.iter();
+    let own = held.filter(|lock| lock.record.load(Relaxed) == records::current());
+    let tags = own.filter_map(|lock| lock.get()).filter(|(tag, _)| tag.is(LockType::Relation));
     let mut catalogs = LazyCatalogs::default();
-    let dbid = process::database();
-    changes.sort_unstable();
-    changes.dedup();
-    let (mut stale, mut schemas, mut roots) = (Vec::new(), Vec::new(), Vec::new());
-    for change in changes {
-        match change {
-            Change::Relation(relid) => stale.push(relid),
-            Change::Database(altered) => publish_database(altered),
-            Change::Schema(namespace) => schemas.push(namespace),
-            Change::DroppedDatabase(dropped) => shmem::database_dropped(dropped),
-            Change::DroppedRelation(relid) => {
-                let mut is_gone = || catalogs.get().is_some_and(|it| it.relation(relid).is_none());
-                TABLE
-                    .find(relations::key(dbid, relid))
-                    .filter(|_| !are_doubtful || is_gone())
-                    .inspect(Handle::mark_obsolete);
-            }
-            Change::Parent(relid) => {
-                let old_root = relations::identity(dbid, relid).map(|identity| identity.root);
-                let is_stale =
-                    |&root: &u32| catalogs.get().is_some_and(|it| it.root(relid) != root);
-                roots.extend(old_root.filter(is_stale));
-            }
+    for (dbid, relid) in tags.filter_map(|(tag, _)| tag.relation_key()) {
+        if relid >= FIRST_USER_OID && is_published(dbid, relid) {
+            publish(catalogs.get()?, dbid, relid);
         }
     }
-    if !schemas.is_empty() || !roots.is_empty() {
-        let mut editor = TABLE.edit().ok()?;
-        let affected = editor
-            .descriptions()
-            .filter(|(_, it)| schemas.contains(&it.namespace) || roots.contains(&it.root));
-        let affected = affected
-            .map(|(key, _)| relations::split(key))
-            .filter(|&(database, _)| database == dbid);
-        stale.extend(affected.map(|(_, relid)| relid));
-    }
-    for relid in stale.into_iter().filter(|&relid| relid != TEMPORARY && is_published(dbid, relid))
-    {
-        publish(catalogs.get()?, dbid, relid);
-    }
     Some(())
+}
+
+/// Has the next transaction read this relation's name again.
+pub(super) fn check_later(relid: u32) {
+    RECHECKS_FROM.set(activity::own_local_xid());
+    let mut rechecks = RECHECKS.borrow_mut();
+    if memory::try_reserve(&mut rechecks, 1) {
+        rechecks.push(relid);
+    }
 }

@@ -1,16 +1,17 @@
 //! Counts a settled request: by lock type and mode, on its relation, and for its statement.
 
 use pglockext_core::counters::{Failure, LockTotals, Outcome, Path, Tally};
-use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
+use pglockext_core::tag::{AwaitedRow, FIRST_USER_OID, LockMode, LockTag, LockType};
 use pglockext_lockfree::lock_counts::LockCell;
 
 use super::attach::Backend;
 use super::history::{self, FinishedWait};
 use super::trace::{self, Event};
-use super::{held, locals, relations, statement};
+use super::{held, locals, naming, relations, skipped_rows, statement, witness, written};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::LocalLock;
+use crate::shmem::frozen_xids;
 
 locals! {
     static RELATION_LOCKS: u32 = 0;
@@ -82,6 +83,11 @@ pub fn granted(
     statement::count_grant(context_depth, path);
     if is_relation {
         relations::count_grant(backend, tag.field1, tag.field2, path);
+        if mode >= LockMode::ShareUpdateExclusive {
+            witness::ddl_got_through(tag.field1, tag.field2, mode);
+        }
+    } else if tag.is(LockType::Tuple) {
+        skipped_rows::holds_tuple_lock(Some(tag));
     }
     held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
     trace::record(Event::Granted { tag, mode, path });
@@ -99,6 +105,15 @@ pub fn released(backend: Backend, entry: LocalLock, is_eligible: bool) {
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(tag.is(LockType::Relation).into()));
     if catalog::is_probing() {
         return;
+    }
+    if tag.is(LockType::Tuple) {
+        skipped_rows::holds_tuple_lock(None);
+    } else if tag.is(LockType::Relation) && tag.field2 < FIRST_USER_OID && entry.holds() == 0 {
+        // A release before the transaction's end zeroes the count first.
+        match mode {
+            LockMode::RowExclusive => written::note(backend, tag),
+            _ => naming::catalog_was_read(tag.field2),
+        }
     }
     if let Some(since) = held::remove(backend, entry).filter(|_| !is_eligible) {
         cell(backend, tag, mode).inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
@@ -152,8 +167,17 @@ fn conflicted(
     let counters = tally.counters();
     cell(backend, tag, mode).inspect(|cell| cell.counters.add(&counters));
     statement::count_conflict(context_depth, &counters);
-    if let Some((dbid, relid)) = row.map(|row| (row.dbid, row.relid)).or(tag.relation_key()) {
+    if tag.is(LockType::FrozenId) {
+        frozen_xids::note_wait();
+    }
+    let is_skipped_row = tag.is(LockType::Transaction) && tally.failure == Some(Failure::Nowait);
+    let relation = row.map(|row| (row.dbid, row.relid)).or(tag.relation_key());
+    if let Some((dbid, relid)) =
+        relation.or_else(|| is_skipped_row.then(|| skipped_rows::table(backend))?)
+    {
         let is_for_row = row.is_some() || tag.is(LockType::Tuple);
-        relations::count(backend, relations::Event { dbid, relid, tally, is_for_row });
+        let is_ddl = tag.is(LockType::Relation) && mode >= LockMode::ShareUpdateExclusive;
+        let ddl_mode = is_ddl.then_some(mode);
+        relations::count(backend, relations::Event { dbid, relid, tally, is_for_row, ddl_mode });
     }
 }

@@ -2,11 +2,27 @@
 //! the server releases its lock or, at PREPARE, moves it out of the fast path.
 
 use super::attach::{self, Backend};
-use super::{locals, milestones, naming, outside_wait, request, statement};
-use crate::pg::statement as server;
+use super::{
+    locals, milestones, outside_wait, relations, renames, request, statement, witness, written,
+};
+use crate::pg::{lifecycle, statement as server};
 
 locals! {
     static LEVEL: i32 = 1;
+    static ENDS_IN_FULL: bool = false;
+}
+
+/// Says that there is something to do or to forget when the transaction ends.
+pub fn end_in_full() {
+    ENDS_IN_FULL.set(true);
+}
+
+fn forget_transaction(backend: Backend) {
+    if ENDS_IN_FULL.take() {
+        written::forget(backend, 0);
+        witness::leave_transaction();
+        relations::forget_transients();
+    }
 }
 
 /// 1 in a transaction, and one more for each savepoint. Cheaper than asking the server.
@@ -24,14 +40,17 @@ fn settled() -> Option<Backend> {
 #[inline(always)]
 pub fn committing() {
     #[inline(never)]
+    #[allow(unsafe_code)]
     fn in_full() {
         if let Some(backend) = settled() {
             statement::committing(backend);
-            naming::publish_changes();
+            renames::publish_changes();
+            // SAFETY: the commit callback calls this, and holds no destructor.
+            unsafe { lifecycle::guarded(witness::measure) };
         }
     }
     milestones::committing();
-    if request::is_open() || naming::has_changes() || !statement::commits_quietly() {
+    if request::is_open() || ENDS_IN_FULL.get() || !statement::commits_quietly() {
         in_full();
     }
 }
@@ -42,9 +61,10 @@ pub fn committed() {
     fn in_full() {
         if let Some(backend) = settled() {
             statement::committed(backend);
+            forget_transaction(backend);
         }
     }
-    if request::is_open() || !statement::is_quiet() {
+    if request::is_open() || ENDS_IN_FULL.get() || !statement::is_quiet() {
         in_full()
     } else {
         statement::leave_transaction()
@@ -53,8 +73,8 @@ pub fn committed() {
 
 #[inline(never)]
 pub fn preparing() {
-    // It may yet be rolled back, and whoever commits it will not know what it changed.
-    naming::forget_changes();
+    // It may yet be rolled back. Whoever commits it finds out what it changed.
+    renames::forget_changes();
     committing();
     request::set_preparing(true);
 }
@@ -69,13 +89,14 @@ pub fn prepared() {
 pub fn aborted() {
     LEVEL.set(1);
     request::set_preparing(false);
-    naming::forget_changes();
+    renames::forget_changes();
     // A procedure's ROLLBACK ends the transaction, but no statement.
     abort_level(if server::is_in_portal() && !crate::pg::process::is_exiting() {
         i32::MAX
     } else {
         0
     });
+    attach::backend().inspect(|&backend| forget_transaction(backend));
 }
 
 pub fn savepoint_started() {
@@ -83,12 +104,14 @@ pub fn savepoint_started() {
 }
 
 pub fn savepoint_committed() {
+    written::keep(server::transaction_level());
     LEVEL.set(server::transaction_level() - 1);
 }
 
 pub fn savepoint_aborted() {
     LEVEL.set(server::transaction_level() - 1);
-    naming::doubt_changes();
+    renames::doubt_changes();
+    attach::backend().inspect(|&backend| written::forget(backend, server::transaction_level()));
     abort_level(server::transaction_level());
 }
 

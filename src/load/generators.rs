@@ -66,7 +66,7 @@ fn load_script(args: &Args, rows: &mut Rows) -> Result<()> {
             .collect(),
         ..Program::default()
     };
-    let shown = pglockext_core::redact::credential_tag(program.client.as_bytes())
+    let shown = pglockext_core::sql_text::credential_tag(program.client.as_bytes())
         .unwrap_or(&program.client);
     arguments.insert("script".into(), shown.into());
     if !variables.is_empty() {

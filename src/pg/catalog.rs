@@ -157,8 +157,7 @@ impl Catalogs {
                 unsafe { cached(Cache::INDEXRELID, relid, read) }
             }
             pg_sys::RELKIND_TOASTVALUE => {
-                // The server names a TOAST table after its owner, which spares a scan of pg_depend.
-                let owner = str::from_utf8(name.strip_prefix(b"pg_toast_")?).ok()?.parse().ok()?;
+                let owner = toast_owner(&name)?;
                 self.class(owner, |class| class.reltoastrelid.to_u32() == relid)?.then_some(owner)
             }
             _ if is_partition => partition_parent(relid),
@@ -220,6 +219,43 @@ pub(super) unsafe fn cached<Row, T>(
         let value = read(&*pg_sys::GETSTRUCT(tuple).cast::<Row>());
         pg_sys::ReleaseSysCache(tuple);
         Some(value)
+    }
+}
+
+/// The server names a TOAST table and its index after their owner, which spares a scan of pg_depend.
+fn toast_owner(name: &[u8]) -> Option<u32> {
+    let name = name.strip_prefix(b"pg_toast_")?;
+    str::from_utf8(name.strip_suffix(b"_index").unwrap_or(name)).ok()?.parse().ok()
+}
+
+/// A relation that is being created, and so is in the relation cache but not yet visible in pg_class.
+#[derive(Default)]
+pub struct NewRelation {
+    pub is_temporary: bool,
+    /// The table whose rows it is about to take.
+    pub rewrites: Option<u32>,
+    /// For a TOAST table or its index.
+    pub toast_owner: Option<u32>,
+}
+
+impl NewRelation {
+    /// For the creator, which holds its lock.
+    pub(super) fn read(relid: u32) -> Self {
+        // SAFETY: an entry of the relation cache has its row of pg_class, and is closed again.
+        unsafe {
+            let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {
+                return Self::default();
+            };
+            let class = &*relation.rd_rel;
+            let is_toast = class.relnamespace.to_u32() == pg_sys::PG_TOAST_NAMESPACE;
+            let new = Self {
+                is_temporary: relation.rd_islocaltemp,
+                rewrites: Some(class.relrewrite.to_u32()).filter(|&table| table != 0),
+                toast_owner: is_toast.then(|| toast_owner(&name_bytes(&class.relname))).flatten(),
+            };
+            pg_sys::RelationClose(relation);
+            new
+        }
     }
 }
 

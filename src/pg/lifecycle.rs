@@ -7,9 +7,10 @@ use std::ffi::{c_int, c_void};
 
 use pgrx::pg_sys::{self, ObjectAccessType as Access, SubXactEvent, XactEvent};
 
+use super::catalog::NewRelation;
 use super::process::global;
-use crate::hook::naming::{self, Change};
-use crate::hook::{Local, attach, transaction};
+use crate::hook::renames::{self, Change};
+use crate::hook::{Local, attach, naming, transaction};
 
 const PG_INHERITS: u32 = 2611;
 
@@ -154,41 +155,26 @@ unsafe extern "C-unwind" fn object_accessed(
     let object = object.to_u32();
     match (access, class) {
         _ if column != 0 => {}
-        (Access::OAT_POST_CREATE, pg_sys::RelationRelationId) if is_temporary(object) => {
-            naming::created_temporary(object)
+        (Access::OAT_POST_CREATE, pg_sys::RelationRelationId) => {
+            // SAFETY: the server calls this frame, which holds no destructor.
+            naming::created(object, &unsafe { guarded(|| NewRelation::read(object)) })
         }
-        (Access::OAT_DROP, pg_sys::RelationRelationId) => naming::dropping(object),
+        (Access::OAT_DROP, pg_sys::RelationRelationId) => renames::dropping(object),
         (Access::OAT_DROP, pg_sys::DatabaseRelationId) => {
-            naming::changed(Change::DroppedDatabase(object))
+            renames::changed(Change::DroppedDatabase(object))
         }
         (Access::OAT_POST_ALTER, pg_sys::RelationRelationId) => {
-            naming::changed(Change::Relation(object))
+            renames::changed(Change::Relation(object))
         }
         (Access::OAT_POST_ALTER, pg_sys::NamespaceRelationId) => {
-            naming::changed(Change::Schema(object))
+            renames::changed(Change::Schema(object))
         }
         (Access::OAT_POST_ALTER, pg_sys::DatabaseRelationId) => {
-            naming::changed(Change::Database(object))
+            renames::changed(Change::Database(object))
         }
         (Access::OAT_POST_ALTER, _) if class.to_u32() == PG_INHERITS => {
-            naming::changed(Change::Parent(object))
+            renames::changed(Change::Parent(object))
         }
         _ => {}
-    }
-}
-
-/// For a relation that is being created, and so is in the relation cache but not yet visible in pg_class.
-fn is_temporary(relid: u32) -> bool {
-    // SAFETY: the creator holds the relation's lock, and the entry is closed again. Only the object
-    // access hook calls this, and it holds no destructor.
-    unsafe {
-        guarded(|| {
-            let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {
-                return false;
-            };
-            let is_temporary = relation.rd_islocaltemp;
-            pg_sys::RelationClose(relation);
-            is_temporary
-        })
     }
 }

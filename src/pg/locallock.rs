@@ -38,7 +38,7 @@ unsafe extern "C-unwind" {
     fn memcmp(left: *const c_void, right: *const c_void, size: usize) -> c_int;
     fn memcpy(to: *mut c_void, from: *const c_void, size: usize) -> *mut c_void;
     fn tag_hash(key: *const c_void, size: usize) -> u32;
-    fn hash_get_num_entries(table: *mut Htab) -> std::ffi::c_long;
+    pub(super) fn hash_get_num_entries(table: *mut pg_sys::HTAB) -> std::ffi::c_long;
 }
 
 /// A `LOCALLOCKTAG`.
@@ -108,7 +108,7 @@ impl LocalLockTable {
         // SAFETY: `find` verified the layout, no search is under way, and the new callbacks compare
         // and copy keys exactly as the old ones did.
         unsafe {
-            if hash_get_num_entries(table) != 0 {
+            if hash_get_num_entries(table.cast()) != 0 {
                 return false;
             }
             (*table).hash = Some(hash::<O>);

@@ -12,6 +12,12 @@ use super::process::{self, global};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Vxid(i32, u32);
 
+impl Vxid {
+    pub fn local(self) -> u32 {
+        self.1
+    }
+}
+
 impl fmt::Display for Vxid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.0, self.1)

@@ -5,14 +5,17 @@
 pub mod activity;
 pub mod catalog;
 pub mod clock;
+pub mod coarse_scans;
 pub mod dry_run;
 pub mod explain_option;
 pub mod fastpath_state;
+pub mod invalidation;
 mod lease;
 pub mod lifecycle;
 pub mod load;
 pub mod locallock;
 pub mod lock_status;
+pub mod lock_table_fill;
 pub mod lockers;
 pub mod memory;
 pub mod multixact;

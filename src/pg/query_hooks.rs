@@ -7,10 +7,10 @@ use std::ffi::{c_char, c_int};
 
 use pgrx::pg_sys::{self, NodeTag, PlannedStmt, Query, QueryDesc};
 
-use super::lifecycle;
 use super::statement::{PreparedName, Source};
+use super::{coarse_scans, lifecycle};
 use crate::hook::statement::{self as attribution, Scope, Stage};
-use crate::hook::{Local, utility_ids};
+use crate::hook::{Local, renames, serializable, utility_ids};
 
 type Cell<T> = Local<std::cell::Cell<T>>;
 
@@ -129,6 +129,9 @@ unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
     unsafe {
         let scope = attribution::enter(&executed(query), Stage::Start);
         START.get().unwrap_or(standard_ExecutorStart)(query, flags);
+        if coarse_scans::is_serializable() {
+            serializable::started(query);
+        }
         if crate::row_queue::enabled() {
             super::row_locking::watch::<crate::row_queue::RowQueue>(query);
         }
@@ -220,8 +223,14 @@ unsafe extern "C-unwind" fn utility(
             source.queryid = utility_ids::recall(plan.addr(), source.queryid);
         }
         let is_watching = (*node).type_ != NodeTag::T_TransactionStmt && lifecycle::watch_objects();
+        let commits_prepared = (*node).type_ == NodeTag::T_TransactionStmt
+            && (*node.cast::<pg_sys::TransactionStmt>()).kind
+                == pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED;
         let scope = attribution::enter(&source, Stage::Utility);
         previous(plan, string, read_only, context, params, environment, destination, completion);
+        if commits_prepared {
+            renames::committed_prepared();
+        }
         attribution::leave(scope, Stage::Utility);
         if is_watching {
             lifecycle::stop_watching_objects();

@@ -117,7 +117,7 @@ unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
     } else if is(Code::ERRCODE_QUERY_CANCELED) {
         Some(if statement_timed_out() { Outcome::StatementTimeout } else { Outcome::Canceled })
     } else if code == TRANSACTION_TIMEOUT {
-        Some(Outcome::StatementTimeout)
+        Some(Outcome::TransactionTimeout)
     } else if is(Code::ERRCODE_ADMIN_SHUTDOWN) {
         Some(Outcome::Terminated)
     } else if is(Code::ERRCODE_OUT_OF_MEMORY) {

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::names::Names;
 use crate::pg::catalog::{self, Catalogs};
 use crate::pg::process;
+use crate::privileges::ForOthers;
 use crate::select::{first, rows};
 
 const SERVER: &str = "
@@ -20,7 +21,8 @@ const TABLES: &str = "(
            max(coalesce(root_relation_name, relation_name)) AS relation_name, count(*) AS relations,
            sum(acquired) AS acquired, sum(via_fastpath) AS via_fastpath, sum(missed_group_full) AS missed_group_full,
            sum(missed_strong_lock) AS missed_strong_lock, sum(missed_collision) AS missed_collision,
-           sum(ineligible) AS ineligible, sum(waits) AS waits, sum(total_wait_time) AS total_wait_time,
+           sum(ineligible) AS ineligible, sum(waits) AS waits, sum(nowait_failures) AS nowait_failures,
+           sum(total_wait_time) AS total_wait_time,
            max(max_wait_time) AS max_wait_time
     FROM pglockext.read_stat_relations() GROUP BY 1, 2, 3)";
 
@@ -34,16 +36,16 @@ const DEADLOCKS: &str = "(
 
 /// Waiting and missing the fast path have no common unit, so the worst of each take turns.
 const BY_TROUBLE: &str = "
-    ORDER BY waits + missed_group_full + missed_strong_lock + missed_collision = 0,
+    ORDER BY waits + nowait_failures + missed_group_full + missed_strong_lock + missed_collision = 0,
              least(rank() OVER (ORDER BY total_wait_time DESC),
                    rank() OVER (ORDER BY missed_group_full + missed_strong_lock + missed_collision DESC)),
              total_wait_time DESC, acquired DESC";
-/// The same, with the statements that made others wait.
+/// The view has the statements that caused the most waiting first.
+const STATEMENTS: &str =
+    "(SELECT *, row_number() OVER () AS rank FROM pglockext.read_stat_statements())";
 const BY_BLAME: &str = "
-    ORDER BY waits + blocking_time + missed_group_full + missed_strong_lock + missed_collision = 0,
-             least(rank() OVER (ORDER BY total_wait_time + blocking_time DESC),
-                   rank() OVER (ORDER BY missed_group_full + missed_strong_lock + missed_collision DESC)),
-             total_wait_time DESC, acquired DESC";
+    ORDER BY waits + nowait_failures + blocking_time + missed_group_full + missed_strong_lock + missed_collision = 0,
+             least(rank, rank() OVER (ORDER BY missed_group_full + missed_strong_lock + missed_collision DESC)), rank";
 const BY_BACKEND: &str = "
     ORDER BY sum(overflowed) OVER (PARTITION BY pid) DESC, sum(used) OVER (PARTITION BY pid) DESC, pid, group_no";
 
@@ -61,7 +63,7 @@ const LISTS: [List; 18] = [
     ("locks", None, "", 100),
     ("predicate_locks", None, "", 100),
     ("advice", None, "", 1000),
-    ("stat_statements", None, BY_BLAME, 100),
+    ("stat_statements", Some(STATEMENTS), BY_BLAME, 100),
     ("stat_relations", None, BY_TROUBLE, 100),
     ("tables", Some(TABLES), BY_TROUBLE, 100),
     ("stat_locks", None, BY_TROUBLE, 100),
@@ -79,6 +81,7 @@ struct Counted {
 }
 
 pub fn document() -> Result<Value> {
+    let _for_others = ForOthers::begin();
     let mut document = Map::new();
     document.insert("server".to_owned(), server()?);
     for view in ["info", "summary", "lock_table"] {
@@ -95,8 +98,17 @@ pub fn document() -> Result<Value> {
         totals.insert(name.to_owned(), total.into());
         document.insert(name.to_owned(), listed.into_iter().map(|it| it.row).collect());
     }
+    hide_constants_of_scripts(&mut document);
     document.insert("totals".to_owned(), totals.into());
     Ok(document.into())
+}
+
+fn hide_constants_of_scripts(document: &mut Map<String, Value>) {
+    for run in document.get_mut("load_runs").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(Value::String(script)) = run.pointer_mut("/params/script") {
+            *script = ForOthers::text(script).into_owned();
+        }
+    }
 }
 
 fn read((name, source, order, limit): List, total: &str) -> Result<Vec<Counted>> {

@@ -90,7 +90,7 @@ fn ended(incident: &Incident, at: Timestamp) -> String {
 }
 
 /// Enough to find the root from a shell. It has no query text, and stays on one line.
-fn in_words(Culprit { lock, party }: &Culprit) -> String {
+fn in_words(Culprit { lock, party, .. }: &Culprit) -> String {
     let names = Names::new(Viewer::unrestricted());
     let mut words = match (party.pid, &party.gid) {
         (Some(pid), _) => format!("process {pid}"),

@@ -5,6 +5,7 @@
 //! the wait queues and hands them to `waits` and `incidents`. While all waits are young, most samples
 //! are left out, since each holds the lock manager's partitions for a moment.
 
+pub mod causes;
 mod incidents;
 mod picture;
 mod waits;
@@ -12,7 +13,6 @@ mod waits;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use pglockext_core::saved::StatementKey;
 use pglockext_history::pile_ups::Sample;
 
 use crate::history::{settings, store};
@@ -20,10 +20,11 @@ use crate::pg::clock::{self, Timestamp};
 use crate::pg::process;
 use crate::pg::sampler::{self as server, Sleeper};
 use crate::pg::worker::{self, Database, worker_main};
-use crate::shmem::{statements, wakeups};
+use crate::shmem::{self, lock_table, statements, wakeups};
 use crate::{load, row_queue};
+use causes::CauseKeeper;
 use incidents::Incidents;
-use picture::Picture;
+use picture::{Charge, Picture};
 use waits::Waits;
 
 /// While all waits are young, one tick in this many is a sample.
@@ -59,6 +60,8 @@ fn main(_: u64) {
 struct Sampler {
     waits: Waits,
     incidents: Incidents,
+    causes: CauseKeeper,
+    counts_aged_at: Timestamp,
     /// The `PGPROC` numbers of those who slept at the last look.
     asleep: HashSet<usize>,
     looked_at: Timestamp,
@@ -68,8 +71,8 @@ struct Sampler {
     unsampled: u64,
     /// How many more ticks may go without a sample.
     may_skip: u64,
-    /// For each waiter of the last sample, the statement that held it up.
-    blamed: Vec<Option<StatementKey>>,
+    /// For each waiter of the last sample, the statements that held it up.
+    blamed: Vec<Charge>,
     was_early: bool,
 }
 
@@ -79,6 +82,8 @@ impl Sampler {
         Self {
             waits: Waits::default(),
             incidents: Incidents::resume(),
+            causes: CauseKeeper::resume(),
+            counts_aged_at: now,
             asleep: HashSet::new(),
             looked_at: now,
             horizon: now,
@@ -93,6 +98,11 @@ impl Sampler {
     fn tick(&mut self) -> u64 {
         let (at, interval, min_wait) =
             (clock::now(), settings::sample_interval(), settings::min_wait());
+        lock_table::note_peak();
+        if clock::elapsed(self.counts_aged_at, at) >= crate::settings::advice_window() / 2 {
+            self.counts_aged_at = at;
+            shmem::age_counts();
+        }
         let sleepers = self.look(at);
         let queued: Vec<_> = row_queue::queued().collect();
         let starts = sleepers.iter().map(|it| it.since).chain(queued.iter().map(|it| it.since));
@@ -127,10 +137,15 @@ impl Sampler {
     }
 
     fn sample(&mut self, sample: &Sample, sleepers: &[Sleeper], anyone_waits: bool) {
-        let picture = if anyone_waits { Picture::take() } else { Picture::default() };
+        let picture = anyone_waits.then(|| {
+            store::count_sample();
+            Picture::take()
+        });
+        let picture = picture.unwrap_or_default();
         let pile_ups = self.incidents.observe(sample, &picture);
         let blamed = self.waits.observe(sample, &picture, &pile_ups, sleepers);
         self.incidents.publish();
+        self.causes.observe(sample, &picture, &pile_ups);
         self.unsampled = 0;
         if !blamed.is_empty() {
             (self.blamed, self.may_skip) = (blamed, TICKS_PER_SAMPLE);
@@ -141,7 +156,10 @@ impl Sampler {
     fn charge(&self, span: u64, waiting: usize) {
         let share = (span * waiting as u64).checked_div(self.blamed.len() as u64);
         if let Some(share @ 1..) = share.filter(|_| self.may_skip > 0 || self.unsampled > 0) {
-            self.blamed.iter().flatten().for_each(|&key| statements::add_blocking_time(key, share));
+            for Charge { blocker, root } in &self.blamed {
+                blocker.inspect(|&key| statements::add_blocking_time(key, share));
+                root.inspect(|&key| statements::add_root_blocking_time(key, share));
+            }
         }
     }
 

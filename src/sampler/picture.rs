@@ -7,10 +7,10 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pglockext_graph::PartyId;
 use pglockext_history::pile_ups::{Member, Sighting};
-use pglockext_history::records::{Blame, Culprit, Lock, Party, Statement};
+use pglockext_history::records::{Blame, Culprit, Lock, Party, Queued, Statement};
 
 use crate::graph::{Actors, Reason, Snapshot, Wait};
-use crate::history::{party, store};
+use crate::history::party;
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::Process;
 use crate::pg::{activity, sampler};
@@ -25,7 +25,13 @@ pub struct Waiter {
     /// The position of its root among [`Picture::roots`].
     pub group: usize,
     /// The one among itself and its blockers that waits for the root directly.
-    gate: PartyId,
+    pub gate: PartyId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Charge {
+    pub blocker: Option<StatementKey>,
+    pub root: Option<StatementKey>,
 }
 
 /// A blocker, and what decides which of its statements is to blame.
@@ -39,7 +45,7 @@ pub struct Picture {
     /// By party.
     waits: Vec<Option<Wait>>,
     /// Largest first.
-    roots: Vec<PartyId>,
+    pub roots: Vec<PartyId>,
     /// Hundreds can wait for one blocker, which is read once.
     described: RefCell<HashMap<Conflict, Party>>,
     charged: RefCell<HashMap<Conflict, Option<StatementKey>>>,
@@ -47,7 +53,6 @@ pub struct Picture {
 
 impl Picture {
     pub fn take() -> Self {
-        store::count_sample();
         let snapshot = Snapshot::take();
         let (graph, chief) = (&snapshot.graph, snapshot.graph.chief_roots());
         let mut top_down: Vec<_> = graph.members().collect();
@@ -98,7 +103,21 @@ impl Picture {
         let lock = Some(Lock { mode, ..party::awaited(&wait) });
         let party = self.describe(root, child)?;
         let is_sure = self.still_waits(child) && self.still_holds(root, &party);
-        Some((Culprit { lock, party }, is_sure))
+        Some((Culprit { lock, party, queued: self.queued(root) }, is_sure))
+    }
+
+    /// The request for a strong table lock that has waited longest for `root` with others behind it.
+    pub fn queued(&self, root: PartyId) -> Option<Queued> {
+        let in_queue = self.waiters.iter().filter(|it| it.root == root && it.party != it.gate);
+        let waits =
+            in_queue.filter_map(|it| Some((self.wait_of(it.party)?, self.wait_of(it.gate)?)));
+        let strong =
+            waits.filter(|(behind, gate)| behind.tag == gate.tag && gate.tag.is_strong(gate.mode));
+        let (_, wait) = strong.min_by_key(|(_, gate)| gate.since)?;
+        let Party { pid, role, application_name, query, .. } =
+            party::waiter(&self.actors.read(wait.process));
+        let waited = self.snapshot.age(wait.since);
+        Some(Queued { pid: pid?, role, application_name, query, mode: wait.mode, waited })
     }
 
     /// Who holds the waiter up, and whether they still did after they had been read.
@@ -114,8 +133,13 @@ impl Picture {
         Some((Blame { awaited, blocker, root }, is_sure))
     }
 
-    /// The statement that is charged with the waiter's time.
-    pub fn blamed_statement(&self, waiter: &Waiter) -> Option<StatementKey> {
+    /// The statements that are charged with the waiter's time.
+    pub fn charge(&self, waiter: &Waiter) -> Charge {
+        let root = self.statement_in_way(waiter.root, waiter.gate);
+        Charge { blocker: self.blamed_statement(waiter), root }
+    }
+
+    fn blamed_statement(&self, waiter: &Waiter) -> Option<StatementKey> {
         let (mut blocker, mut blocked) = (waiter.blocker, waiter.party);
         // A tuple lock only marks the first in line for a row that somebody else has locked.
         if self.wait_of(blocked)?.tag.is(LockType::Tuple)
@@ -123,6 +147,10 @@ impl Picture {
         {
             (blocker, blocked) = (self.snapshot.graph.node(blocker).parent?, blocker);
         }
+        self.statement_in_way(blocker, blocked)
+    }
+
+    fn statement_in_way(&self, blocker: PartyId, blocked: PartyId) -> Option<StatementKey> {
         let find = || Some(self.snapshot.lock_query(blocker, blocked)?.key);
         *self.charged.borrow_mut().entry(self.conflict(blocker, blocked)?).or_insert_with(find)
     }
@@ -132,7 +160,7 @@ impl Picture {
         Some(self.wait_of(waiter.party)?.process)
     }
 
-    fn still_waits(&self, waiter: PartyId) -> bool {
+    pub fn still_waits(&self, waiter: PartyId) -> bool {
         self.wait_of(waiter).is_some_and(|wait| {
             wait.reason == Reason::RowQueue
                 || sampler::sleeper(wait.process.proc).is_some_and(|it| it.since <= wait.since)
@@ -145,11 +173,11 @@ impl Picture {
         described.lock_query != Statement::default() || !published::is_hooked(proc, pid)
     }
 
-    fn wait_of(&self, party: PartyId) -> Option<Wait> {
+    pub fn wait_of(&self, party: PartyId) -> Option<Wait> {
         *self.waits.get(party)?
     }
 
-    fn member(&self, party: PartyId) -> Member {
+    pub fn member(&self, party: PartyId) -> Member {
         let Process { proc, pid } = self.snapshot.process(party);
         Member { proc, pid, began: activity::busy_since(proc, pid).unwrap_or(0) }
     }
@@ -182,7 +210,7 @@ impl Picture {
         Some((blocker, wait.tag, wait.mode, wait.relation_key()))
     }
 
-    fn describe(&self, blocker: PartyId, blocked: PartyId) -> Option<Party> {
+    pub fn describe(&self, blocker: PartyId, blocked: PartyId) -> Option<Party> {
         let read = || {
             let lock_query = self.snapshot.lock_query(blocker, blocked);
             party::blocker(&self.actors.read(self.snapshot.process(blocker)), lock_query)

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use pglockext_core::counters::Outcome;
-use pglockext_core::saved::StatementKey;
 use pglockext_history::pile_ups::Sample;
 use pglockext_history::records::{Blame, Party, Wait};
 use pglockext_history::tenure::Tenure;
 
-use super::picture::{Picture, Waiter};
+use super::picture::{Charge, Picture, Waiter};
 use crate::history::notes::{self, PileUp};
 use crate::history::{party, settings, store};
 use crate::pg::activity::ProcessKind;
@@ -44,14 +43,14 @@ struct Unhooked {
 pub struct Waits(HashMap<usize, Watch>);
 
 impl Waits {
-    /// `pile_ups` has one for each root. Returns, for each wait, the statement to charge with it.
+    /// `pile_ups` has one for each root. Returns, for each wait, the statements to charge with it.
     pub fn observe(
         &mut self,
         sample: &Sample,
         picture: &Picture,
         pile_ups: &[PileUp],
         sleepers: &[Sleeper],
-    ) -> Vec<Option<StatementKey>> {
+    ) -> Vec<Charge> {
         let mut earlier = std::mem::take(&mut self.0);
         let in_groups: Vec<_> = sleepers.iter().filter(|it| it.leader.is_some()).collect();
         let mut blamed = Vec::with_capacity(picture.waiters.len());
@@ -72,7 +71,7 @@ impl Waits {
                 let mut watch = watch.unwrap_or_else(|| Watch::new(process, since, picture));
                 watch.follow(process.proc, sample, picture, waiter, pile_up);
                 self.0.insert(process.proc, watch);
-                blamed.push(picture.blamed_statement(waiter));
+                blamed.push(picture.charge(waiter));
             }
         }
         earlier.into_values().for_each(|watch| watch.finish(sample));

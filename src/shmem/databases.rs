@@ -42,6 +42,10 @@ pub fn dropped(dbid: u32) {
     databases.iter_mut().filter(|it| it.dbid == dbid).for_each(|it| it.is_dropped = true);
 }
 
+pub fn is_dropped(dbid: u32) -> bool {
+    DATABASES.read().is_ok_and(|all| all.iter().any(|it| it.dbid == dbid && it.is_dropped))
+}
+
 pub fn all() -> Vec<(u32, Text)> {
     let Ok(databases) = DATABASES.read() else { return Vec::new() };
     databases.iter().filter_map(|database| Some((database.dbid, database.name.get()?))).collect()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
 use pglockext_core::counters::LockTotals;
-use pglockext_core::saved::LockRow;
+use pglockext_core::saved::{LockRow, OTHER_DATABASES};
 use pglockext_lockfree::lock_counts::{KINDS, LockCell, MODES, kind_of};
 use zerocopy::FromZeros;
 
@@ -31,7 +31,8 @@ struct Retired {
 static RETIRED: Locked<Retired> = Locked::new(c"pglockext_locks");
 
 pub fn request() {
-    RETIRED.request(|| RETIRED_ROWS);
+    // The last rows, one for each kind, add up what is evicted from the others.
+    RETIRED.request(|| RETIRED_ROWS + KINDS);
 }
 
 /// Moves an exiting backend's counts to the totals, and frees its slot.
@@ -64,17 +65,21 @@ fn add_retired<'a>(
     kind: usize,
     totals: &LockTotals,
 ) -> Option<&'a mut Retired> {
+    let other = (dbid == OTHER_DATABASES).then_some(RETIRED_ROWS + kind);
     let kind = (kind < KINDS).then(|| kind as u8 + 1)?;
     let start = (dbid as usize).wrapping_mul(7919).wrapping_add(usize::from(kind) * 41);
     let places = (0..PROBES).map(|probe| start.wrapping_add(probe) % RETIRED_ROWS);
     let fits = |row: &Retired| row.kind == 0 || (row.dbid, row.kind) == (dbid, kind);
-    let place = places.clone().find(|&place| fits(&rows[place])).or_else(|| {
-        let worth = |row: &Retired| (!row.is_obsolete, row.cell.counters.get().severity());
-        let least = places.min_by_key(|&place| worth(&rows[place]))?;
-        rows[least].cell.clear();
-        status::peek()?.evicted.add(1);
-        Some(least)
-    })?;
+    let place =
+        other.or_else(|| places.clone().find(|&place| fits(&rows[place]))).or_else(|| {
+            let worth = |row: &Retired| (!row.is_obsolete, row.cell.counters.get().severity());
+            let least = places.min_by_key(|&place| worth(&rows[place]))?;
+            let (kind, totals) = (usize::from(rows[least].kind) - 1, rows[least].cell.get());
+            add_retired(rows, OTHER_DATABASES, kind, &totals.unwrap_or_default());
+            rows[least].cell.clear();
+            status::peek()?.evicted.add(1);
+            Some(least)
+        })?;
     let row = &mut rows[place];
     (row.dbid, row.kind, row.is_obsolete) = (dbid, kind, false);
     row.cell.add(totals);

@@ -13,12 +13,15 @@
 
 pub mod cells;
 pub mod databases;
+pub mod frozen_xids;
 pub mod holdings;
 pub mod lock_stats;
+pub mod lock_table;
 pub mod milestones;
 pub mod published;
 pub mod relations;
 pub mod save;
+pub mod scans;
 pub mod segment;
 pub mod slot;
 pub mod statements;
@@ -34,6 +37,8 @@ pub fn request() {
     holdings::request();
     wakeups::request();
     lock_stats::request();
+    lock_table::request();
+    frozen_xids::request();
     databases::request();
     statements::request();
     relations::request();
@@ -48,9 +53,18 @@ pub fn database_dropped(dbid: u32) {
     relations::TABLE.mark_obsolete(|key| relations::split(key).0 == dbid);
 }
 
+/// Lets what was counted before the previous call expire from the recent counts, which advice reads.
+pub fn age_counts() {
+    statements::TABLE.age_counts();
+    relations::TABLE.age_counts();
+    frozen_xids::age_counts();
+}
+
 /// Zeroes every statistic. Names and query text stay, since live locks still refer to them.
 pub fn reset_statistics() -> Result<()> {
     lock_stats::reset()?;
+    lock_table::reset();
+    frozen_xids::reset()?;
     statements::TABLE.reset()?;
     relations::TABLE.reset()?;
     status::get()?.reset();

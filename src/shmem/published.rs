@@ -3,8 +3,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use pglockext_core::redact;
 use pglockext_core::saved::StatementKey;
+use pglockext_core::sql_text;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
 use super::holdings::{self, HeldLock, Holdings, Record, RecordCopy};
@@ -26,6 +26,8 @@ pub struct Statement {
     pub in_savepoint: bool,
     /// Whether it is the backend's running or latest statement.
     pub is_current: bool,
+    /// Whether `text` is the client's whole message, since no hook has named the statement.
+    pub is_message: bool,
     serial: u64,
 }
 
@@ -73,7 +75,8 @@ pub fn lock_origin(proc: usize, tag: LockTag, mode: LockMode) -> Option<Origin> 
 pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
     let holdings = holdings_of(proc)?;
     let origin = |mode| listed_origin(holdings, LockTag::relation(dbid, relid), mode);
-    match (origin(LockMode::RowExclusive), origin(LockMode::RowShare)) {
+    let written = written_origin(holdings, LockTag::relation(dbid, relid));
+    match (written.or_else(|| origin(LockMode::RowExclusive)), origin(LockMode::RowShare)) {
         (Some(write), Some(lock)) => {
             let same = write.statement.serial == lock.statement.serial;
             let is_exact = same && write.is_exact && lock.is_exact;
@@ -98,7 +101,16 @@ fn holdings_of(proc: usize) -> Option<&'static Holdings> {
 }
 
 fn listed_origin(holdings: &Holdings, tag: LockTag, mode: LockMode) -> Option<Origin> {
-    let lock = holdings.find(tag, mode)?;
+    origin_of(holdings, holdings.find(tag, mode)?, tag, mode)
+}
+
+fn written_origin(holdings: &Holdings, catalog: LockTag) -> Option<Origin> {
+    let mode = LockMode::RowExclusive;
+    let lock = holdings.written.iter().find(|lock| lock.get() == Some((catalog, mode)))?;
+    origin_of(holdings, lock, catalog, mode)
+}
+
+fn origin_of(holdings: &Holdings, lock: &HeldLock, tag: LockTag, mode: LockMode) -> Option<Origin> {
     let record = || Some(lock.record.load(Relaxed)).filter(|_| lock.get() == Some((tag, mode)));
     let flags = lock.flags.load(Relaxed);
     Some(Origin {
@@ -118,7 +130,15 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
     let RecordCopy { serial, key, login_role, flags, is_current, text_length } =
         holdings.read_record(number, &mut buffer)?;
     let in_savepoint = flags & Record::IN_SAVEPOINT != 0;
-    let mut statement = Statement { key, login_role, text: None, in_savepoint, is_current, serial };
+    let mut statement = Statement {
+        key,
+        login_role,
+        text: None,
+        in_savepoint,
+        is_current,
+        is_message: false,
+        serial,
+    };
     let mut text = &buffer[..text_length];
     if flags & Record::UNNAMED != 0 {
         let userid = statement.login_role;
@@ -126,10 +146,9 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Sta
     }
     let sees_activity = flags & Record::SEE_ACTIVITY != 0 && statement.is_current;
     let message = sees_activity.then(|| client_message(holdings)).flatten();
+    statement.is_message = message.is_some();
     let bytes = message.as_deref().unwrap_or(text).trim_ascii();
-    let is_suspect = sees_activity || flags & Record::MAY_HOLD_CREDENTIAL != 0;
-    let tag = redact::credential_tag_after(bytes, is_suspect);
-    let bytes = tag.map_or(bytes, str::as_bytes);
+    let bytes = sql_text::credential_tag(bytes).map_or(bytes, str::as_bytes);
     statement.text = (!bytes.is_empty())
         .then(|| text::decode(bytes, holdings.encoding.load(Relaxed)).into_owned());
     Some(statement)

@@ -1,9 +1,13 @@
 //! Counters and names by relation.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use pglockext_core::saved::{RelationIdentity, RelationRow};
+use pglockext_lockfree::witness::{Testimony, Witness};
 use zerocopy::FromZeros;
 
 use super::cells::FixedName;
+use super::segment::Segment;
 use super::slot::Slot;
 use super::table::{Cells, Description, Editor, Handle, Key, Table};
 use crate::error::Result;
@@ -23,7 +27,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    fn get(&self) -> Option<RelationIdentity> {
+    pub fn get(&self) -> Option<RelationIdentity> {
         let (schema, name) = (self.schema.get()?, self.name.get()?);
         Some(RelationIdentity {
             namespace: self.namespace,
@@ -56,7 +60,48 @@ pub static TABLE: Table<Identity> = Table::new([
     c"pglockext relations totals",
 ]);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    /// A lock missed the fast path. The figure is the `max_locks_per_transaction` that its
+    /// transaction needed.
+    Missed,
+    RowWait,
+    /// A request for a mode that DDL uses timed out. The figure is a [`Streak`].
+    DdlTimeout,
+}
+
+/// How many such requests have timed out since one was granted, and the mode of the last.
+#[derive(Clone, Copy)]
+pub struct Streak(pub u32);
+
+impl Streak {
+    pub fn count(self) -> u32 {
+        self.0 >> 8
+    }
+
+    pub fn mode(self) -> u8 {
+        self.0 as u8
+    }
+
+    pub fn plus_one(self, mode: u8) -> Self {
+        Self(self.0.saturating_add(1 << 8) & !0xFF | u32::from(mode))
+    }
+}
+
+static WITNESSES: Segment<[Witness; 3]> = Segment::new(c"pglockext relations witnesses");
+
+#[inline(always)]
+pub fn witness(entry: Handle, trouble: Trouble) -> Option<&'static Witness> {
+    Some(&WITNESSES.items().get(entry.position as usize)?[trouble as usize])
+}
+
+pub fn testimony(key: Key, trouble: Trouble) -> Option<Testimony> {
+    let entry = TABLE.find(key)?;
+    witness(entry, trouble)?.testimony(entry)
+}
+
 pub fn request() {
+    WITNESSES.request(|| settings::MAX_RELATIONS.get() as usize);
     TABLE.request(settings::MAX_RELATIONS.get());
 }
 
@@ -76,6 +121,7 @@ pub fn identity(dbid: u32, relid: u32) -> Option<RelationIdentity> {
 }
 
 pub fn set_identity(editor: &mut Editor<'_, Identity>, entry: Handle, identity: &RelationIdentity) {
+    entry.head.is_table.store(matches!(identity.kind, b'r' | b'm'), Relaxed);
     let shared = editor.description(entry);
     (shared.namespace, shared.root, shared.kind) =
         (identity.namespace, identity.root, identity.kind);

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::saved::{self, Part, Saved, Unreadable};
 
-use super::{databases, lock_stats, relations, statements, status};
+use super::{databases, frozen_xids, lock_stats, relations, statements, status};
 use crate::error::Result;
 use crate::pg::{clock, report, startup};
 use crate::settings;
@@ -32,6 +32,8 @@ pub fn restore() {
             set_aside(&error);
         }
         Ok(()) => {
+            // What happened before a restart is not recent.
+            (0..2).for_each(|_| frozen_xids::age_counts());
             if let Err(error) = fs::remove_file(FILE) {
                 report::log(&format!("pglockext could not remove file \"{FILE}\": {error}"), None);
             }

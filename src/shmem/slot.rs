@@ -10,6 +10,7 @@ use pglockext_lockfree::lock_counts::BackendLocks;
 use zerocopy::FromZeros;
 
 use super::milestones::Milestones;
+use super::scans::Scans;
 use super::segment::Segment;
 use crate::pg::process;
 
@@ -27,6 +28,7 @@ pub struct Slot {
     pub dropped: Count,
     pub awaited_row: PublishedRow,
     pub milestones: Milestones,
+    pub scans: Scans,
     pub locks: BackendLocks,
     pub statements: Cache<CACHED_STATEMENTS>,
     pub relations: Cache<CACHED_RELATIONS>,

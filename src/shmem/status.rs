@@ -15,6 +15,8 @@ use crate::pg::waiting::RowWaitCallback;
 pub struct Status {
     pub stats_reset: AtomicI64,
     pub evicted: Count,
+    /// When a vacuum last waited for the frozen XID of its database.
+    pub frozen_xid_wait: AtomicI64,
     /// What was dropped outside the slots, less what the slots had dropped at the last reset.
     pub dropped: Count,
     pub row_wait_callback: RowWaitCallback,

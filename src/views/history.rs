@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 
 use pglockext_core::counters::millis;
-use pglockext_history::records::{Lock, Party, Statement};
+use pglockext_history::records::{Lock, Party, Queued, Statement};
 
 use crate::describe::{Described, set_lock};
 use crate::error::Result;
 use crate::history::store;
 use crate::names::Names;
+use crate::privileges::Viewer;
 use crate::sql::{Args, Row, Rows, Time, sql_rows};
 
 sql_rows!(pglockext_wait_history, read_waits);
@@ -46,6 +47,7 @@ fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("root_changes", incident.root_changes);
             set_awaited(row, incident.culprit.lock.as_ref(), &names);
             set_party(row, &ROOT, Some(&incident.culprit.party), &names);
+            set_queued(row, incident.culprit.queued.as_ref(), names.viewer());
         })?;
     }
     Ok(())
@@ -70,6 +72,15 @@ fn read_deadlocks(_: &Args, rows: &mut Rows) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn set_queued(row: &mut Row<'_>, queued: Option<&Queued>, viewer: &Viewer) {
+    row.set("queued_pid", queued.map(|it| it.pid));
+    row.set("queued_application_name", queued.and_then(|it| it.application_name.as_ref()));
+    row.set("queued_mode", queued.map(|it| it.mode.name()));
+    let visible = queued.filter(|it| viewer.sees_role(it.role));
+    row.set("queued_queryid", visible.and_then(|it| it.query.queryid));
+    row.set("queued_query", queued.and_then(|it| viewer.query(it.role, it.query.text.as_deref())));
 }
 
 fn set_awaited(row: &mut Row<'_>, lock: Option<&Lock>, names: &Names) {

@@ -31,7 +31,7 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
 
 fn reset(args: &Args) -> Result<()> {
     let target: String = args.required("target")?;
-    let (of_statistics, of_history) = match target.as_str() {
+    let (of_statistics, of_history) = match target.trim().to_ascii_lowercase().as_str() {
         "statistics" => (true, false),
         "history" => (false, true),
         "all" => (true, true),

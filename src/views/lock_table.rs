@@ -7,7 +7,9 @@ use super::strong_locks;
 use crate::error::Result;
 use crate::gids::Gids;
 use crate::pg::lock_status::{self, Owner};
-use crate::sql::{Args, Rows, sql_rows};
+use crate::privileges::Viewer;
+use crate::shmem::{cells, lock_table};
+use crate::sql::{Args, Rows, Time, sql_rows};
 
 sql_rows!(pglockext_lock_table, read);
 
@@ -57,13 +59,28 @@ pub fn figures() -> Figures {
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let (figures, gids) = (figures(), Gids::read());
     let (owner, count) = figures.top.unzip();
+    let (history, viewer) = (lock_table::history(), Viewer::current());
+    let last = history.as_ref().and_then(|history| history.last.as_ref());
+    let query = last.and_then(|last| last.query.as_ref()).map(cells::decode);
+    let rounded = |percent: f64| (percent * 10.0).round() / 10.0;
     rows.push(|row| {
         row.set("nominal_capacity", figures.nominal_capacity);
         row.set("used", figures.used);
         row.set("holders", figures.holders);
-        row.set("used_percent", (figures.used_percent() * 10.0).round() / 10.0);
+        row.set("used_percent", rounded(figures.used_percent()));
         row.set("top_pid", owner.and_then(|owner| owner.pid));
         row.set("top_gid", owner.and_then(|owner| gids.of_owner(&owner)));
         row.set("top_count", count.unwrap_or(0));
+        let peak = history.as_ref().and_then(|history| history.peak_percent);
+        row.set("peak_used_percent", peak.map(|peak| rounded(peak.max(figures.used_percent()))));
+        row.set("failures", history.as_ref().map(|history| history.failures));
+        row.set("last_failure_at", last.map(|last| Time(last.at)));
+        row.set("last_failure_pid", last.map(|last| last.pid));
+        let visible = last.filter(|last| viewer.sees_role(last.role));
+        row.set("last_failure_queryid", visible.and_then(|last| last.queryid));
+        row.set(
+            "last_failure_query",
+            last.and_then(|it| viewer.example(it.role, query.as_deref())),
+        );
     })
 }

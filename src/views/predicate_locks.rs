@@ -2,18 +2,22 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::tag::LockType;
 
 use crate::error::Result;
 use crate::gids::Gids;
 use crate::names::Names;
+use crate::pg::coarse_scans::CoarseScan;
 use crate::pg::lock_status::{self, Predicate};
+use crate::shmem::{relations, slot};
 use crate::sql::{Args, Rows, sql_rows};
 
 sql_rows!(pglockext_predicate_locks, read);
 
 /// One transaction's predicate locks on one relation.
+#[derive(Clone, Copy)]
 struct Reads {
     /// One of them, which names the transaction.
     first: Predicate,
@@ -42,10 +46,26 @@ fn by_relation() -> Vec<Reads> {
     all
 }
 
+impl Reads {
+    fn is_promoted(&self) -> Option<bool> {
+        let scan = match (self.whole_relation, self.pages) {
+            (true, _) => CoarseScan::Relation,
+            (false, 0) => return Some(false),
+            (false, _) => CoarseScan::Pages,
+        };
+        if !matches!(relations::identity(self.dbid, self.relid)?.kind, b'r' | b'm') {
+            return Some(false);
+        }
+        let slot = slot::used().find(|slot| Some(slot.pid.load(Relaxed)) == self.first.pid)?;
+        Some(!slot.scans.has(self.first.vxid.local(), self.relid, scan)?)
+    }
+}
+
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let (all, gids, names) = (by_relation(), Gids::read(), Names::for_current_user());
     names.prefetch(all.iter().map(|reads| (reads.dbid, reads.relid)));
-    for Reads { first, dbid, relid, tuples, pages, whole_relation } in all {
+    for reads @ Reads { first, dbid, relid, tuples, pages, whole_relation } in all {
+        let is_promoted = reads.is_promoted();
         rows.push(|row| {
             row.set("pid", first.pid);
             row.set("gid", gids.of_predicate(&first));
@@ -59,6 +79,7 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("tuple_locks", tuples);
             row.set("page_locks", pages);
             row.set("whole_relation", whole_relation);
+            row.set("promoted", is_promoted);
         })?;
     }
     Ok(())

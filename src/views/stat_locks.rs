@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use pglockext_core::counters::{Path, millis};
+use pglockext_core::saved::OTHER_DATABASES;
 use pglockext_core::tag::{LockMode, LockType};
 
 use super::counters::set_counters;
@@ -22,9 +23,10 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
         let totals = lock.totals;
         // Eligible locks are not timed, which spares them two readings of the clock.
         let is_timed = totals.counters.granted(Path::Ineligible) > 0 || totals.total_hold > 0;
-        let datname = names.database(lock.dbid);
+        let dbid = Some(lock.dbid).filter(|&dbid| dbid != OTHER_DATABASES);
+        let datname = dbid.and_then(|dbid| names.database(dbid));
         rows.push(|row| {
-            row.set("dbid", lock.dbid);
+            row.set("dbid", dbid);
             row.set("datname", datname);
             row.set("locktype", LockType::ALL.get(usize::from(lock.lock_type)).map(|it| it.name()));
             row.set("mode", LockMode::from_raw(lock.mode.into()).map(LockMode::name));

@@ -17,7 +17,7 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let mut statements = statements::rows()?;
     statements.sort_by_cached_key(|(statement, _)| {
         let totals = &statement.totals;
-        Reverse((totals.counters.total_wait + totals.blocking_time, totals.counters.severity()))
+        Reverse((totals.root_blocking_time, totals.counters.severity(), totals.blocking_time))
     });
     let names = Names::for_current_user();
     for (StatementRow { key, totals }, text) in statements {
@@ -36,7 +36,8 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
             set_counters(row, &totals.counters);
             row.set("peak_relations", totals.peak_relations);
             row.set("blocking_time", millis(totals.blocking_time));
-            row.set("example_query", names.viewer().query(key.userid, text.as_deref()));
+            row.set("example_query", names.viewer().example(key.userid, text.as_deref()));
+            row.set("root_blocking_time", millis(totals.root_blocking_time));
             row.set("stats_since", Time(totals.since));
         })?;
     }

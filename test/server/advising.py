@@ -1,4 +1,4 @@
-"""What the tests of advice share. Statistics are cumulative, so each test resets them after its remedy."""
+"""What the tests of advice share."""
 
 
 def findings(session, name=None):
@@ -44,12 +44,9 @@ def create_indexed(session, name, indexes):
     )
 
 
-def create_partitioned(session, partitions):
+def create_partitioned(session, partitions, name="ev"):
     session.execute(
-        "CREATE TABLE ev (d int, who int) PARTITION BY LIST (d); CREATE INDEX ON ev (who)"
+        f"CREATE TABLE {name} (d int, who int) PARTITION BY LIST (d); CREATE INDEX ON {name} (who)"
     )
-    session.execute(
-        ";".join(
-            f"CREATE TABLE ev_{d} PARTITION OF ev FOR VALUES IN ({d})" for d in range(partitions)
-        )
-    )
+    partition = f"CREATE TABLE {name}_{{0}} PARTITION OF {name} FOR VALUES IN ({{0}})"
+    session.execute(";".join(map(partition.format, range(partitions))))

@@ -5,6 +5,8 @@ import re
 import pytest
 from advising import counted, create_indexed, create_partitioned, findings, only, repeat, reset
 
+from harness import wait_until
+
 
 def assert_cured(session, workload):
     reset(session)
@@ -39,14 +41,63 @@ def test_too_many_indexes_names_the_unused(db, session, connect, major):
 
     row = only(session, "too_many_indexes")
     assert row.subject == 'public."Wide ""T"""'
-    assert f"{indexes + 1} indexes" in row.evidence and query in row.evidence
+    assert f"{indexes + 1} indexes" in row.evidence and query[:-1] in row.evidence
     assert ("max_locks_per_transaction" in row.remedy) == (major >= 18)
-    assert row.remedy_sql.count("DROP INDEX CONCURRENTLY") == indexes - 1
+    assert "DROP" not in (row.remedy_sql or "")
+    since, names = re.search(r"no scan since (.+?), .* for: (.+)", row.remedy).groups()
+    assert session.value("SELECT %s::timestamptz <= now()", [since])
 
-    db.psql(row.remedy_sql)
+    session.execute(f"DROP INDEX {names}")
     left = session.column("SELECT indexrelname FROM pg_stat_user_indexes ORDER BY 1")
     assert left == ['Wide "T"_pkey', 'Wide "T"_used_idx']
+    assert findings(session) == [], "it goes with its cause, without a reset"
     assert_cured(session, lambda: repeat(session, query))
+
+
+def test_a_finding_goes_when_its_counters_stop_and_old_counts_do_not_revive_it(new_cluster):
+    session = new_cluster({"pglockext.advice_window": "2s"}).connect()
+    create_indexed(session, "t", 70)
+    wait_until(lambda: repeat(session, "TABLE t") or findings(session), "a finding")
+    wait_until(lambda: not findings(session), "the finding to go")
+    session.execute("TABLE t")
+    assert counted(session, "missed_group_full") > 100 and findings(session) == []
+
+
+def test_a_statement_that_comes_through_a_function_or_view_is_cited(session):
+    create_indexed(session, "t", 70)
+    session.execute("CREATE VIEW v AS TABLE t; CREATE TABLE other (t int)")
+    repeat(session, "SELECT t FROM other", 60)
+    repeat(session, "SELECT id FROM v")
+    assert only(session, "too_many_indexes").evidence.endswith("Statement: SELECT id FROM v")
+
+
+def test_a_finished_load_run_gets_no_advice(session):
+    session.execute(
+        "SELECT pglockext.load_indexes(indexes => 70, clients => 1, duration => '300ms')"
+    )
+    missed = "SELECT sum(missed_group_full) FROM pglockext.stat_relations WHERE datname ~ '_load_'"
+    assert session.value(missed) > 100
+    assert session.rows("SELECT * FROM pglockext.advice WHERE datname ~ '_load_'") == []
+
+
+@pytest.mark.postgres(min=18)
+@pytest.mark.parametrize("between", [" UNION ALL ", "; "])
+def test_one_size_is_advised_and_it_fits_the_whole_transaction(new_cluster, between):
+    cluster = new_cluster({"autovacuum": False})
+    session = cluster.connect()
+    for table in ["a", "b"]:
+        create_partitioned(session, 60, table)
+    transaction = f"BEGIN; {between.join(f'SELECT d FROM {t} WHERE who = 1' for t in 'ab')}; COMMIT"
+    repeat(session, transaction)
+    assert {row.subject for row in findings(session)} == {"public.a", "public.b"}
+    [remedy] = {row.remedy_sql for row in findings(session)}
+
+    session.execute(remedy)
+    session = cluster.restart().connect()
+    missed = counted(session, "missed_group_full")
+    repeat(session, transaction)
+    assert counted(session, "missed_group_full") == missed > 0
+    assert findings(session) == []
 
 
 def test_one_execution_counts_only_while_it_holds_its_locks(session, connect):
@@ -74,7 +125,7 @@ def test_unpruned_partitions_are_found_among_pruned_statements(session, major):
 
     row = only(session, "unpruned_partitions")
     assert row.subject == "public.ev"
-    assert "40 partitions" in row.evidence and row.evidence.endswith("FROM ev WHERE who = 1")
+    assert "40 partitions" in row.evidence and row.evidence.endswith("FROM ev WHERE who = $1")
     assert "partition key (d)" in row.remedy
     assert (row.remedy_sql is not None) == (major >= 18)
     assert {row.finding for row in findings(session)} <= {"unpruned_partitions", "group_skew"}

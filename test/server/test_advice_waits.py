@@ -97,7 +97,7 @@ def test_hot_rows_go_away_when_the_counter_is_spread(session, connect):
     clients = [connect() for _ in range(3)]
     run_in_rounds(session, clients, lambda _: 1, 50)
     row = only(session, "hot_rows")
-    assert row.subject == "public.acct" and row.evidence.endswith(update(1))
+    assert row.subject == "public.acct" and row.evidence.endswith("bal + $1 WHERE id = $2")
     assert row.remedy_sql is None, "three clients are no crowd"
 
     reset(session)
@@ -106,7 +106,8 @@ def test_hot_rows_go_away_when_the_counter_is_spread(session, connect):
 
 
 def test_a_pile_on_one_row_is_seen_at_once(session, connect):
-    connect().execute(f"BEGIN; {update(1)}")
+    connect().send(f"BEGIN; {update(1)}; SELECT pg_sleep(600)")
+    session.wait_for("SELECT true FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
     for _ in range(3):
         connect().send_blocked(update(1), session)
     assert (
@@ -148,6 +149,7 @@ def test_deadlocks_must_repeat_and_one_order_ends_them(session, connect):
     assert transfer(session, connect, (3, 4), (4, 3))
     row = await_finding(session, "repeated_deadlocks")
     assert row.subject == "public.acct" and "in one order" in row.remedy
+    assert f"first: {update(3)}" in row.evidence and f"first: {update(4)}" in row.evidence
 
     reset(session)
     assert not any(transfer(session, connect, rows, rows) for rows in [(1, 2), (3, 4)])
@@ -215,6 +217,16 @@ def test_promotion_to_pages_and_the_limit_that_ends_the_false_conflict(db, sessi
     assert both_commit(readers)
 
 
+def test_the_page_locks_of_an_index_only_scan_are_no_promotion(session, connect):
+    session.execute("VACUUM acct")
+    settings = {"default_transaction_isolation": "serializable", "enable_seqscan": False}
+    for row in [1, 4]:
+        connect(**settings).execute(f"BEGIN; SELECT id FROM acct WHERE id = {row}")
+    on_table = "SELECT page_locks, promoted FROM pglockext.predicate_locks WHERE relkind = 'r'"
+    assert session.rows(on_table) == [{"page_locks": 1, "promoted": False}] * 2
+    assert findings(session) == []
+
+
 def test_promotion_to_the_table_is_told_from_a_sequential_scan(session, connect):
     session.execute("INSERT INTO acct SELECT generate_series(1001, 6000)")
     scans = read_serializably(connect, [(1, 6000)] * 2, enable_seqscan=True, enable_indexscan=False)
@@ -250,3 +262,24 @@ def test_a_nearly_full_lock_table_and_the_size_that_relieves_it(new_cluster):
     cluster.restart()
     cluster.connect().execute(hoard)
     assert findings(cluster.connect()) == []
+
+
+def test_an_overflow_of_the_lock_table_leaves_a_trace_and_a_size(new_cluster):
+    cluster = new_cluster({"max_connections": 10, "max_worker_processes": 4, "autovacuum": False})
+    session, greedy = cluster.connect(), cluster.connect()
+    greedy.execute("CREATE SEQUENCE taken")
+    hoard = "SELECT count(pg_advisory_xact_lock(nextval('taken'))) FROM generate_series(1, {})"
+    assert greedy.error(hoard.format(1000000)).sqlstate == "53200"
+    taken = session.value("SELECT last_value FROM taken")
+
+    table = session.row("TABLE pglockext.lock_table")
+    assert (table.failures, table.last_failure_pid) == (1, greedy.pid)
+    assert table.last_failure_query.startswith("SELECT count(pg_advisory_xact_lock(nextval($1)))")
+    assert table.peak_used_percent / 100 * table.nominal_capacity == pytest.approx(taken, abs=10)
+    row = only(session, "lock_table_overflow")
+    assert row.last_seen == table.last_failure_at and table.used_percent < 5
+
+    session.execute(row.remedy_sql)
+    session = cluster.restart().connect()
+    session.execute(hoard.format(taken * 3 // 2))
+    assert findings(session) == []

@@ -8,6 +8,8 @@ from counting import HERE, by_backend, nonzero, reset, statement, statements, su
 from harness import Cluster
 
 ORDERS = [["pg_stat_statements", "pglockext"], ["pglockext", "pg_stat_statements"], ["pglockext"]]
+# The tests know their statements by their text.
+SETTINGS = {"autovacuum": False, "pglockext.save_query_text": "full"}
 SCHEMA = """
 CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0);
 CREATE TABLE log (k int); CREATE VIEW over_log AS TABLE log;
@@ -20,7 +22,7 @@ numbers = itertools.count()
 
 @pytest.fixture(scope="module", params=ORDERS, ids=",".join)
 def cluster(request):
-    with Cluster({"autovacuum": False}, preload=request.param) as cluster:
+    with Cluster(SETTINGS, preload=request.param) as cluster:
         cluster.create_database("prepared").psql(SCHEMA)
         yield cluster
         assert not cluster.crashes()

@@ -131,7 +131,7 @@ def test_the_histogram_and_the_log_agree(server, session, connect, holder):
     assert 150 <= counted.total_wait_time <= in_log + 0.001
     bucket = sum(bound <= counted.total_wait_time for bound in (0.1, 1, 10, 100, 1e3, 1e4, 1e5))
     assert counted.wait_histogram == [int(each == bucket) for each in range(8)]
-    assert statement(session, "%lock_shared(1)").waits == 1
+    assert statement(session, "%lock_shared($1)").waits == 1
 
 
 def test_hold_times(session, holder):

@@ -63,6 +63,62 @@ def test_names_follow_changes_and_outlive_a_drop(session, named):
     assert named(table) == ('"order"."Select"', '"order"."Select"')
 
 
+def test_a_rename_in_a_prepared_transaction_shows_at_its_commit(session, connect, named):
+    session.execute("CREATE SCHEMA s; CREATE TABLE s.t ()")
+    table = oid(session, "s.t")
+    for change, name in [("TABLE s.t RENAME TO u", "s.u"), ("SCHEMA s RENAME TO z", "z.u")]:
+        before = named(table)
+        session.execute(f"BEGIN; ALTER {change}; PREPARE TRANSACTION 'g'")
+        assert named(table) == before
+        connect().execute("COMMIT PREPARED 'g'")
+        assert named(table) == (name, name)
+
+
+def test_a_standby_learns_a_rename_when_the_table_is_next_used(new_cluster):
+    primary = new_cluster()
+    shop = primary.create_database("shop").connect()
+    table = oid(shop, shop.value("CREATE TABLE t0 (); SELECT 't0'"))
+    standby = primary.standby()
+    old_session = standby.database("shop").connect()
+    name = "SELECT relation_name FROM pglockext.stat_relations WHERE relid = %s"
+    for number in range(1, 4):
+        shop.execute(f"ALTER TABLE t{number - 1} RENAME TO t{number}")
+        primary.catch_up(standby)
+        (old_session if number < 3 else standby.database("shop").connect()).execute(
+            f"TABLE t{number}"
+        )
+        assert standby.connect().value(name, [table]) == f"public.t{number}"
+
+
+def test_a_rename_that_was_a_table_s_first_use_does_not_outlive_its_rollback(new_cluster):
+    cluster = new_cluster({"pglockext.save": False})
+    cluster.psql("CREATE TABLE t ()")
+    session = cluster.restart().connect()
+    for statement in ["BEGIN", "ALTER TABLE t RENAME TO never", "ROLLBACK", "SELECT 1"]:
+        session.execute(statement)
+    names = "SELECT relation_name FROM pglockext.stat_relations WHERE relid >= 16384"
+    assert "public.t" in session.column(names) and "public.never" not in session.column(names)
+
+
+def test_a_rewrite_counts_for_its_table_and_a_rebuilt_index_has_its_name(db, session, named):
+    session.execute(
+        "CREATE TABLE t (k int PRIMARY KEY, v text); CREATE MATERIALIZED VIEW m AS TABLE t"
+    )
+    for rewrite in [
+        "VACUUM FULL t",
+        "CLUSTER t USING t_pkey",
+        "REFRESH MATERIALIZED VIEW m",
+        "DROP MATERIALIZED VIEW m; ALTER TABLE t ALTER k TYPE bigint",
+        "REINDEX INDEX CONCURRENTLY t_pkey",
+    ]:
+        session.execute(rewrite)
+    roots = (
+        "SELECT root_relation_name FROM pglockext.stat_relations WHERE datname = %s AND relid > %s"
+    )
+    assert set(session.column(roots, [db.name, oid(session, "t")])) == {"public.t", "public.m"}
+    assert named(oid(session, "t_pkey")) == ("public.t_pkey", "public.t")
+
+
 def test_a_relation_that_one_statement_makes_and_drops(session):
     session.execute("DO $$BEGIN CREATE TABLE brief (); DROP TABLE brief; END$$")
     assert session.rows("SELECT FROM pglockext.stat_relations WHERE relation_name = 'public.brief'")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -25,7 +26,9 @@ def trouble(session, connect):
     reset(session)
     create_indexed(session, TABLE, 70)
     repeat(session, f"TABLE {TABLE}")
-    holder = connect(application_name='"><b onclick=x>')
+    holder = connect(
+        settings={"pglockext.save_query_text": "full"}, application_name='"><b onclick=x>'
+    )
     holder.execute("BEGIN")
     holder.execute(SECRET)
     connect().send_blocked(f"ALTER TABLE {TABLE} ADD s3cret int", session)
@@ -70,6 +73,7 @@ def test_the_page_has_every_part_and_hostile_text_stays_text(session, trouble, p
         """SELECT * FROM unnest('{0,3}'::int[]) n,
            pglockext.load_indexes(indexes => n, clients => 1, duration => '50ms')"""
     )
+    session.execute("SET pglockext.save_query_text = full")
     markup = report(session, "html")
     assert markup.isascii()
     page = in_chromium(program, tmp_path, markup)
@@ -88,7 +92,7 @@ def test_json_and_text_agree_with_the_views(session, trouble):
     document = json.loads(report(session, "json"))
     assert document["summary"]["waiting"] == 4
     assert [row["pid"] for row in document["blockers"]] == [trouble.pid]
-    assert document["blockers"][0]["lock_query"] == SECRET
+    assert document["blockers"][0]["lock_query"] == f"UPDATE {TABLE} SET used = $1"
     advised = {row.finding for row in findings(session)}
     assert {"ddl_queue", "too_many_indexes"} <= advised
     assert {"ddl_queue", "too_many_indexes"} <= {row["finding"] for row in document["advice"]}
@@ -102,6 +106,47 @@ def test_json_and_text_agree_with_the_views(session, trouble):
     )
     assert session.value("SELECT remedy FROM pglockext.blockers").splitlines()[0] in text
     assert "\x1b" not in text
+
+
+def test_a_report_has_no_constant_or_comment(session, connect):
+    session.execute("CREATE TABLE logins (key text PRIMARY KEY); INSERT INTO logins VALUES ('k3y')")
+    reset(session)
+    delete = "DELETE FROM logins WHERE key = 'k3y' /* k3y */"
+    connect().execute(f"BEGIN; {delete}")
+    connect(lock_timeout="700ms").error(delete)
+    connect().send_blocked(delete, session)
+    assert "k3y" in str(session.rows("TABLE pglockext.advice"))
+    for form in FORMATS:
+        assert "FROM logins WHERE key = $1" in report(session, form)
+        assert "k3y" not in report(session, form)
+    assert "k3y" in session.value("SELECT lock_query FROM pglockext.blockers")
+    session.execute("SET pglockext.save_query_text = full")
+    assert all("k3y" in report(session, form) for form in FORMATS)
+
+
+def test_the_text_shows_what_cost_something_once_and_with_its_table(session, connect):
+    columns = [f"a_column_with_a_long_name_{n}" for n in range(40)]
+    session.execute(f"CREATE TABLE orders ({' int, '.join(columns)} int); CREATE TABLE calm ()")
+    holder = connect()
+    reset(session)
+    repeat(session, "TABLE calm")
+    holder.execute("BEGIN; LOCK orders")
+    reads = [
+        connect().send_blocked(f"SELECT {', '.join(columns[:20])} FROM orders", session)
+        for _ in range(8)
+    ]
+    session.wait_for("SELECT min(wait_time) > 300 FROM pglockext.wait_chains")
+    holder.execute("COMMIT")
+    for read in reads:
+        read.result()
+    sections = dict(re.findall(r"(?m)^(.+)\n=+\n((?:.+\n?)+)", report(session, "text")))
+    _, *tables = sections["Top tables, with their indexes and partitions"].splitlines()
+    assert [line.split()[1] for line in tables] == ["public.orders"]
+    _, first, *others = sections["Top statements"].splitlines()
+    assert first.endswith("LOCK orders") and others[0].endswith("... FROM orders")
+    assert "calm" not in sections["Top statements"]
+    _, line = sections["Longest waits"].splitlines()
+    assert line.split()[2] == "8" and line.endswith("... FROM orders")
 
 
 def test_each_reader_sees_only_what_the_views_show_it(server, session, connect, trouble):

@@ -250,12 +250,12 @@ def test_a_standby_and_its_promotion(new_cluster):
     has(past.wait(waiter), root_pid=holder.pid)
 
 
-def test_the_history_fits_in_five_megabytes(new_cluster):
+def test_the_history_fits_in_seven_megabytes(new_cluster):
     session = new_cluster({"max_worker_processes": 8}).connect()
     sizes = session.column("""SELECT allocated_size FROM pg_shmem_allocations
-        WHERE name ~ '^pglockext.(history|wait.*|incidents|deadlocks)$'""")
-    assert len(sizes) == 6
-    assert sum(sizes) <= 5_000_000
+        WHERE name ~ '^pglockext.(history|wait.*|incidents|causes|deadlocks)$'""")
+    assert len(sizes) == 7
+    assert sum(sizes) <= 7_000_000
 
 
 def test_the_sampler_s_memory_does_not_grow(new_cluster):

@@ -29,8 +29,8 @@ def test_floods_do_not_push_out_trouble(new_cluster):
         session.execute(f"CREATE TEMP TABLE scratch_{width} () ON COMMIT DROP")
     session.execute(";".join(f"CREATE TABLE flood_{n} ()" for n in range(400)))
 
-    assert statement(session, "INSERT INTO waited VALUES (1), (2)").timeouts == 1
-    assert statement(session, "%'sneaky' FROM missed").missed_strong_lock == 1
+    assert statement(session, "INSERT INTO waited VALUES ($1), ($2)").timeouts == 1
+    assert statement(session, "%$1 FROM missed").missed_strong_lock == 1
     relations = {row.relation_name: row for row in session.rows("TABLE pglockext.stat_relations")}
     assert relations["public.waited_pkey"].root_relation_name == "public.waited"
     assert relations["public.missed"].missed_strong_lock == 1
@@ -73,7 +73,35 @@ def test_a_dropped_database_s_statements_go_first(new_cluster):
         cluster.psql("DROP DATABASE brief (FORCE)")
     session = cluster.connect()
     assert session.value("SELECT evicted FROM pglockext.info") > 100
-    assert statement(session, "SELECT 'calm', true%").executions == 1
+    assert statement(session, "SELECT $1, true%").executions == 1
+
+
+def test_sums_do_not_fall_when_rows_are_evicted(new_cluster):
+    cluster = new_cluster(SMALL)
+    session = make_trouble(cluster)
+    session.execute("CREATE TABLE ev (d int) PARTITION BY LIST (d)")
+    of_ev = "SELECT sum(acquired) FROM pglockext.stat_relations WHERE root_relid = 'ev'::regclass"
+    seen = []
+    for day in range(300):
+        session.execute(f"CREATE TABLE ev{day} PARTITION OF ev DEFAULT")
+        session.execute(f"TABLE ev; DROP TABLE ev{day}")
+        seen.append(session.value(of_ev))
+    assert seen == sorted(seen) and session.value("SELECT evicted FROM pglockext.info") > 100
+
+    # Each database gets a row for each of these modes, and there is room for about 2,000 rows.
+    modes = "ACCESS SHARE,ROW SHARE,ROW EXCLUSIVE,SHARE UPDATE EXCLUSIVE,SHARE,SHARE ROW EXCLUSIVE"
+    work = "CREATE TABLE t (); SELECT pg_advisory_lock(1), pg_advisory_lock_shared(2);"
+    work += "".join(f"LOCK t IN {mode} MODE;" for mode in f"{modes},EXCLUSIVE".split(","))
+    advisory = "SELECT sum(acquired) FROM pglockext.stat_locks WHERE locktype = 'advisory'"
+    evicted = "SELECT FROM pglockext.stat_locks WHERE dbid IS NULL AND locktype = 'advisory'"
+    databases = 0
+    while not session.rows(evicted):
+        with cluster.create_database("brief", extension=False).connect() as there:
+            there.execute(work)
+        session.execute("DROP DATABASE brief (FORCE)")
+        databases += 1
+        assert session.value(advisory) == 2 * databases
+    assert cluster.restart().connect().value(advisory) == 2 * databases
 
 
 def test_a_statement_that_was_evicted_while_it_waited_is_counted(new_cluster):
@@ -85,7 +113,7 @@ def test_a_statement_that_was_evicted_while_it_waited_is_counted(new_cluster):
         session.execute(f"SELECT {', '.join(['1'] * width)};" * 3)
     holder.close()
     pending.result()
-    assert statement(session, "%lock_shared(1)").waits == 1
+    assert statement(session, "%lock_shared($1)").waits == 1
 
 
 def test_more_relations_than_a_backend_caches(new_cluster):
@@ -115,7 +143,8 @@ def troubles(session):
     ]
     rows = [session.rows(query) for query in queries]
     # The sampler may still be charging the first, and text is never saved.
-    return [[row | {"example_query": None, "blocking_time": 0} for row in each] for each in rows]
+    unsure = {"example_query": None, "blocking_time": 0, "root_blocking_time": 0}
+    return [sorted((row | unsure for row in each), key=str) for each in rows]
 
 
 def test_statistics_survive_a_clean_restart_without_their_text(new_cluster):
@@ -130,7 +159,7 @@ def test_statistics_survive_a_clean_restart_without_their_text(new_cluster):
     assert troubles(session) == before
     assert not (cluster.data_dir / FILE).exists()
     session.execute("SELECT 'again' FROM missed")
-    assert statement(session, "%'again' FROM missed").executions == 2
+    assert statement(session, "%$1 FROM missed").executions == 2
 
 
 @pytest.mark.skipif(bool(os.environ.get("VALGRIND")), reason="memcheck has its own heap")

@@ -1,25 +1,23 @@
-//! What the rules know: rows of the views, as the reader may see them. Times are in milliseconds.
+//! What the rules know, as the reader may see it. Counts are those of the advice window alone.
+//! Durations are in milliseconds.
 
+use pglockext_history::Timestamp;
+pub use pglockext_history::causes::{RelationKey, RootKind};
 use serde::Deserialize;
-
-/// A relation's database and OID.
-pub type RelationKey = (u32, u32);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
     pub server: Server,
     pub relations: Vec<Relation>,
-    /// Those that missed the fast path or waited.
     pub statements: Vec<Statement>,
     /// Relations that some backend holds outside the fast path now, in an eligible mode.
     pub overflowing: Vec<Subject>,
     /// What this database's catalog adds about tables that missed; `None` while it is locked.
     pub tables: Option<Vec<Table>>,
     pub strong_locks: Vec<StrongLock>,
-    /// Those in progress, and those of the last day.
-    pub waits: Vec<Wait>,
-    /// Of the last day.
+    pub causes: Vec<Cause>,
+    pub timeouts: Vec<Timeouts>,
     pub deadlocks: Vec<DeadlockMember>,
     pub frozenid: Vec<FrozenId>,
     pub predicate_locks: Vec<PredicateLock>,
@@ -31,6 +29,7 @@ pub struct Evidence {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Server {
+    pub now: Timestamp,
     pub major: u32,
     pub dbid: u32,
     pub fastpath_groups: u32,
@@ -38,6 +37,8 @@ pub struct Server {
     pub max_pred_locks_per_page: u32,
     pub max_pred_locks_per_transaction: u32,
     pub row_queue_is_on: bool,
+    /// Since when this database's index scans have been counted.
+    pub scans_since: Option<String>,
 }
 
 /// A relation or a database, with the names that the reader may see. An OID is 0 where there is none.
@@ -82,6 +83,20 @@ pub struct Relation {
     pub row_wait_time: f64,
     /// Its strong-lock counter, if it collided or may have caused a collision.
     pub counter: Option<u32>,
+    pub is_dropped: bool,
+    pub missed: Witness,
+    pub waited: Witness,
+    /// The `max_locks_per_transaction` at which a transaction that missed on it would have fitted.
+    pub needed_size: Option<u32>,
+}
+
+/// When a relation last had some trouble, and with which statement.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Witness {
+    pub at: Option<Timestamp>,
+    /// A position in [`Evidence::statements`].
+    pub statement: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,6 +106,8 @@ pub struct Statement {
     pub database: Subject,
     pub queryid: Option<i64>,
     pub query: Option<String>,
+    /// The parameters in `query` beyond this many stand for constants.
+    pub parameters: u32,
     pub executions: u64,
     pub peak_relations: u64,
     pub missed_group_full: u64,
@@ -117,30 +134,60 @@ pub struct StrongLock {
     pub pid: Option<i32>,
 }
 
+/// A session, and a statement of it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Wait {
-    #[serde(flatten)]
-    pub subject: Subject,
-    pub object: Option<String>,
-    pub locktype: String,
-    pub mode: String,
-    pub wait_reason: Option<String>,
-    pub pid: i32,
+pub struct Party {
+    pub usename: Option<String>,
+    pub application_name: Option<String>,
     pub queryid: Option<i64>,
     pub query: Option<String>,
-    /// Since the epoch.
-    pub started: f64,
-    pub wait_time: f64,
-    /// `None` while it lasts.
-    pub outcome: Option<String>,
-    pub blocker_pid: Option<i32>,
-    pub root_pid: Option<i32>,
-    pub root_state: Option<String>,
-    pub root_usename: Option<String>,
-    pub root_application_name: Option<String>,
-    pub root_lock_queryid: Option<i64>,
-    pub root_lock_query: Option<String>,
+}
+
+/// A root that stayed in the way, or all those that took turns at one table or key.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// The relation or database of what the root held.
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub object: String,
+    pub locktype: String,
+    pub mode: String,
+    pub is_on_rows: bool,
+    pub is_stall: bool,
+    pub is_ongoing: bool,
+    pub incident_id: Option<u64>,
+    pub last_seen: Timestamp,
+    pub longest_wait: f64,
+    pub time_lost: f64,
+    pub peak_waiters: u64,
+    /// The part of `time_lost` that was spent waiting for the rows of each table.
+    pub for_rows: Vec<(RelationKey, f64)>,
+    pub root_kind: RootKind,
+    /// With the statement that took the lock.
+    pub root: Party,
+    pub queued: Option<Queued>,
+    pub waiter: Party,
+}
+
+/// A request for a strong lock that stood between a root and others.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Queued {
+    pub party: Party,
+    pub mode: String,
+    pub waited: f64,
+}
+
+/// Attempts at DDL on a relation that have all timed out.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Timeouts {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub count: u64,
+    pub last: Witness,
 }
 
 #[derive(Default, Deserialize)]
@@ -148,14 +195,15 @@ pub struct Wait {
 pub struct DeadlockMember {
     #[serde(flatten)]
     pub subject: Subject,
-    pub deadlock_id: i64,
+    pub deadlock_id: u64,
+    pub detected_at: Timestamp,
     pub locktype: Option<String>,
-    pub victim: bool,
-    pub queryid: Option<i64>,
-    pub query: Option<String>,
+    /// With the statement that waited. The victim comes first.
+    pub party: Party,
+    pub lock_query: Option<String>,
 }
 
-/// A database's row of `stat_locks` for its frozen XID.
+/// The locks on a database's frozen XID.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct FrozenId {
@@ -164,7 +212,8 @@ pub struct FrozenId {
     pub acquired: u64,
     pub waits: u64,
     pub total_wait_time: f64,
-    pub total_hold_time: Option<f64>,
+    pub total_hold_time: f64,
+    pub last_wait: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -173,9 +222,8 @@ pub struct PredicateLock {
     #[serde(flatten)]
     pub subject: Subject,
     pub virtualtransaction: Option<String>,
-    pub relkind: Option<char>,
-    pub page_locks: u64,
     pub whole_relation: bool,
+    pub promoted: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -186,6 +234,17 @@ pub struct LockTable {
     pub top_pid: Option<i32>,
     pub top_gid: Option<String>,
     pub top_count: Option<u64>,
+    pub failures: Option<Failures>,
+}
+
+/// Requests that found the lock table full, if the last was in the window.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Failures {
+    pub count: u64,
+    pub last_at: Timestamp,
+    pub last: Party,
+    pub peak_percent: f64,
 }
 
 impl LockTable {

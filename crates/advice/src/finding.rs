@@ -1,5 +1,7 @@
 //! One row of advice.
 
+use pglockext_history::Timestamp;
+
 use crate::evidence::Subject;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +44,11 @@ pub struct Finding {
     pub remedy_sql: Option<String>,
     pub place: Subject,
     pub queryid: Option<i64>,
-    /// Orders the findings of one rule; more is worse.
+    pub last_seen: Option<Timestamp>,
+    pub incident_id: Option<u64>,
+    /// In milliseconds, where it is known.
+    pub time_lost: Option<f64>,
+    /// Orders the findings of one rule that have no `time_lost`; more is worse.
     pub(crate) weight: f64,
 }
 

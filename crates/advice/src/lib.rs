@@ -4,11 +4,13 @@
 pub mod evidence;
 mod family;
 mod finding;
+mod gentler;
 mod query;
 mod rules;
+mod sizing;
 pub mod words;
 
-use std::collections::HashSet;
+use std::cmp::Ordering;
 
 pub use evidence::Evidence;
 pub use finding::{Finding, Severity};
@@ -19,19 +21,18 @@ const MOST_PER_RULE: usize = 20;
 /// All findings, worst first.
 pub fn advise(evidence: &Evidence) -> Vec<Finding> {
     let families = family::group(evidence);
+    let facts = rules::Facts::new(evidence, &families);
     let mut all = Vec::new();
     for rule in rules::ALL {
-        let mut findings = rule(evidence, &families);
-        findings.sort_by(|a, b| a.severity.cmp(&b.severity).then(b.weight.total_cmp(&a.weight)));
-        let mut seen = HashSet::new();
-        findings.retain(|it| !is_of_load_run(it) || seen.insert((it.finding, it.subject.clone())));
+        let mut findings = rule(&facts);
+        findings.sort_by(|a, b| worst_first(a, b).then(b.weight.total_cmp(&a.weight)));
         all.extend(findings.into_iter().take(MOST_PER_RULE));
     }
-    all.sort_by_key(|finding| finding.severity);
+    all.sort_by(worst_first);
     all
 }
 
-/// Each run of a sweep has a scratch database of its own, and the worst of them speaks for all.
-fn is_of_load_run(finding: &Finding) -> bool {
-    finding.place.datname.as_ref().is_some_and(|name| name.starts_with("pglockext_load_"))
+fn worst_first(a: &Finding, b: &Finding) -> Ordering {
+    let lost = |finding: &Finding| finding.time_lost.unwrap_or(0.0);
+    a.severity.cmp(&b.severity).then(lost(b).total_cmp(&lost(a)))
 }

@@ -1,63 +1,47 @@
 //! The little that rules need to read from a statement's text.
 
-/// Words, parameters and operators, with names folded or unquoted as the server does.
-/// Comments are left out, and a string is the one token `'`.
-fn tokens(mut text: &str) -> Vec<String> {
-    const OPERATOR: [char; 4] = ['<', '>', '=', '!'];
-    let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
-    let mut tokens = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let (token, rest) = if first == '"' {
-            quoted_name(&text[1..])
-        } else if first == '\'' {
-            ("'".to_owned(), after(&text[1..], "'"))
-        } else if let Some(comment) = text.strip_prefix("--") {
-            (String::new(), after(comment, "\n"))
-        } else if let Some(comment) = text.strip_prefix("/*") {
-            (String::new(), after(comment, "*/"))
-        } else {
-            let rest = match first {
-                _ if in_word(first) => text.trim_start_matches(in_word),
-                _ if OPERATOR.contains(&first) => text.trim_start_matches(OPERATOR),
-                _ => &text[first.len_utf8()..],
-            };
-            (text[..text.len() - rest.len()].trim().to_ascii_lowercase(), rest)
-        };
-        tokens.extend((!token.is_empty()).then_some(token));
-        text = rest;
-    }
-    tokens
-}
+use pglockext_core::sql_text::{self, Token, TokenKind};
 
-fn after<'a>(text: &'a str, closer: &str) -> &'a str {
-    text.split_once(closer).map_or("", |(_, rest)| rest)
-}
-
-fn quoted_name(mut text: &str) -> (String, &str) {
-    let mut name = String::new();
-    loop {
-        let (part, rest) = text.split_once('"').unwrap_or((text, ""));
-        name.push_str(part);
-        let Some(rest) = rest.strip_prefix('"') else { return (name, rest) };
-        name.push('"');
-        text = rest;
+/// A name is folded or unquoted as the server does it, and a string is the one token `'`.
+fn spelling(token: Token) -> Option<String> {
+    let text = String::from_utf8_lossy(token.text);
+    match token.kind {
+        TokenKind::Comment => None,
+        TokenKind::String | TokenKind::OpenString => Some("'".to_owned()),
+        TokenKind::QuotedName => {
+            let name = &text[1..];
+            Some(name.strip_suffix('"').unwrap_or(name).replace("\"\"", "\""))
+        }
+        _ => Some(text.to_ascii_lowercase()),
     }
 }
 
 /// A relation's name without its schema and quotes.
 pub(crate) fn bare_name(relation_name: &str) -> Option<String> {
-    tokens(relation_name).pop()
+    Query::new(Some(relation_name)).0.pop()
 }
 
 pub(crate) struct Query(Vec<String>);
 
 impl Query {
     pub fn new(text: Option<&str>) -> Self {
-        Self(tokens(text.unwrap_or_default()))
+        Self(sql_text::tokens(text.unwrap_or_default().as_bytes()).filter_map(spelling).collect())
+    }
+
+    /// For normalized text, in which parameters beyond the statement's own stand for constants.
+    pub fn with_parameters(mut self, parameters: u32) -> Self {
+        let constants = self.0.iter_mut().filter(|word| parameter(word) > Some(parameters));
+        constants.for_each(|word| *word = "'".to_owned());
+        self
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
+    }
+
+    /// Whether these words stand next to each other somewhere in it.
+    pub fn has(&self, phrase: &[&str]) -> bool {
+        self.0.windows(phrase.len()).any(|words| words == phrase)
     }
 
     pub fn command(&self) -> &str {
@@ -100,8 +84,12 @@ impl Query {
     }
 }
 
+fn parameter(word: &str) -> Option<u32> {
+    word.strip_prefix('$')?.parse().ok()
+}
+
 fn is_parameter(word: &str) -> bool {
-    word.strip_prefix('$').is_some_and(|number| number.parse::<u16>().is_ok())
+    parameter(word).is_some()
 }
 
 #[cfg(test)]
@@ -130,5 +118,6 @@ mod tests {
         for filter in ["who = $1", "abs(d) = $1", "d <> $1", "d = 1", "d = '$1'", "d.who = $1"] {
             assert!(!prunes(filter), "{filter}");
         }
+        assert!(!Query::new(Some("d = $2")).with_parameters(1).compares_with_parameter("d"));
     }
 }

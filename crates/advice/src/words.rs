@@ -1,5 +1,7 @@
 //! Numbers, times and queries as people read them.
 
+use pglockext_core::sql_text;
+
 /// With a comma between thousands.
 pub fn number(value: u64) -> String {
     match value {
@@ -41,14 +43,23 @@ pub fn excerpt(text: &str, width: usize) -> String {
     line.into_iter().take(width.saturating_sub(3)).chain("...".chars()).collect()
 }
 
+/// An [`excerpt`] of a statement, which keeps its table.
+pub fn query_excerpt(query: &str, width: usize) -> String {
+    let abridged = sql_text::abridge(query.as_bytes(), width);
+    excerpt(&String::from_utf8_lossy(&abridged), width)
+}
+
 pub(crate) fn percent(part: u64, whole: u64) -> String {
     format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
 /// The first few, and how many more there are.
 pub(crate) fn list(items: &[String]) -> String {
-    const SHOWN: usize = 5;
-    match items.split_at_checked(SHOWN) {
+    list_up_to(items, 5)
+}
+
+pub(crate) fn list_up_to(items: &[String], most: usize) -> String {
+    match items.split_at_checked(most) {
         Some((shown, more)) if !more.is_empty() => {
             format!("{} and {} more", shown.join(", "), more.len())
         }
@@ -58,7 +69,7 @@ pub(crate) fn list(items: &[String]) -> String {
 
 /// A closing line that shows a query, or nothing if the reader cannot see one.
 pub(crate) fn citing(label: &str, query: Option<&str>) -> String {
-    query.map(|query| format!("\n{label}: {}", excerpt(query, 160))).unwrap_or_default()
+    query.map(|query| format!("\n{label}: {}", query_excerpt(query, 160))).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -39,21 +39,48 @@ fn many_like_findings_are_cut_to_the_worst() {
     assert_eq!(found[0].subject, "relation with OID 23000");
 }
 
+/// A root that held a table for three seconds, with `more` on top.
+fn stall(more: Value) -> Value {
+    let mut cause = json!({"relid": 9, "locktype": "relation", "mode": "AccessShareLock",
+                           "is_stall": true, "longest_wait": 3000, "time_lost": 9000});
+    cause.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    cause
+}
+
 #[test]
-fn a_ddl_queue_needs_a_victim_at_the_same_time_and_no_timeout() {
-    let with = |outcome: &str, victim_started: u64| {
-        let on_table = |pid, mode, started| {
-            json!({"relid": 9, "locktype": "relation", "pid": pid, "blocker_pid": pid - 1, "mode": mode,
-                   "started": started, "wait_time": 1000, "outcome": outcome})
-        };
-        names(
-            json!({"waits": [on_table(2, "AccessExclusiveLock", 0), on_table(3, "AccessShareLock", victim_started)]}),
-        )
+fn a_cause_has_one_finding() {
+    let with = |more| names(json!({"causes": [stall(more)]}));
+    let (idle, queued) = ("IdleInTransaction", json!({"waited": 3000}));
+    assert!(with(json!({})).is_empty(), "a busy reader that only DDL waits for");
+    assert_eq!(with(json!({"queued": queued})), ["ddl_queue"]);
+    assert_eq!(with(json!({"queued": queued, "root_kind": idle})), ["ddl_queue"]);
+    assert!(with(json!({"queued": {"waited": 200}})).is_empty(), "lock_timeout ended it");
+    assert_eq!(with(json!({"root_kind": idle})), ["idle_in_transaction"]);
+    assert_eq!(
+        with(json!({"mode": "AccessExclusiveLock", "queued": queued})),
+        ["long_exclusive_lock"]
+    );
+}
+
+#[test]
+fn a_long_hold_gets_the_gentler_form_unless_it_is_that() {
+    let remedy = |query: &str| {
+        let cause = stall(json!({"mode": "AccessExclusiveLock", "root": {"query": query}}));
+        findings(json!({"causes": [cause]})).remove(0).remedy
     };
-    assert_eq!(with("granted", 500), ["ddl_queue"]);
-    assert_eq!(with("statement_timeout", 500), ["ddl_queue"]);
-    assert!(with("lock_timeout", 500).is_empty());
-    assert!(with("granted", 5000).is_empty());
+    assert!(remedy("/* x */ Alter TABLE t ALTER c SET NOT NULL").contains("IS NOT NULL"));
+    assert!(remedy("ALTER TABLE t ADD CHECK (c > 0)").contains("NOT VALID"));
+    assert!(remedy("ALTER TABLE t ADD CHECK (c > 0) NOT VALID").contains("commit at once"));
+    assert!(remedy("ALTER TABLE t ADD c text DEFAULT 'unique'").contains("commit at once"));
+}
+
+#[test]
+fn all_findings_name_the_largest_size() {
+    let mut relations = [indexed(20_000, 20, 20), indexed(30_000, 20, 20)].concat();
+    (relations[20]["needed_size"], relations[41]["needed_size"]) = (json!(512), json!(128));
+    let found = findings(json!({"relations": relations}));
+    let sql = "ALTER SYSTEM SET max_locks_per_transaction = 512;";
+    assert_eq!(Vec::from_iter(found.iter().map(|it| it.remedy_sql.as_deref())), [Some(sql); 2]);
 }
 
 #[test]
@@ -79,18 +106,4 @@ fn rare_row_waits_on_a_busy_table_are_not_hot() {
     assert!(with(1_000_000).is_empty());
     assert_eq!(with(900)[0].remedy_sql, None);
     assert!(with(100)[0].remedy.contains("pglockext.row_queue"));
-}
-
-#[test]
-fn a_sweep_gets_one_finding_but_each_real_database_its_own() {
-    let in_databases = |prefix: &str| {
-        let table = |dbid: u64| {
-            json!({"dbid": dbid, "datname": format!("{prefix}{dbid}"), "relid": 20_000, "root_relid": 20_000,
-                   "root_relation_name": "public.t", "eligible": 900, "row_waits": 900, "row_wait_time": dbid})
-        };
-        let found = findings(json!({"relations": [table(2), table(3)]}));
-        found.iter().map(|finding| finding.place.dbid).collect::<Vec<_>>()
-    };
-    assert_eq!(in_databases("pglockext_load_"), [3]);
-    assert_eq!(in_databases("shop"), [3, 2]);
 }

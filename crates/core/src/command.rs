@@ -3,6 +3,8 @@
 //! None of those that commit part-way can run in a transaction block, so each is alone in its query
 //! string, and its keywords tell it apart.
 
+use crate::sql_text::{self, Token, TokenKind};
+
 /// A command that commits, or changes something outside the database, before it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -66,61 +68,16 @@ impl Command {
 /// Stands for a string or a quoted name.
 const QUOTED: &str = "'";
 
-/// The words in lower case, with semicolons and [`QUOTED`]. The text may be cut anywhere.
-fn tokens(mut rest: &[u8]) -> Vec<String> {
-    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || *byte >= 0x80;
-    let mut tokens = Vec::new();
-    while let Some((&first, tail)) = rest.split_first() {
-        let word_end = |text: &[u8]| text.iter().take_while(|it| in_word(it)).count();
-        let (token, after) = match (first, tail) {
-            (b'-', [b'-', ..]) => (None, past(tail, b"\n")),
-            (b'/', [b'*', inside @ ..]) => (None, past_comment(inside)),
-            (b'e' | b'E', [b'\'', inside @ ..]) => (Some(QUOTED.into()), past_escaped(inside)),
-            (b'\'' | b'"', _) => (Some(QUOTED.into()), past(tail, &[first])),
-            (b'$', _) if tail.get(word_end(tail)) == Some(&b'$') => {
-                let (delimiter, inside) = rest.split_at(word_end(tail) + 2);
-                (Some(QUOTED.into()), past(inside, delimiter))
-            }
-            (b';', _) => (Some(";".into()), tail),
-            _ if in_word(&first) => {
-                let length = rest.iter().take_while(|it| in_word(it) || **it == b'$').count();
-                let (word, after) = rest.split_at(length);
-                (Some(String::from_utf8_lossy(word).to_ascii_lowercase()), after)
-            }
-            _ => (None, tail),
-        };
-        tokens.extend(token);
-        rest = after;
-    }
-    tokens
-}
-
-fn past<'a>(text: &'a [u8], end: &[u8]) -> &'a [u8] {
-    text.windows(end.len()).position(|it| it == end).map_or(&[], |at| &text[at + end.len()..])
-}
-
-fn past_comment(mut text: &[u8]) -> &[u8] {
-    let mut depth = 1;
-    while depth > 0 {
-        (depth, text) = match text {
-            [b'*', b'/', rest @ ..] => (depth - 1, rest),
-            [b'/', b'*', rest @ ..] => (depth + 1, rest),
-            [_, rest @ ..] => (depth, rest),
-            [] => break,
-        };
-    }
-    text
-}
-
-fn past_escaped(mut text: &[u8]) -> &[u8] {
-    loop {
-        text = match text {
-            [b'\\', _, rest @ ..] | [b'\'', b'\'', rest @ ..] => rest,
-            [b'\'', rest @ ..] => return rest,
-            [_, rest @ ..] => rest,
-            [] => return text,
-        };
-    }
+/// The words in lower case, with semicolons and [`QUOTED`].
+fn tokens(sql: &[u8]) -> Vec<String> {
+    let spelling = |token: Token| match token.kind {
+        TokenKind::String | TokenKind::OpenString | TokenKind::QuotedName => Some(QUOTED.into()),
+        TokenKind::Word | TokenKind::Number => {
+            Some(String::from_utf8_lossy(token.text).to_ascii_lowercase())
+        }
+        _ => token.is(";").then(|| ";".into()),
+    };
+    sql_text::tokens(sql).filter_map(spelling).collect()
 }
 
 #[cfg(test)]

@@ -45,6 +45,7 @@ pub enum Outcome {
     Granted,
     LockTimeout,
     StatementTimeout,
+    TransactionTimeout,
     Canceled,
     Terminated,
     Deadlock,
@@ -52,10 +53,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Granted,
         Self::LockTimeout,
         Self::StatementTimeout,
+        Self::TransactionTimeout,
         Self::Canceled,
         Self::Terminated,
         Self::Deadlock,
@@ -67,6 +69,7 @@ impl Outcome {
             Self::Granted => "granted",
             Self::LockTimeout => "lock_timeout",
             Self::StatementTimeout => "statement_timeout",
+            Self::TransactionTimeout => "transaction_timeout",
             Self::Canceled => "canceled",
             Self::Terminated => "terminated",
             Self::Deadlock => "deadlock",
@@ -78,7 +81,9 @@ impl Outcome {
     pub const fn failure(self) -> Option<Failure> {
         match self {
             Self::Granted => None,
-            Self::LockTimeout | Self::StatementTimeout => Some(Failure::Timeout),
+            Self::LockTimeout | Self::StatementTimeout | Self::TransactionTimeout => {
+                Some(Failure::Timeout)
+            }
             Self::Canceled | Self::Terminated | Self::Error => Some(Failure::Canceled),
             Self::Deadlock => Some(Failure::Deadlock),
         }

@@ -40,6 +40,15 @@ pub fn smallest_fit(relids: impl IntoIterator<Item = u32>) -> Option<Fit> {
     sizes().map(|size| predict(&steps, size)).find(|fit| fit.overflowed == 0)
 }
 
+/// The smallest size above `slots` at which a transaction gets all these locks by the fast path.
+pub fn size_for(locks: &[(u32, LockMode)], slots: u32) -> Option<u32> {
+    // Second modes come last, where a full group refuses them.
+    let mut locks = locks.to_vec();
+    locks.sort_unstable_by_key(|&(relid, mode)| (mode, relid));
+    let steps: Vec<_> = locks.into_iter().map(|(relid, mode)| Step::Lock(relid, mode)).collect();
+    sizes().find(|&size| size > slots && predict(&steps, size).overflowed == 0)
+}
+
 /// The modes in which a relation is held, as `LOCKMASK`s.
 #[derive(Clone, Copy, Default)]
 struct Held {

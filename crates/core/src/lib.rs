@@ -5,7 +5,6 @@ pub mod counters;
 pub mod eviction;
 pub mod fastpath;
 pub mod fit;
-pub mod redact;
 pub mod saved;
 pub mod script_text;
 pub mod sql_text;

@@ -6,6 +6,8 @@ use pglockext_core::saved::*;
 const CLUSTER: u64 = 7_000_000_000_000_000_001;
 /// What release 0.1.0 writes for `sample()`. Every later release must read it.
 const VERSION_1: &[u8] = include_bytes!("../fixtures/statistics-v1.stat");
+/// What release 0.2.0 writes for `with_root_time()`.
+const VERSION_2: &[u8] = include_bytes!("../fixtures/statistics-v2.stat");
 
 fn sample() -> Saved {
     let text = |bytes: &[u8]| Text { bytes: bytes.to_vec(), encoding: 8 };
@@ -21,6 +23,7 @@ fn sample() -> Saved {
         executions: 13,
         peak_relations: 14,
         blocking_time: 15,
+        root_blocking_time: 0,
         row_waits: 22,
         row_wait_time: 23,
         since: 16,
@@ -80,9 +83,16 @@ fn version_1_opens_whole() {
     assert_eq!(decode(VERSION_1, CLUSTER), Ok(sample()));
 }
 
+fn with_root_time() -> Saved {
+    let mut saved = sample();
+    saved.statements[0].totals.root_blocking_time = 24;
+    saved
+}
+
 #[test]
-fn what_is_written_is_read() {
-    assert_eq!(decode(&sample().encode().unwrap(), CLUSTER), Ok(sample()));
+fn version_2_is_written_and_opens_whole() {
+    assert_eq!(with_root_time().encode().unwrap(), VERSION_2);
+    assert_eq!(decode(VERSION_2, CLUSTER), Ok(with_root_time()));
 }
 
 #[test]

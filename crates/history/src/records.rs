@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
+use crate::shelf::Shelved;
 
 /// The most bytes of a statement's text.
 pub const MAX_QUERY: usize = 1021;
@@ -17,7 +18,7 @@ pub const MAX_LABEL: usize = 200;
 /// The most bytes of an encoded [`Blame`].
 pub const MAX_BLAME: usize = 5200;
 /// The most bytes of an encoded [`Incident`].
-pub const MAX_INCIDENT: usize = 2752;
+pub const MAX_INCIDENT: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lock {
@@ -78,6 +79,19 @@ pub struct Wait {
 pub struct Culprit {
     pub lock: Option<Lock>,
     pub party: Party,
+    pub queued: Option<Queued>,
+}
+
+/// A request for a strong lock on a table that waits for the root, with others in the queue behind it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    pub pid: i32,
+    pub role: u32,
+    pub application_name: Option<String>,
+    pub query: Statement,
+    pub mode: LockMode,
+    /// How long it had waited when it was seen.
+    pub waited: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -90,6 +104,20 @@ pub struct Incident {
     pub total_wait: u64,
     pub root_changes: u64,
     pub culprit: Culprit,
+}
+
+impl Shelved for Incident {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn total_wait(&self) -> u64 {
+        self.total_wait
+    }
+
+    fn has_ended(&self) -> bool {
+        self.ended_at.is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,31 +1,42 @@
-//! A fixed number of places for incidents, which change while they last.
+//! A fixed number of places for records that change while they last.
 //!
-//! A busy night must not push out its one outage. So when all places are taken, the incident with
+//! A busy night must not push out its one outage. So when all places are taken, the record with
 //! the least waiting among the older half of those that have ended makes room.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use zerocopy::FromZeros;
 
-use crate::records::{self, Incident, MAX_INCIDENT};
+use crate::records;
 
+/// What a shelf needs to know of a record.
+pub trait Shelved: Serialize + DeserializeOwned {
+    /// Rises with each record, from 1.
+    fn id(&self) -> u64;
+    fn total_wait(&self) -> u64;
+    fn has_ended(&self) -> bool;
+}
+
+/// Room for a record of `N` bytes.
 #[derive(Clone, FromZeros)]
-pub struct Place {
+pub struct Place<const N: usize> {
     /// 0 if the place is free.
     id: u64,
     total_wait: u64,
     has_ended: bool,
-    bytes: [u8; MAX_INCIDENT],
+    bytes: [u8; N],
 }
 
-impl Place {
+impl<const N: usize> Place<N> {
     /// `None` if the record is too long, which clipped texts rule out.
-    pub fn of(incident: &Incident) -> Option<Self> {
-        let mut bytes = [0; MAX_INCIDENT];
-        postcard::to_slice(incident, &mut bytes).ok()?;
-        let has_ended = incident.ended_at.is_some();
-        Some(Self { id: incident.id, total_wait: incident.total_wait, has_ended, bytes })
+    pub fn of(record: &impl Shelved) -> Option<Self> {
+        let mut bytes = [0; N];
+        postcard::to_slice(record, &mut bytes).ok()?;
+        let (id, total_wait, has_ended) = (record.id(), record.total_wait(), record.has_ended());
+        Some(Self { id, total_wait, has_ended, bytes })
     }
 
-    pub fn incident(&self) -> Option<Incident> {
+    pub fn record<T: Shelved>(&self) -> Option<T> {
         records::decode(&self.bytes).filter(|_| self.is_taken())
     }
 
@@ -38,14 +49,14 @@ impl Place {
     }
 }
 
-/// Adds or replaces an incident. False if every place holds one that still lasts.
-pub fn put(places: &mut [Place], new: &Place) -> bool {
+/// Adds or replaces a record. False if every place holds one that still lasts.
+pub fn put<const N: usize>(places: &mut [Place<N>], new: &Place<N>) -> bool {
     let with_id = |id| places.iter().position(|place| place.id == id);
     let position = with_id(new.id).or_else(|| with_id(0)).or_else(|| least_useful(places));
     position.map(|position| places[position].clone_from(new)).is_some()
 }
 
-fn least_useful(places: &[Place]) -> Option<usize> {
+fn least_useful<const N: usize>(places: &[Place<N>]) -> Option<usize> {
     let mut ended: Vec<_> = (0..places.len()).filter(|&index| places[index].has_ended).collect();
     ended.sort_unstable_by_key(|&index| places[index].id);
     ended.truncate(ended.len().div_ceil(2));

@@ -5,12 +5,15 @@ use std::net::Ipv6Addr;
 
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_core::words::About;
+use pglockext_history::causes::{Cause, Description, MAX_CAUSE, Waiting};
 use pglockext_history::records::*;
 use pglockext_history::ring::{Cursor, Ring};
-use pglockext_history::shelf::{self, Place};
+use pglockext_history::shelf;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use zerocopy::FromZeros;
+
+type Place = shelf::Place<MAX_INCIDENT>;
 
 const HEADER: usize = 40;
 const FRAME: usize = 16;
@@ -69,7 +72,8 @@ fn an_outage_outlives_a_night_of_small_incidents() {
     let mut places = vec![Place::new_zeroed(); 6];
     assert!(put(&mut places, 1, 1_000_000, true) && put(&mut places, 2, 1, false));
     (3..=1000).for_each(|id| assert!(put(&mut places, id, 100, true)));
-    let mut ids: Vec<_> = places.iter().filter_map(Place::incident).map(|it| it.id).collect();
+    let mut ids: Vec<_> =
+        places.iter().filter_map(Place::record::<Incident>).map(|it| it.id).collect();
     ids.sort_unstable();
     assert_eq!(ids, [1, 2, 997, 998, 999, 1000]);
 }
@@ -80,7 +84,7 @@ fn an_incident_that_lasts_keeps_its_place() {
     assert!(put(&mut places, 1, 5, false));
     assert!(!put(&mut places, 2, 9, true));
     assert!(put(&mut places, 1, 7, true));
-    assert_eq!(places[0].incident().unwrap().total_wait, 7);
+    assert_eq!(places[0].record::<Incident>().unwrap().total_wait, 7);
 }
 
 #[test]
@@ -96,7 +100,7 @@ fn the_largest_records_fit() {
         state: Some("idle in transaction (aborted)".into()),
         xact_start: Some(i64::MIN),
         query: statement.clone(),
-        lock_query: statement,
+        lock_query: statement.clone(),
     };
     let (id, offset) = (u32::MAX, u16::MAX);
     let lock = Lock {
@@ -107,6 +111,14 @@ fn the_largest_records_fit() {
     };
     let blame = Blame { awaited: lock.clone(), blocker: party.clone(), root: Some(party.clone()) };
     assert!(encode(&blame).len() <= MAX_BLAME);
+    let queued = Queued {
+        pid: i32::MAX,
+        role: u32::MAX,
+        application_name: text(MAX_LABEL),
+        query: statement.clone(),
+        mode: LockMode::AccessExclusive,
+        waited: u64::MAX,
+    };
     let incident = Incident {
         id: u64::MAX,
         started_at: i64::MIN,
@@ -115,9 +127,22 @@ fn the_largest_records_fit() {
         peak_waiters: usize::MAX,
         total_wait: u64::MAX,
         root_changes: u64::MAX,
-        culprit: Culprit { lock: Some(lock), party },
+        culprit: Culprit { lock: Some(lock), party, queued: Some(queued) },
     };
-    assert_eq!(Place::of(&incident).unwrap().incident(), Some(incident));
+    let (culprit, most) = (incident.culprit.clone(), u64::MAX);
+    assert_eq!(Place::of(&incident).unwrap().record(), Some(incident));
+    let for_rows = (0..8).map(|n| ((id, id - n), most)).collect();
+    let cause = Cause {
+        id: most,
+        incident_id: Some(most),
+        started_at: i64::MIN,
+        last_seen: i64::MIN,
+        longest_wait: most,
+        waiting: Waiting { total: most, peak_waiters: usize::MAX, for_rows },
+        description: Description { culprit, waiter: (id, statement), ..Description::default() },
+        ..Cause::default()
+    };
+    assert!(encode(&cause).len() <= MAX_CAUSE);
 }
 
 #[test]

@@ -31,7 +31,7 @@ impl Film {
             let (at, weight) = (self.now * 1000, TICK as u64 * 1000);
             let describe = |position: usize| {
                 let party = Party { pid: Some(sightings[position].root.pid), ..Party::default() };
-                Some((Culprit { lock: None, party }, true))
+                Some((Culprit { party, ..Culprit::default() }, true))
             };
             let sample = Sample { at, weight, min_wait: 100_000, horizon: 0 };
             self.ended.extend(self.pile_ups.observe(&sample, sightings, describe).ended);

@@ -32,6 +32,8 @@ pub struct Head {
     pub is_described: AtomicBool,
     /// Its database or relation was dropped.
     pub is_obsolete: AtomicBool,
+    /// It stands for a relation that has rows, and so is no index.
+    pub is_table: AtomicBool,
 }
 
 impl Head {
@@ -87,6 +89,10 @@ impl Handle<'_> {
     #[inline]
     pub fn is_described(&self) -> bool {
         self.head.is_described.load(Relaxed)
+    }
+
+    pub fn is_obsolete(&self) -> bool {
+        self.head.is_obsolete.load(Relaxed)
     }
 
     /// Makes the entry one of the first to go.

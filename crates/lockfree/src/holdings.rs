@@ -14,8 +14,10 @@ const HOMES: usize = 1024;
 /// How far from its home a lock may stand.
 pub const WAYS: usize = 8;
 pub const PLACES: usize = HOMES + WAYS;
-pub const RECORDS: usize = 64;
-pub const TEXT_BYTES: usize = 12 * 1024;
+pub const RECORDS: usize = NO_RECORD as usize;
+pub const TEXT_BYTES: usize = 24 * 1024;
+/// More than the catalogs and their indexes that one transaction writes. A prime.
+pub const WRITTEN: usize = 127;
 /// The most that one record has of them.
 pub const MAX_TEXT: usize = 1021;
 /// In place of a record's number: there is none, or it is not known which.
@@ -42,6 +44,8 @@ pub struct Holdings {
     pub changes: ChangeCount,
     pub records: [Record; RECORDS],
     pub locks: [HeldLock; PLACES],
+    /// The catalogs that the transaction has written. The server unlocks them long before it ends.
+    pub written: [HeldLock; WRITTEN],
     pub text: TextArea<{ TEXT_BYTES / size_of::<u64>() }>,
 }
 
@@ -58,7 +62,6 @@ pub struct Record {
 }
 
 impl Record {
-    pub const MAY_HOLD_CREDENTIAL: u8 = 1;
     pub const IN_SAVEPOINT: u8 = 2;
     /// The key and the text are still those of an earlier statement.
     pub const UNNAMED: u8 = 4;
@@ -162,7 +165,8 @@ impl Holdings {
     pub fn copy_from(&self, source: &Self, owner: u32) {
         self.owner.store(0, Release);
         self.changes.write(|| {
-            for (to, from) in self.locks.iter().zip(&source.locks) {
+            let written = self.written.iter().zip(&source.written);
+            for (to, from) in self.locks.iter().zip(&source.locks).chain(written) {
                 match from.get() {
                     Some((tag, mode)) => {
                         to.set(tag, mode as u8, from.record.load(Relaxed), from.flags.load(Relaxed))
@@ -171,7 +175,8 @@ impl Holdings {
                 }
             }
             let mut buffer = [0; MAX_TEXT];
-            for (to, from) in self.records.iter().zip(&source.records) {
+            let used = source.records.iter().take_while(|record| record.serial.load(Relaxed) != 0);
+            for (to, from) in self.records.iter().zip(used) {
                 to.serial.store(from.serial.load(Relaxed), Relaxed);
                 to.queryid.store(from.queryid.load(Relaxed), Relaxed);
                 to.userid.store(from.userid.load(Relaxed), Relaxed);

@@ -20,6 +20,7 @@ pub mod note;
 pub mod release;
 pub mod text_area;
 pub mod wakeup;
+pub mod witness;
 
 #[cfg(feature = "loom")]
 pub use modeled as atomic;

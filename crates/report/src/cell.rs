@@ -1,6 +1,6 @@
 //! How a column's values are shown.
 
-use pglockext_advice::words::{duration, excerpt, number};
+use pglockext_advice::words::{duration, excerpt, number, query_excerpt};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -9,6 +9,8 @@ use crate::document::{Row, clock_time};
 /// The counters that add up to `acquired`, in the order of the bar.
 const PATHS: [&str; 5] =
     ["via_fastpath", "missed_group_full", "missed_strong_lock", "missed_collision", "ineligible"];
+
+pub const LONGEST: usize = 300;
 
 /// A string names the column.
 #[derive(Clone, Copy)]
@@ -47,11 +49,13 @@ impl Format {
         }
     }
 
-    pub fn cell(self, row: &Value) -> Cell {
+    /// A statement is shortened to `width`.
+    pub fn cell(self, row: &Value, width: usize) -> Cell {
         let share = |path: &str| 100.0 * row.real(path) / row.real("acquired");
         let has_paths = matches!(self, Self::Paths) && row.whole("acquired") > 0;
         let text = match self {
-            Self::Text(column) | Self::Code(column) => plain(&row[column]),
+            Self::Text(column) => plain(&row[column]),
+            Self::Code(column) => query_excerpt(row.text(column), width),
             Self::Count(column) => {
                 row[column].as_f64().map(|it| number(it.round() as u64)).unwrap_or_default()
             }
@@ -80,7 +84,6 @@ pub fn missed(row: &Value) -> u64 {
 }
 
 pub fn plain(value: &Value) -> String {
-    const LONGEST: usize = 300;
     match value {
         Value::Null => String::new(),
         Value::Bool(true) => "yes".to_owned(),

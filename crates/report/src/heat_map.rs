@@ -1,6 +1,6 @@
 //! Each backend's fast-path groups as a row of cells.
 
-use pglockext_advice::words::excerpt;
+use pglockext_advice::words::query_excerpt;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -38,7 +38,7 @@ pub fn heat_map(document: &Value) -> Vec<Backend> {
             rows(document, "fastpath_backends").iter().find(|row| row.whole("pid") == pid);
         Backend {
             pid,
-            query: excerpt(activity.map_or("", |row| row.text("query")), 100),
+            query: query_excerpt(activity.map_or("", |row| row.text("query")), 100),
             used: sum("used"),
             slots: sum("slots"),
             overflowed: sum("overflowed"),

@@ -7,7 +7,7 @@ use pglockext_advice::words;
 use serde_json::Value;
 
 use crate::document::clock_time;
-use crate::{heat_map, sweeps, tables, timeline, wait_graph};
+use crate::{cell, heat_map, sweeps, tables, timeline, wait_graph};
 
 const TEMPLATES: [(&str, &str); 3] = [
     ("page.html", include_str!("../templates/page.html")),
@@ -36,7 +36,7 @@ pub fn html(document: &Value) -> Result<String, minijinja::Error> {
         wait_graph => wait_graph::wait_graph(document),
         timeline => timeline::timeline(document),
         sweeps => sweeps::sweeps(document),
-        tables => tables::tables(document),
+        tables => tables::tables(document, cell::LONGEST),
     })?;
     Ok(in_ascii(&page))
 }

@@ -1,11 +1,12 @@
 //! The tables that the text and the page share.
 
+use pglockext_core::tag::FIRST_USER_OID;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cell::Cell;
 use crate::cell::Format::{self, *};
-use crate::document::{rows, total};
+use crate::cell::{Cell, missed};
+use crate::document::{Row, rows, total};
 
 const SHOWN_ROWS: usize = 10;
 
@@ -17,12 +18,12 @@ const LAYOUTS: [Layout; 10] = [
     ("incidents", "Worst incidents", &[
         ("Started", Time("started_at")), ("Lock", Text("object")), ("Peak waiters", Count("peak_waiters")),
         ("Time lost", Duration("total_wait_time")), ("Root", Who("root_")), ("State", Text("root_state")),
-        ("Took the lock with", Code("root_lock_query")),
+        ("Took the lock with", Code("root_lock_query")), ("Queued between", Code("queued_query")),
     ]),
     ("stat_statements", "Top statements", &[
         ("Database", Text("datname")), ("Runs", Count("executions")), ("Locks", Count("acquired")),
         ("Fast path", Paths), ("Missed", Missed), ("Waits", Count("waits")), ("Waited", Duration("total_wait_time")),
-        ("Blocked others", Duration("blocking_time")), ("Statement", Code("example_query")),
+        ("Caused as root", Duration("root_blocking_time")), ("Statement", Code("example_query")),
     ]),
     ("tables", "Top tables, with their indexes and partitions", &[
         ("Database", Text("datname")), ("Table", Text("relation_name")), ("Relations", Count("relations")),
@@ -35,7 +36,7 @@ const LAYOUTS: [Layout; 10] = [
         ("Timeouts", Count("timeouts")), ("Deadlocks", Count("deadlocks")),
     ]),
     ("wait_history", "Longest waits", &[
-        ("Started", Time("started_at")), ("Waited", Duration("wait_time")), ("Outcome", Text("outcome")),
+        ("Started", Time("started_at")), ("Waits", Count("alike")), ("Longest", Duration("wait_time")), ("Outcome", Text("outcome")),
         ("Lock", Text("object")), ("Root", Who("root_")), ("Statement", Code("query")),
     ]),
     ("deadlocks", "Members of the latest deadlocks", &[
@@ -72,13 +73,47 @@ pub struct Table {
     pub more: usize,
 }
 
-/// Those that have rows.
-pub fn tables(document: &Value) -> Vec<Table> {
+/// Those that have rows, with statements shortened to `width`.
+pub fn tables(document: &Value, width: usize) -> Vec<Table> {
     let table = |(view, title, columns): Layout| {
-        let cells = |row| columns.iter().map(|(_, format)| format.cell(row)).collect();
-        let rows: Vec<_> = rows(document, view).iter().take(SHOWN_ROWS).map(cells).collect();
+        let listed = rows(document, view);
+        let wanted = match view {
+            "stat_statements" | "tables" | "stat_locks" => {
+                listed.iter().filter(|row| has_cost(view, row)).cloned().collect()
+            }
+            "wait_history" => fold_alike(listed),
+            _ => listed.to_vec(),
+        };
+        let cells = |row| columns.iter().map(|(_, format)| format.cell(row, width)).collect();
+        let rows: Vec<_> = wanted.iter().take(SHOWN_ROWS).map(cells).collect();
+        // Lists are sorted, so once a row has no cost, nor have those that the document left out.
+        let all = if wanted.len() < listed.len() { wanted.len() } else { total(document, view) };
         let columns = columns.iter().map(|&(heading, format)| (heading, format.style())).collect();
-        Table { view, title, columns, more: total(document, view).saturating_sub(rows.len()), rows }
+        Table { view, title, columns, more: all.saturating_sub(rows.len()), rows }
     };
     LAYOUTS.into_iter().map(table).filter(|table| !table.rows.is_empty()).collect()
+}
+
+/// A catalog misses the fast path only because a user's tables have filled it.
+fn has_cost(view: &str, row: &Value) -> bool {
+    let is_catalog =
+        view == "tables" && row.text("relid").parse().is_ok_and(|it: u32| it < FIRST_USER_OID);
+    let conflicts =
+        ["waits", "nowait_failures", "deadlocks", "blocking_time", "root_blocking_time"];
+    conflicts.iter().any(|column| row.real(column) > 0.0) || missed(row) > 0 && !is_catalog
+}
+
+/// Of the waits of one statement in one pile-up, keeps the first, with their number in `alike`.
+fn fold_alike(waits: &[Value]) -> Vec<Value> {
+    let likeness = ["incident_id", "root_pid", "outcome", "relid", "queryid", "query"];
+    let mut folded: Vec<Value> = Vec::new();
+    for wait in waits.iter().filter(|wait| wait.is_object()) {
+        let is_alike = |other: &Value| likeness.iter().all(|&key| other[key] == wait[key]);
+        let position = folded.iter().position(is_alike).unwrap_or_else(|| {
+            folded.push(wait.clone());
+            folded.len() - 1
+        });
+        folded[position]["alike"] = (folded[position].whole("alike") + 1).into();
+    }
+    folded
 }

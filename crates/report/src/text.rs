@@ -15,7 +15,7 @@ pub fn text(document: &Value) -> String {
     section(&mut lines, "Blockers", blockers(document));
     let tree = rows(document, "wait_tree").iter().map(|row| printable(row.text("line")));
     section(&mut lines, "Wait tree", tree.collect());
-    for table in tables(document) {
+    for table in tables(document, WIDEST_CELL) {
         section(&mut lines, table.title, aligned(&table));
     }
     lines.join("\n")
@@ -57,8 +57,10 @@ fn advice(document: &Value) -> Vec<String> {
     }
     entries(findings.iter().map(|row| {
         let database = row["datname"].as_str().map(|name| format!(" ({name})")).unwrap_or_default();
+        let seen = row["last_seen"].as_str().map(|at| format!(", last seen {}", clock_time(at)));
+        let seen = seen.unwrap_or_default();
         let title = format!(
-            "{}: {} on {}{database}",
+            "{}: {} on {}{database}{seen}",
             row.text("severity"),
             row.text("finding"),
             row.text("subject")

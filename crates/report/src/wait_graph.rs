@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pglockext_advice::words::{duration, excerpt};
+use pglockext_advice::words::{duration, query_excerpt};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -44,7 +44,7 @@ pub fn wait_graph(document: &Value) -> Vec<Node> {
         if let Some(query) =
             blocker.filter(|_| !top.in_cycle).and_then(|it| it["lock_query"].as_str())
         {
-            top.query = excerpt(query, 120);
+            top.query = query_excerpt(query, 120);
         }
         top
     };
@@ -74,7 +74,7 @@ fn node(row: &Value, all: &Children, depth: usize) -> Node {
         state: row["state"].as_str().unwrap_or(row.text("backend_type")).to_owned(),
         wants: wants(row),
         waited: row["wait_time"].as_f64().map(duration).unwrap_or_default(),
-        query: excerpt(row.text("query"), 120),
+        query: query_excerpt(row.text("query"), 120),
         in_cycle: row["in_cycle"] == true,
         children,
         hidden,

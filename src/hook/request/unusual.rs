@@ -263,7 +263,7 @@ fn finish_sleep(backend: Backend, request: Request, started_at: Timestamp) -> Ti
 fn failed(backend: Backend, request: Request) {
     let (Request { tag, mode, context_depth, .. }, row) = (request, request.row());
     let (outcome, ended_at) = match request.ending {
-        Some(Ending::LockTableFull) => return,
+        Some(Ending::LockTableFull) => return statement::found_lock_table_full(),
         Some(Ending::Declined) if catalog::is_probing() => return,
         Some(Ending::Declined) => {
             return tally::refused(backend, tag, mode, row, Failure::Nowait, context_depth);

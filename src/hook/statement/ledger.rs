@@ -5,18 +5,20 @@ use std::cell::Cell;
 use pglockext_core::counters::{Counters, Path};
 use pglockext_core::saved::StatementKey;
 
-use super::{cache_is_full, is_tracked};
+use super::{cache_is_full, defer_work, is_tracked};
 use crate::hook::attach::Backend;
 use crate::hook::{locals, tally};
 use crate::pg::statement::Source;
 use crate::pg::{lifecycle, text};
 use crate::settings;
 use crate::shmem::published;
-use crate::shmem::statements::{self, MAX_TEXT, TABLE};
-use crate::shmem::table::{EXECUTIONS, Handle, Increments};
+use crate::shmem::statements::{self, TABLE};
+use crate::shmem::table::{EXECUTIONS, Handle, Increments, Key};
 
 /// Counts are kept apart by how deep in the error context they were made; see `nested`.
 pub const DEPTHS: usize = 4;
+/// How much of a statement is read for its example, which leaves out constants and long select lists.
+const MAX_READ: usize = 16 * 1024;
 
 /// A statement's entry in the shared table.
 #[derive(Clone, Copy)]
@@ -40,6 +42,8 @@ locals! {
     static CONFLICTS: [Counters; DEPTHS] = Counters::ZERO;
     /// Whether anything but `COUNTS[0]` may be in use.
     static HAS_MORE: bool = false;
+    /// An entry whose longest wait so far was in this execution.
+    static WAITED_LONGEST: Option<Key> = None;
 }
 
 #[inline(always)]
@@ -84,9 +88,9 @@ pub fn open(key: StatementKey, source: &Source<'_>) -> Account {
 #[inline(never)]
 #[allow(unsafe_code)]
 fn enter(key: StatementKey, source: &Source<'_>) -> Option<Handle> {
-    let text = settings::tracks_query_text().then(|| source.text(MAX_TEXT).trim_ascii());
+    let text = settings::tracks_query_text().then(|| source.text(MAX_READ));
     // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
-    unsafe { lifecycle::guarded(|| statements::enter(key, text, source.is_utility)) }
+    unsafe { lifecycle::guarded(|| statements::enter(key, text)) }
 }
 
 /// The account of a top-level statement whose text is no longer at hand.
@@ -148,7 +152,7 @@ fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
             lifecycle::guarded(|| {
                 let own = published::current_statement(backend.number).filter(|own| own.key == key);
                 let text = own.and_then(|own| own.text);
-                statements::enter(key, text.as_deref().map(text::encode).as_deref(), false)
+                statements::enter(key, text.as_deref().map(text::encode).as_deref())
             })
         }
     });
@@ -176,8 +180,25 @@ fn transfer_all(backend: Backend, entry: Option<Handle>, depth: usize) {
         }
         if !conflicts.get().is_zero() {
             let conflicts = conflicts.take();
-            entry.inspect(|&entry| TABLE.add_shared(entry, &conflicts));
+            let Some(entry) = entry else { continue };
+            if conflicts.max_wait > TABLE.max_wait(entry) {
+                WAITED_LONGEST.set(Some(entry.head.key()));
+                defer_work();
+            }
+            TABLE.add_shared(entry, &conflicts);
         }
     }
     HAS_MORE.set(HAS_MORE.get() && depth != 0);
+}
+
+/// Statements that differ in their schema can share an entry. Its example should be one that waited.
+pub fn keep_example(backend: Backend) {
+    let Some(key) = WAITED_LONGEST.take().map(statements::statement_key) else { return };
+    let own = published::current_statement(backend.number).filter(|own| own.key == key);
+    let own = own.filter(|own| !own.is_message || key.queryid == 0);
+    // A text that fills its record may have lost its table, which the first example still has.
+    let is_whole = |text: &String| text.len() < statements::MAX_TEXT - 4;
+    if let Some(text) = own.and_then(|own| own.text).filter(is_whole) {
+        statements::replace_example(key, &text::encode(&text));
+    }
 }

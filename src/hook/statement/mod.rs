@@ -15,12 +15,12 @@ pub use ending::{aborted, commits_quietly, committed, committing, is_quiet, leav
 pub use ledger::{count_conflict, count_grant};
 
 use super::attach::{self, Backend};
-use super::{history, locals, naming, request, transaction};
+use super::{history, locals, naming, request, transaction, witness};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::statement::{self as server, PreparedName, Source};
 use crate::pg::{lifecycle, process};
 use crate::settings::{self, Track};
-use crate::shmem::{published, relations, statements};
+use crate::shmem::{lock_table, published, relations, statements};
 use ledger::Account;
 
 /// A backend whose cache is too small for its workload empties it at most this often, in microseconds.
@@ -68,6 +68,7 @@ locals! {
     static EXECUTING: Option<PreparedName> = None;
     static HAS_DEFERRED_WORK: bool = false;
     static CACHE_IS_FULL: bool = false;
+    static FOUND_LOCK_TABLE_FULL: bool = false;
     static FOLDED_AT: Timestamp = 0;
 }
 
@@ -80,6 +81,12 @@ pub fn defer_work() {
 #[inline]
 pub fn cache_is_full() {
     CACHE_IS_FULL.set(true);
+    defer_work();
+}
+
+pub fn found_lock_table_full() {
+    lock_table::count_failure();
+    FOUND_LOCK_TABLE_FULL.set(true);
     defer_work();
 }
 
@@ -313,6 +320,11 @@ fn deferred_work(backend: Backend, is_final: bool) {
         lifecycle::guarded(|| {
             naming::catch_up(backend, is_final);
             history::flush();
+            ledger::keep_example(backend);
+            witness::name(TOP.get().key);
+            if FOUND_LOCK_TABLE_FULL.take() {
+                lock_table::name_failure(published::current_statement(backend.number));
+            }
             if CACHE_IS_FULL.take()
                 && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
             {

@@ -134,7 +134,6 @@ pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
     let (holdings, Some(record)) = (&backend.slot.holdings, current_record(backend)) else {
         return;
     };
-    let credential = if source.is_utility { Record::MAY_HOLD_CREDENTIAL } else { 0 };
     let savepoint = if transaction::level() > 1 { Record::IN_SAVEPOINT } else { 0 };
     // A utility statement's plan is made without the planner.
     let plan = source.plan.filter(|_| !source.is_utility && settings::tracks_query_text());
@@ -145,7 +144,7 @@ pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
     let text = if settings::tracks_query_text() { source.text(ROOM.get()) } else { &[] };
     let start = record.text_range().start;
     holdings.changes.write(|| {
-        record.flags.store(credential | savepoint, Relaxed);
+        record.flags.store(savepoint, Relaxed);
         record.queryid.store(key.queryid, Relaxed);
         record.userid.store(key.userid, Relaxed);
         record.text_end.store((start + text.len()) as u16, Relaxed);

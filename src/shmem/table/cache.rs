@@ -33,7 +33,7 @@ impl<D: Description> Table<D> {
         debug_assert!(slot.is_own());
         let cached = D::cache(slot).add_one(entry, column);
         if !cached {
-            self.sums.items().get(entry.position as usize).inspect(|sums| sums.add(column, 1));
+            self.sums_of(entry).inspect(|sums| sums.add(column, 1));
         }
         cached
     }

@@ -5,6 +5,7 @@
 //! grants that find no room in the cache, go to the table by atomic addition.
 
 mod cache;
+mod recent;
 mod upkeep;
 
 use std::ffi::CStr;
@@ -17,6 +18,7 @@ pub use pglockext_lockfree::directory::Key;
 use pglockext_lockfree::directory::{self, Directory, Head};
 use zerocopy::FromZeros;
 
+pub use recent::Counts;
 pub use upkeep::Editor;
 
 use super::segment::{Locked, Segment};
@@ -27,6 +29,7 @@ struct Sums {
     counters: SharedCounters,
     executions: Count,
     blocking_time: Count,
+    root_blocking_time: Count,
     row_waits: Count,
     row_wait_time: Count,
     since: AtomicI64,
@@ -37,6 +40,8 @@ struct Sums {
 struct Body<D> {
     usage: u64,
     uses_at_sweep: u64,
+    /// The totals at the last two calls of [`Table::age_counts`], the earlier one first.
+    marks: [Counts; 2],
     description: D,
 }
 
@@ -60,7 +65,7 @@ pub trait Description: FromZeros + Sync + 'static {
     /// A backend's cache for this table.
     fn cache(slot: &Slot) -> Cells<'_>;
 
-    /// Another entry that must stay for as long as this one does.
+    /// Another entry that must stay for as long as this one does, and then inherits its counts.
     fn depends_on(&self, _key: Key) -> Option<Key> {
         None
     }
@@ -120,6 +125,14 @@ impl<D: Description> Table<D> {
 
     pub fn add_blocking_time(&self, entry: Handle, micros: u64) {
         self.sums_of(entry).inspect(|sums| sums.blocking_time.add(micros));
+    }
+
+    pub fn add_root_blocking_time(&self, entry: Handle, micros: u64) {
+        self.sums_of(entry).inspect(|sums| sums.root_blocking_time.add(micros));
+    }
+
+    pub fn max_wait(&self, entry: Handle) -> u64 {
+        self.sums_of(entry).map_or(0, |sums| sums.counters.get().max_wait)
     }
 
     pub fn add_row_wait(&self, entry: Handle, micros: u64) {

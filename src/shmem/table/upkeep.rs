@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::*;
 use pglockext_core::eviction::{self, Worth};
 use pglockext_core::saved::Totals;
 
-use super::{Body, Description, EXECUTIONS, Handle, Header, Key, Table};
+use super::{Body, Counts, Description, EXECUTIONS, Handle, Header, Key, Table};
 use crate::error::{Error, Result};
 use crate::pg::{clock, memory};
 use crate::shmem::segment::WriteGuard;
@@ -17,6 +17,8 @@ const CROWDED_TIME: u64 = 1_000_000;
 pub struct Row<T> {
     pub key: Key,
     pub totals: Totals,
+    /// Since the last call but one of [`Table::age_counts`].
+    pub recent: Counts,
     pub description: T,
 }
 
@@ -31,6 +33,15 @@ impl<D: Description> Table<D> {
     pub fn edit(&self) -> Result<Editor<'_, D>> {
         let header = self.header.items().first().ok_or_else(Error::not_preloaded)?;
         Ok(Editor { table: self, header, bodies: self.bodies.write()? })
+    }
+
+    /// `None` rather than a wait.
+    pub fn try_edit(&self) -> Option<Editor<'_, D>> {
+        Some(Editor {
+            table: self,
+            header: self.header.items().first()?,
+            bodies: self.bodies.try_write()?,
+        })
     }
 
     /// Whether the table is full again, soon after it gave up entries that may be wanted.
@@ -67,9 +78,23 @@ impl<D: Description> Table<D> {
         let entries = totals.into_iter().zip(self.heads.items()).zip(bodies.iter());
         let rows = entries.filter_map(|((totals, head), body)| {
             let key = head.key();
-            (key.kind != 0).then(|| Row { key, totals, description: read(&body.description) })
+            let recent = Counts::of(&totals).combine(body.marks[0], u64::saturating_sub);
+            (key.kind != 0).then(|| Row {
+                key,
+                totals,
+                recent,
+                description: read(&body.description),
+            })
         });
         Ok(rows.collect())
+    }
+
+    /// Lets what was counted before the previous call expire from [`Row::recent`].
+    pub fn age_counts(&self) {
+        let Ok(mut bodies) = self.bodies.write() else { return };
+        for (totals, body) in self.totals().iter().zip(bodies.iter_mut()) {
+            body.marks = [body.marks[1], Counts::of(totals)];
+        }
     }
 
     pub fn reset(&self) -> Result<()> {
@@ -103,6 +128,7 @@ impl<D: Description> Table<D> {
             executions: sums.executions.get(),
             peak_relations: head.peak_relations.load(Relaxed),
             blocking_time: sums.blocking_time.get(),
+            root_blocking_time: sums.root_blocking_time.get(),
             row_waits: sums.row_waits.get(),
             row_wait_time: sums.row_wait_time.get(),
             since: sums.since.load(Relaxed),
@@ -160,38 +186,59 @@ impl<D: Description> Editor<'_, D> {
     /// Adds an entry with saved totals.
     pub fn restore(&mut self, key: Key, totals: &Totals) -> Option<Handle> {
         let entry = self.enter(key)?;
+        self.add_old(entry, totals)?;
+        self.table.sums_of(entry)?.since.store(totals.since, Relaxed);
+        entry.raise_peak(totals.peak_relations);
+        entry.head.is_obsolete.store(totals.is_obsolete, Relaxed);
+        Some(entry)
+    }
+
+    /// Adds to an entry's totals, but not to what it has counted lately.
+    fn add_old(&mut self, entry: Handle, totals: &Totals) -> Option<()> {
         let sums = self.table.sums_of(entry)?;
         sums.counters.add(&totals.counters);
         sums.executions.add(totals.executions);
         sums.blocking_time.add(totals.blocking_time);
+        sums.root_blocking_time.add(totals.root_blocking_time);
         sums.row_waits.add(totals.row_waits);
         sums.row_wait_time.add(totals.row_wait_time);
-        sums.since.store(totals.since, Relaxed);
-        entry.raise_peak(totals.peak_relations);
-        entry.head.is_obsolete.store(totals.is_obsolete, Relaxed);
-        Some(entry)
+        let marks = &mut self.bodies[entry.position as usize].marks;
+        *marks = marks.map(|mark| mark.combine(Counts::of(totals), u64::wrapping_add));
+        Some(())
     }
 
     fn clear(&mut self, position: usize, now: clock::Timestamp) {
         let (head, sums) =
             (&self.table.heads.items()[position], &self.table.sums.items()[position]);
         sums.counters.clear();
-        for count in [&sums.executions, &sums.blocking_time, &sums.row_waits, &sums.row_wait_time] {
+        for count in [
+            &sums.executions,
+            &sums.blocking_time,
+            &sums.root_blocking_time,
+            &sums.row_waits,
+            &sums.row_wait_time,
+        ] {
             count.set(0);
         }
         sums.since.store(now, Relaxed);
         head.peak_relations.store(0, Relaxed);
         head.next_generation();
         let body = &mut self.bodies[position];
-        (body.usage, body.uses_at_sweep) = (0, 0);
+        (body.usage, body.uses_at_sweep, body.marks) = (0, 0, Default::default());
     }
 
     fn sweep(&mut self) {
         let heads = self.table.heads.items();
-        let mut worths = self.age();
+        let totals = self.table.totals();
+        let mut worths = self.age(&totals);
         let victims = eviction::victims(&mut worths);
-        for &(_, position) in victims {
-            heads[position as usize].evict();
+        for position in victims.iter().map(|&(_, position)| position as usize) {
+            let heir = self.bodies[position].description.depends_on(heads[position].key());
+            heads[position].evict();
+            // So the sum over a table and its parts never falls.
+            if let Some(heir) = heir.and_then(|key| self.table.find(key)) {
+                self.add_old(heir, &totals[position]);
+            }
         }
         self.header.used.fetch_sub(victims.len() as u32, Relaxed);
         self.header.next_free.store(0, Relaxed);
@@ -205,8 +252,7 @@ impl<D: Description> Editor<'_, D> {
     }
 
     /// Ages each entry of a full table, and returns its worth and position.
-    fn age(&mut self) -> Vec<(Worth, u32)> {
-        let totals = self.table.totals();
+    fn age(&mut self, totals: &[Totals]) -> Vec<(Worth, u32)> {
         let mut worths = Vec::new();
         if !memory::try_reserve(&mut worths, totals.len()) {
             return worths;

@@ -2,18 +2,19 @@
 
 use pglockext_core::tag::FIRST_USER_OID;
 
+use super::Facts;
 use super::overflow::COSTLY_MISSES;
 use crate::evidence::Relation;
-use crate::family::Family;
 use crate::words::{number, percent};
 use crate::{Evidence, Finding, Severity};
 
 const MANY_MISSES: u64 = 100;
 const MISSES_PER_HUNDRED: u64 = 5;
 
-pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
+pub(super) fn check(&Facts { evidence, .. }: &Facts) -> Vec<Finding> {
     let suffers = |relation: &&Relation| {
         is_users(relation)
+            && !relation.is_dropped
             && relation.missed_collision >= MANY_MISSES
             && relation.missed_collision * 100 >= relation.eligible * MISSES_PER_HUNDRED
     };
@@ -41,6 +42,7 @@ fn finding(victim: &Relation, evidence: &Evidence) -> Option<Finding> {
             percent(victim.missed_collision, victim.eligible),
         ),
         remedy,
+        last_seen: victim.missed.at,
         weight: victim.missed_collision as f64,
         ..Finding::about("strong_lock_collision", &victim.subject)
     })

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::group_by;
+use super::{Facts, group_by};
 use crate::evidence::DeadlockMember;
-use crate::family::Family;
 use crate::words::{citing, count, list};
-use crate::{Evidence, Finding, Severity};
+use crate::{Finding, Severity};
 
 const REPEATED: usize = 2;
+const MEMBERS_SHOWN: usize = 3;
 
 type Cycle<'e> = Vec<&'e DeadlockMember>;
 
-pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
-    let cycles = group_by(&evidence.deadlocks, |member| member.deadlock_id);
+pub(super) fn check(facts: &Facts) -> Vec<Finding> {
+    let cycles = group_by(&facts.evidence.deadlocks, |member| member.deadlock_id);
     group_by(cycles, |cycle| {
         cycle.iter().map(|member| member.subject.key()).collect::<BTreeSet<_>>()
     })
@@ -24,7 +24,7 @@ pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
 
 fn finding(cycles: &[Cycle]) -> Option<Finding> {
     let latest = cycles.last()?;
-    let victim = latest.iter().find(|member| member.victim).or(latest.first())?;
+    let victim = latest.first()?;
     let names: BTreeSet<String> = latest.iter().map(|member| awaited(member)).collect();
     let all_are =
         |locktype: &str| latest.iter().all(|member| member.locktype.as_deref() == Some(locktype));
@@ -42,17 +42,24 @@ fn finding(cycles: &[Cycle]) -> Option<Finding> {
         severity: Severity::Warning,
         subject: list(&Vec::from_iter(names)),
         evidence: format!(
-            "{} in the last day, the latest (deadlock_id {}) among {}.{}",
+            "{}, the latest (deadlock_id {}) among {}.{}",
             count(cycles.len() as u64, "deadlock"),
             victim.deadlock_id,
             count(latest.len() as u64, "transaction"),
-            citing("Its victim ran", victim.query.as_deref()),
+            latest.iter().take(MEMBERS_SHOWN).map(|member| its_part(member)).collect::<String>(),
         ),
         remedy: format!("{cure} Until then, retry on SQLSTATE 40P01."),
-        queryid: victim.queryid,
+        queryid: victim.party.queryid,
+        last_seen: Some(victim.detected_at),
         weight: cycles.len() as f64,
         ..Finding::about("repeated_deadlocks", &victim.subject)
     })
+}
+
+fn its_part(DeadlockMember { party, lock_query, .. }: &DeadlockMember) -> String {
+    let who = party.in_words();
+    citing(&format!("In {who}, first"), lock_query.as_deref())
+        + &citing(&format!("In {who}, then"), party.query.as_deref())
 }
 
 fn awaited(member: &DeadlockMember) -> String {

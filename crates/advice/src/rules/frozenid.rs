@@ -1,7 +1,7 @@
 //! Every VACUUM ends by scanning pg_class under one exclusive lock for the database.
 
+use super::Facts;
 use crate::evidence::FrozenId;
-use crate::family::Family;
 use crate::query::Query;
 use crate::words::{citing, count, duration, number};
 use crate::{Evidence, Finding, Severity};
@@ -11,7 +11,7 @@ const WAITS_PER_HUNDRED: u64 = 1;
 /// Milliseconds.
 const COSTLY_WAITING: f64 = 1000.0;
 
-pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
+pub(super) fn check(&Facts { evidence, .. }: &Facts) -> Vec<Finding> {
     let is_contended = |lock: &&FrozenId| {
         lock.waits >= MANY_WAITS && lock.waits * 100 >= lock.acquired * WAITS_PER_HUNDRED
     };
@@ -24,7 +24,7 @@ fn finding(lock: &FrozenId, evidence: &Evidence) -> Finding {
     let vacuums = in_database
         .filter(|statement| Query::new(statement.query.as_deref()).command() == "vacuum");
     let vacuum = vacuums.max_by_key(|statement| statement.waits);
-    let held = lock.total_hold_time.map(|total| duration(total / lock.acquired.max(1) as f64));
+    let held = duration(lock.total_hold_time / lock.acquired.max(1) as f64);
     let by_hand = if evidence.server.major >= 16 {
         "Run VACUUM (SKIP_DATABASE_STATS) on the tables, and VACUUM (ONLY_DATABASE_STATS) now and then."
     } else {
@@ -33,16 +33,16 @@ fn finding(lock: &FrozenId, evidence: &Evidence) -> Finding {
     Finding {
         severity: Severity::warning_if(lock.total_wait_time >= COSTLY_WAITING),
         evidence: format!(
-            "{} of {} waited for the lock on the database's frozen XID, {} in all.{}{}",
+            "{} of {} waited for the lock on the database's frozen XID, {} in all. Each held it for {held} on average.{}",
             number(lock.waits),
             count(lock.acquired.max(lock.waits), "vacuum"),
             duration(lock.total_wait_time),
-            held.map(|time| format!(" Each held it for {time} on average.")).unwrap_or_default(),
             citing("Statement", vacuum.and_then(|it| it.query.as_deref())),
         ),
         remedy: format!("Vacuum less often; for autovacuum, raise autovacuum_naptime. {by_hand}"),
         queryid: vacuum.and_then(|statement| statement.queryid),
-        weight: lock.total_wait_time,
+        last_seen: lock.last_wait,
+        time_lost: Some(lock.total_wait_time),
         ..Finding::about("frozenid_contention", &lock.database)
     }
 }

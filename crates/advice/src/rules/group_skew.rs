@@ -1,19 +1,17 @@
 //! On 18 a relation's OID fixes its group, so relations made at a regular stride crowd into a few.
 
-use super::overflow::{self, Overflow, raise_size, raise_size_sql};
-use super::partitions;
+use super::overflow::Overflow;
+use super::{Facts, partitions};
+use crate::Finding;
 use crate::evidence::Server;
-use crate::family::Family;
+use crate::sizing::Size;
 use crate::words::{count, number};
-use crate::{Evidence, Finding};
 
-pub(super) fn check(evidence: &Evidence, families: &[Family]) -> Vec<Finding> {
-    overflow::all(evidence, families)
-        .filter_map(|overflow| finding(&overflow, &evidence.server))
-        .collect()
+pub(super) fn check(facts: &Facts) -> Vec<Finding> {
+    facts.overflows.iter().filter_map(|it| finding(it, facts.server, facts.size_for(it))).collect()
 }
 
-fn finding(overflow: &Overflow, server: &Server) -> Option<Finding> {
+fn finding(overflow: &Overflow, server: &Server, size: Option<Size>) -> Option<Finding> {
     let (locked, fitting) = (overflow.locked.len() as u64, overflow.fitting(server));
     if !is_skewed(overflow, server) {
         return None;
@@ -25,17 +23,16 @@ fn finding(overflow: &Overflow, server: &Server) -> Option<Finding> {
         number(fitting),
         number(server.slots()),
     );
-    let size = overflow.size_that_fits(server);
     let remedy = size.map_or_else(
         || {
             "No setting makes them all fit. Lock fewer partitions or indexes in one transaction."
                 .to_owned()
         },
-        |size| format!("The smallest size that fits them all is {size}: {}", raise_size(size)),
+        |size| format!("More groups fit them all: {}", size.advice()),
     );
     Some(Finding {
         remedy,
-        remedy_sql: size.map(raise_size_sql),
+        remedy_sql: size.map(Size::sql),
         ..overflow.finding("group_skew", &cause)
     })
 }

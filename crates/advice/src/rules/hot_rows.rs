@@ -1,92 +1,103 @@
 //! Many transactions that want the same rows.
 
-use std::collections::HashMap;
-
-use super::group_by;
-use crate::evidence::{RelationKey, Server, Statement, Subject, Wait};
+use super::Facts;
+use super::waiting::{Group, Trouble, groups};
+use crate::evidence::{Cause, Statement, Subject};
 use crate::family::Family;
 use crate::words::{citing, count, duration};
-use crate::{Evidence, Finding, Severity};
+use crate::{Finding, Severity};
 
 const MANY_WAITS: u64 = 100;
 const WAITS_PER_HUNDRED: u64 = 5;
 /// Milliseconds.
 const COSTLY_WAITING: f64 = 10_000.0;
 /// Waiters on one row.
-const PILE: usize = 3;
-const CROWD: usize = 16;
+const PILE: u64 = 3;
+const CROWD: u64 = 16;
 /// A waiter sleeps for the row, for its writer, and perhaps in the row queue. More are wake-ups in vain.
 const WAITS_IN_A_CROWD: u64 = 4;
 
-pub(super) fn check(evidence: &Evidence, families: &[Family]) -> Vec<Finding> {
-    let mut piles = piles(evidence);
-    let mut findings = Vec::new();
-    for family in families {
-        if let Some(finding) = counted(family, &evidence.server) {
-            family.members.iter().for_each(|member| _ = piles.remove(&member.subject.key()));
+pub(super) fn check(facts: &Facts) -> Vec<Finding> {
+    let (mut findings, mut reported) = (Vec::new(), Vec::new());
+    for family in facts.families {
+        if let Some(finding) = counted(family, facts) {
             findings.push(finding);
+            reported.push(family);
         }
     }
-    let mut piles: Vec<_> = piles.into_iter().collect();
-    piles.sort_by_key(|(key, _)| *key);
-    findings.extend(piles.iter().map(|(_, pile)| ongoing(pile)));
+    let is_pile = |group: &Group| {
+        group.worst.is_ongoing
+            && group.worst.peak_waiters >= PILE
+            && !reported.iter().any(|family| family.has(group.worst.subject.key()))
+    };
+    let piles = groups(facts, Trouble::Rows, |it| (it.subject.key(), it.is_ongoing));
+    findings.extend(piles.filter(is_pile).map(|group| pile(&group)));
     findings
 }
 
-/// The largest pile of each table.
-fn piles(evidence: &Evidence) -> HashMap<RelationKey, Vec<&Wait>> {
-    let waits_for_row =
-        |wait: &&Wait| wait.outcome.is_none() && wait.wait_reason.as_deref() == Some("row");
-    let waits = evidence.waits.iter().filter(waits_for_row).filter(|wait| wait.subject.relid != 0);
-    let mut piles: Vec<_> = group_by(waits, |&wait| (wait.subject.key(), &wait.object)).collect();
-    piles.sort_by_key(Vec::len);
-    piles
-        .into_iter()
-        .filter(|pile| pile.len() >= PILE)
-        .map(|pile| (pile[0].subject.key(), pile))
-        .collect()
-}
-
-fn counted(family: &Family, server: &Server) -> Option<Finding> {
+fn counted(family: &Family, facts: &Facts) -> Option<Finding> {
     let on_tables = || family.members.iter().filter(|member| !member.is_index());
     let waits: u64 = on_tables().map(|member| member.row_waits).sum();
     let uses = on_tables().map(|member| member.eligible).max()?;
     if waits < MANY_WAITS || waits * 100 < uses * WAITS_PER_HUNDRED {
         return None;
     }
-    let lost: f64 = on_tables().map(|member| member.row_wait_time).sum();
-    let statement = family.top_statement(|statement| statement.waits);
+    let (own, others): (Vec<&Cause>, Vec<&Cause>) = (facts.evidence.causes.iter())
+        .partition(|it| it.trouble() == Some(Trouble::Rows) && family.has(it.subject.key()));
+    let lost = time_lost(family, &own, &others, on_tables().map(|it| it.row_wait_time).sum())?;
+    let latest = own.iter().max_by_key(|cause| cause.last_seen);
+    let statement = family.statements(|it| it.waited).max_by_key(|statement| statement.waits);
+    // Tenants' statements can share an entry, and so an example. The sampler saw one on this table.
+    let sampled = latest.and_then(|cause| cause.waiter.query.as_deref());
     let is_crowded = |it: &Statement| it.waits >= MANY_WAITS.max(it.executions * WAITS_IN_A_CROWD);
     let crowded = waits >= uses * WAITS_IN_A_CROWD || statement.is_some_and(is_crowded);
     Some(Finding {
         severity: Severity::warning_if(lost >= COSTLY_WAITING),
         evidence: format!(
-            "Its rows were waited for {}, {:.1} for each lock on the table, and {} in all.{}",
+            "Its rows were waited for {}, {:.1} for each lock on the table. Sessions lost {} behind them.{}",
             count(waits, "time"),
             waits as f64 / uses.max(1) as f64,
             duration(lost),
-            citing("Statement", statement.and_then(|it| it.query.as_deref())),
+            citing("Statement", sampled.or(statement.and_then(|it| it.query.as_deref()))),
         ),
-        queryid: statement.and_then(|statement| statement.queryid),
-        weight: lost,
-        ..with_remedy(&family.table, crowded && !server.row_queue_is_on)
+        queryid: latest.and_then(|it| it.waiter.queryid).or(statement.and_then(|it| it.queryid)),
+        last_seen: family.last_seen(|it| it.waited),
+        incident_id: latest.and_then(|cause| cause.incident_id),
+        time_lost: Some(lost),
+        ..with_remedy(&family.table, crowded && !facts.server.row_queue_is_on)
     })
 }
 
-/// `pile` is not empty.
-fn ongoing(pile: &[&Wait]) -> Finding {
-    let first = pile[0];
+/// The waiting whose root held a row of the table. `None` if its rows are mostly waited for because
+/// their holders are themselves held up, or because of a stall that has its own finding.
+fn time_lost(family: &Family, own: &[&Cause], others: &[&Cause], counted: f64) -> Option<f64> {
+    let caused: f64 = own.iter().map(|cause| cause.time_lost).sum();
+    let suffered = |in_stalls: bool| -> f64 {
+        let causes = others.iter().filter(|cause| cause.is_stall == in_stalls);
+        let times = causes.flat_map(|cause| &cause.for_rows).filter(|(key, _)| family.has(*key));
+        times.map(|(_, time)| time).sum()
+    };
+    let is_explained = suffered(false) > caused || caused == 0.0 && suffered(true) > counted / 2.0;
+    // The sampler sees little of very short waits, which the counters have in full.
+    let unexplained = counted - suffered(false) - suffered(true);
+    (!is_explained).then_some(caused.max(unexplained))
+}
+
+fn pile(group: &Group) -> Finding {
+    let cause = group.worst;
+    // One slow holder makes a pile too, and no queue helps with that.
+    let Finding { remedy, .. } = with_remedy(&cause.subject, false);
     Finding {
-        severity: Severity::warning_if(pile.len() >= CROWD),
+        severity: Severity::warning_if(cause.peak_waiters >= CROWD),
         evidence: format!(
             "{} are waiting for {}.{}",
-            count(pile.len() as u64, "session"),
-            first.object.as_deref().unwrap_or("one row"),
-            citing("Statement", first.query.as_deref()),
+            count(cause.peak_waiters, "session"),
+            cause.object,
+            citing("Statement", cause.waiter.query.as_deref()),
         ),
-        weight: pile.iter().map(|wait| wait.wait_time).sum(),
-        // One slow holder makes a pile too, and no queue helps with that.
-        ..with_remedy(&first.subject, false)
+        remedy,
+        queryid: cause.waiter.queryid,
+        ..group.finding("hot_rows")
     }
 }
 

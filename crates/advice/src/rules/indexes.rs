@@ -1,43 +1,40 @@
 //! Planning locks every index of a table, used or not.
 
-use super::overflow::{self, Overflow, raise_size_sql};
+use super::Facts;
+use super::overflow::Overflow;
+use crate::Finding;
 use crate::evidence::{Relation, Server};
-use crate::family::Family;
-use crate::words::{count, list};
-use crate::{Evidence, Finding};
+use crate::sizing::Size;
+use crate::words::{count, list_up_to};
 
-pub(super) fn check(evidence: &Evidence, families: &[Family]) -> Vec<Finding> {
-    overflow::all(evidence, families)
-        .filter_map(|overflow| finding(&overflow, &evidence.server))
-        .collect()
+const CANDIDATES_SHOWN: usize = 100;
+
+pub(super) fn check(facts: &Facts) -> Vec<Finding> {
+    facts.overflows.iter().filter_map(|it| finding(it, facts.server, facts.size_for(it))).collect()
 }
 
-fn finding(overflow: &Overflow, server: &Server) -> Option<Finding> {
-    let indexes = indexes_to_blame(overflow, server)?;
-    let unused = unused_indexes(overflow);
-    let mut cause = format!(
+fn finding(overflow: &Overflow, server: &Server, size: Option<Size>) -> Option<Finding> {
+    let cause = format!(
         "Each plan locks the table and {}, and a backend has {} slots.",
-        count(indexes, "index"),
+        count(indexes_to_blame(overflow, server)?, "index"),
         server.slots()
     );
-    let size = overflow.size_that_fits(server);
-    let (remedy, remedy_sql) = if unused.is_empty() {
-        ("Drop the indexes that you can spare", size.map(raise_size_sql))
-    } else {
-        cause += &format!(" No scan is on record for {}.", list(&unused));
-        let drops: Vec<_> =
-            unused.iter().map(|name| format!("DROP INDEX CONCURRENTLY {name};")).collect();
-        (
-            "Drop the unused indexes, once you know that no standby and no rare job needs them",
-            Some(drops.join("\n")),
-        )
+    // Statistics may be young, and know nothing of standbys. So no DROP INDEX is made ready.
+    let candidates = match (unused_indexes(overflow), &server.scans_since) {
+        (unused, Some(since)) if !unused.is_empty() => format!(
+            "\nThis server has counted no scan since {since}, which says nothing of its standbys or of \
+             rarer jobs, for: {}",
+            list_up_to(&unused, CANDIDATES_SHOWN)
+        ),
+        _ => String::new(),
     };
     Some(Finding {
         remedy: format!(
-            "{remedy}, or prepare the statements: a cached plan locks only the indexes that it uses.{}",
+            "Prepare the statements, since a cached plan locks only the indexes that it uses, or drop the \
+             indexes that you can spare.{}{candidates}",
             server.more_slots(size)
         ),
-        remedy_sql,
+        remedy_sql: size.map(Size::sql),
         ..overflow.finding("too_many_indexes", &cause)
     })
 }

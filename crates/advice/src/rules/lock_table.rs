@@ -1,15 +1,25 @@
 //! When the shared lock table is full, statements and new connections fail with "out of shared memory".
 
-use super::overflow::{raise_size, raise_size_sql};
-use crate::family::Family;
-use crate::words::{citing, count, excerpt, number};
-use crate::{Evidence, Finding, Severity};
+use super::Facts;
+use crate::evidence::Failures;
+use crate::words::{citing, count, excerpt, number, query_excerpt};
+use crate::{Finding, Severity};
 
-pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
+const SPLIT: &str = "Split the work into transactions that each touch fewer tables and partitions.";
+
+pub(super) fn check(facts: &Facts) -> Vec<Finding> {
+    let table = &facts.evidence.lock_table;
+    let finding = match &table.failures {
+        _ if table.is_nearly_full() => nearly_full(facts),
+        Some(failures) => was_full(failures, table.nominal_capacity),
+        None => return Vec::new(),
+    };
+    let remedy = format!("{} Or {}", finding.remedy, facts.size.advice());
+    vec![Finding { remedy, remedy_sql: Some(facts.size.sql()), ..finding }]
+}
+
+fn nearly_full(&Facts { evidence, server, .. }: &Facts) -> Finding {
     let table = &evidence.lock_table;
-    if !table.is_nearly_full() {
-        return Vec::new();
-    }
     let holder = match (table.top_pid, &table.top_gid) {
         (Some(pid), _) => format!("pid {pid}"),
         (_, Some(gid)) => format!("prepared transaction {}", excerpt(gid, 80)),
@@ -21,15 +31,12 @@ pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
         Some("advisory") => {
             "Release advisory locks once they have served, and hold fewer at a time."
         }
-        _ => "Split the work into transactions that each touch fewer tables and partitions.",
+        _ => SPLIT,
     };
-    // Leaves the table about half empty at this load.
-    let wanted = f64::from(evidence.server.max_locks_per_transaction) * table.used_percent / 50.0;
-    let size = (wanted as u32).checked_next_power_of_two().unwrap_or(u32::MAX);
-    vec![Finding {
+    Finding {
         severity: Severity::critical_if(table.used_percent >= 100.0),
         finding: "lock_table_nearly_full",
-        subject: query.map_or_else(|| holder.clone(), |query| excerpt(query, 80)),
+        subject: query.map_or_else(|| holder.clone(), |query| query_excerpt(query, 80)),
         evidence: format!(
             "The shared lock table is at {:.0}% of its nominal size of {}. The top holder, {holder}, has {}{}.{}",
             table.used_percent,
@@ -40,9 +47,31 @@ pub(super) fn check(evidence: &Evidence, _: &[Family]) -> Vec<Finding> {
                 .unwrap_or_default(),
             citing("Statement", query),
         ),
-        remedy: format!("{cure} Or {}", raise_size(size)),
-        remedy_sql: Some(raise_size_sql(size)),
+        remedy: cure.to_owned(),
         queryid: hoard.and_then(|hoard| hoard.queryid),
+        last_seen: Some(server.now),
         ..Finding::default()
-    }]
+    }
+}
+
+fn was_full(failures: &Failures, nominal_capacity: u64) -> Finding {
+    let query = failures.last.query.as_deref();
+    Finding {
+        severity: Severity::Warning,
+        finding: "lock_table_overflow",
+        subject: query
+            .map_or_else(|| "the lock table".to_owned(), |query| query_excerpt(query, 80)),
+        evidence: format!(
+            "{} failed with \"out of shared memory\". The shared lock table had reached {:.0}% of its nominal \
+             size of {}; how many more locks were wanted is not known.{}",
+            count(failures.count, "statement"),
+            failures.peak_percent,
+            number(nominal_capacity),
+            citing("The last", query),
+        ),
+        remedy: format!("{SPLIT} Hold fewer advisory locks at a time."),
+        queryid: failures.last.queryid,
+        last_seen: Some(failures.last_at),
+        ..Finding::default()
+    }
 }

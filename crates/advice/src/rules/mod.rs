@@ -1,31 +1,38 @@
 //! To add a rule: write its function, list it here, and describe it in docs/advice.md.
 
 mod collisions;
-mod ddl_queue;
+mod ddl;
 mod deadlocks;
 mod frozenid;
 mod group_skew;
+mod holders;
 mod hot_rows;
-mod idle_blocker;
 mod indexes;
 mod lock_table;
 mod overflow;
 mod partitions;
 mod predicate_locks;
+mod waiting;
 mod wide_statement;
 
 use std::collections::BTreeMap;
 
+use crate::evidence::Server;
 use crate::family::Family;
+use crate::sizing::Size;
 use crate::{Evidence, Finding};
+use overflow::Overflow;
 
-type Rule = fn(&Evidence, &[Family]) -> Vec<Finding>;
+type Rule = fn(&Facts) -> Vec<Finding>;
 
-/// Within a severity, findings come in this order: what stops sessions before what slows them.
-pub(crate) const ALL: [Rule; 12] = [
+/// Findings that are equally bad come in this order: what stops sessions before what slows them.
+pub(crate) const ALL: [Rule; 15] = [
     lock_table::check,
-    ddl_queue::check,
-    idle_blocker::check,
+    ddl::queues,
+    ddl::timeouts,
+    holders::idle,
+    holders::exclusive,
+    holders::advisory,
     deadlocks::check,
     hot_rows::check,
     indexes::check,
@@ -37,8 +44,27 @@ pub(crate) const ALL: [Rule; 12] = [
     predicate_locks::check,
 ];
 
-/// A wait of this many milliseconds is one that users notice.
-const LONG_WAIT: f64 = 500.0;
+/// The evidence, and what several rules derive from it.
+pub(crate) struct Facts<'a> {
+    evidence: &'a Evidence,
+    server: &'a Server,
+    families: &'a [Family<'a>],
+    overflows: Vec<Overflow<'a>>,
+    size: Size,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(evidence: &'a Evidence, families: &'a [Family]) -> Self {
+        let overflows: Vec<_> = overflow::all(evidence, families).collect();
+        let size = Size::for_all(evidence, overflows.iter().filter_map(|it| it.needed_size));
+        Self { evidence, server: &evidence.server, families, overflows, size }
+    }
+
+    /// The server's size, if some size ends this overflow.
+    fn size_for(&self, overflow: &Overflow) -> Option<Size> {
+        overflow.needed_size.map(|_| self.size)
+    }
+}
 
 /// Groups that are never empty, in the order of their keys.
 fn group_by<T, K: Ord>(

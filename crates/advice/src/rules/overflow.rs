@@ -23,6 +23,8 @@ pub(super) struct Overflow<'a> {
     pub locked: Vec<&'a Relation>,
     pub statement: Option<&'a Statement>,
     pub catalog: Option<&'a Table>,
+    /// The `max_locks_per_transaction` that would end it, if this version has one.
+    pub needed_size: Option<u32>,
 }
 
 pub(super) fn all<'a>(
@@ -53,8 +55,12 @@ pub(super) fn all<'a>(
             let takes_part =
                 |member: &&Relation| member.eligible >= most.div_ceil(2) && !member.is_toast();
             let locked = family.members.iter().copied().filter(takes_part).collect();
-            let statement = family.top_statement(|statement| statement.missed_group_full);
-            Some(Overflow { family, misses, locked, statement, catalog })
+            let statement = family.statements(|it| it.missed).max_by_key(|it| it.missed_group_full);
+            let needed_size = family.members.iter().filter_map(|member| member.needed_size).max();
+            let overflow = Overflow { family, misses, locked, statement, catalog, needed_size };
+            let is_cured = family.has_shrunk
+                && overflow.fitting(&evidence.server) == overflow.locked.len() as u64;
+            (!is_cured).then_some(overflow)
         },
     )
 }
@@ -71,6 +77,7 @@ impl Overflow<'_> {
                 "{cause} {misses} of its locks ({share}) found no free fast-path slot.{statement}"
             ),
             queryid: self.statement.and_then(|statement| statement.queryid),
+            last_seen: self.family.last_seen(|member| member.missed),
             weight: self.misses as f64,
             ..Finding::about(name, &self.family.table)
         }
@@ -86,14 +93,6 @@ impl Overflow<'_> {
         (fit.relations - fit.overflowed) as u64
     }
 
-    /// The smallest `max_locks_per_transaction` with more slots than now at which all of them fit.
-    pub fn size_that_fits(&self, server: &Server) -> Option<u32> {
-        let smallest = fit::smallest_fit(self.relids()).filter(|_| server.major >= 18)?;
-        fit::sizes().find(|&size| {
-            size >= smallest.max_locks_per_transaction && u64::from(size) > server.slots()
-        })
-    }
-
     fn relids(&self) -> impl Iterator<Item = u32> {
         self.locked.iter().map(|member| member.subject.relid)
     }
@@ -103,23 +102,4 @@ impl Server {
     pub(super) fn slots(&self) -> u64 {
         u64::from(self.fastpath_groups) * SLOTS_PER_GROUP as u64
     }
-
-    /// The sentence that offers more slots, where this version can have them.
-    pub(super) fn more_slots(&self, size: Option<u32>) -> String {
-        match size {
-            _ if self.major < 18 => {
-                " This version always has 16 slots; PostgreSQL 18 can have more.".to_owned()
-            }
-            Some(size) => format!(" Or {}", raise_size(size)),
-            None => String::new(),
-        }
-    }
-}
-
-pub(super) fn raise_size(size: u32) -> String {
-    format!("set max_locks_per_transaction to {size} and restart, standbys first.")
-}
-
-pub(super) fn raise_size_sql(size: u32) -> String {
-    format!("ALTER SYSTEM SET max_locks_per_transaction = {size};")
 }

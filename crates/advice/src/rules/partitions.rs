@@ -1,21 +1,22 @@
 //! Statements that lock all partitions of a table: for want of pruning, or because their plan is generic.
 
-use super::overflow::{self, Overflow, raise_size_sql};
+use super::Facts;
+use super::overflow::Overflow;
+use crate::Finding;
 use crate::evidence::{Relation, Server};
-use crate::family::Family;
-use crate::query::Query;
+use crate::query::{Query, bare_name};
+use crate::sizing::Size;
 use crate::words::{count, list};
-use crate::{Evidence, Finding};
 
 const MANY_PARTITIONS: u64 = 4;
 
-pub(super) fn check(evidence: &Evidence, families: &[Family]) -> Vec<Finding> {
-    let finding = |overflow: Overflow| {
-        let partitions = count(partitions_locked_together(&overflow)?, "partition");
-        let build = if is_generic_plan(&overflow) { generic_plan } else { unpruned };
-        Some(build(&overflow, &partitions, &evidence.server))
+pub(super) fn check(facts: &Facts) -> Vec<Finding> {
+    let finding = |overflow: &Overflow| {
+        let partitions = count(partitions_locked_together(overflow)?, "partition");
+        let build = if is_generic_plan(overflow) { generic_plan } else { unpruned };
+        Some(build(overflow, &partitions, facts.server, facts.size_for(overflow)))
     };
-    overflow::all(evidence, families).filter_map(finding).collect()
+    facts.overflows.iter().filter_map(finding).collect()
 }
 
 /// How many partitions one statement locks, if they are many.
@@ -40,31 +41,40 @@ fn grants(overflow: &Overflow, is_wanted: fn(&Relation) -> bool) -> u64 {
 fn is_generic_plan(overflow: &Overflow) -> bool {
     let of_indexes = grants(overflow, Relation::is_index);
     let spares_indexes = of_indexes * 2 < grants(overflow, Relation::is_partition);
-    let query = Query::new(overflow.statement.and_then(|statement| statement.query.as_deref()));
+    let table = overflow.family.table.relation_name.as_deref().and_then(bare_name);
+    // The text of a statement that comes through a view or a function says nothing of the key.
+    let query = (overflow.statement)
+        .map(|it| Query::new(it.query.as_deref()).with_parameters(it.parameters))
+        .filter(|query| table.is_some_and(|name| query.has(&[&name])));
     let key = overflow.catalog.map(|table| table.partition_key.as_slice()).unwrap_or_default();
-    let could_prune = if key.is_empty() || overflow.statement.is_none() {
-        of_indexes > 0 && (overflow.statement.is_none() || query.has_parameters())
-    } else {
-        key.iter().any(|column| query.compares_with_parameter(column))
+    let could_prune = match query {
+        None => of_indexes > 0,
+        Some(query) if key.is_empty() => of_indexes > 0 && query.has_parameters(),
+        Some(query) => key.iter().any(|column| query.compares_with_parameter(column)),
     };
     spares_indexes && could_prune
 }
 
-fn generic_plan(overflow: &Overflow, partitions: &str, server: &Server) -> Finding {
+fn generic_plan(
+    overflow: &Overflow,
+    partitions: &str,
+    server: &Server,
+    size: Option<Size>,
+) -> Finding {
     let cause =
         format!("A cached generic plan locks {partitions} before its parameters can prune any.");
     Finding {
         remedy: format!(
             "Set plan_cache_mode to force_custom_plan in the sessions or the function that run it, or do not \
              prepare it: a custom plan locks only the partitions that it reads.{}",
-            server.more_slots(overflow.size_that_fits(server))
+            server.more_slots(size)
         ),
         remedy_sql: Some("SET plan_cache_mode = force_custom_plan;".to_owned()),
         ..overflow.finding("generic_plan", &cause)
     }
 }
 
-fn unpruned(overflow: &Overflow, partitions: &str, server: &Server) -> Finding {
+fn unpruned(overflow: &Overflow, partitions: &str, server: &Server, size: Option<Size>) -> Finding {
     let cause = format!(
         "One statement locks {partitions}, {} in all, and a backend has {} slots.",
         count(overflow.locked.len() as u64, "relation"),
@@ -72,14 +82,13 @@ fn unpruned(overflow: &Overflow, partitions: &str, server: &Server) -> Finding {
     );
     let key =
         overflow.catalog.map(|table| list(&table.partition_key)).filter(|key| !key.is_empty());
-    let size = overflow.size_that_fits(server);
     Finding {
         remedy: format!(
             "Compare the partition key{} with a constant, so that the planner can prune, or use fewer partitions.{}",
             key.map(|key| format!(" ({key})")).unwrap_or_default(),
             server.more_slots(size)
         ),
-        remedy_sql: size.map(raise_size_sql),
+        remedy_sql: size.map(Size::sql),
         ..overflow.finding("unpruned_partitions", &cause)
     }
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{LockRow, RelationRow, Saved, StatementRow, Text};
 
 const MAGIC: &[u8; 8] = b"PGLOCKXT";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
@@ -36,6 +36,13 @@ impl Saved {
     }
 }
 
+pub(super) fn write_statements<S: serde::Serializer>(
+    rows: &[StatementRow],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(rows.iter().map(|row| (row, row.totals.root_blocking_time)))
+}
+
 /// What [`read`] hands over, in the order of the file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -55,19 +62,19 @@ pub fn read(
     system_identifier: u64,
     take: impl FnMut(Part),
 ) -> io::Result<()> {
-    let checksum = read_preamble(&mut file)?;
+    let (version, checksum) = read_preamble(&mut file)?;
     let body = SeekFrom::Start(file.stream_position()?);
     if checksum != checksum_of(&mut file)? {
         return Err(Unreadable::Corrupt.into());
     }
     file.seek(body)?;
-    read_body(&mut file, system_identifier, drop)?;
+    read_body(&mut file, version, system_identifier, drop)?;
     file.seek(body)?;
-    Ok(read_body(&mut file, system_identifier, take)?)
+    Ok(read_body(&mut file, version, system_identifier, take)?)
 }
 
-/// Returns the checksum.
-fn read_preamble(file: &mut impl Read) -> io::Result<u32> {
+/// Returns the version and the checksum.
+fn read_preamble(file: &mut impl Read) -> io::Result<(u32, u32)> {
     let mut preamble = Vec::new();
     file.take(MAGIC.len() as u64 + 8).read_to_end(&mut preamble)?;
     let is_cut_short = MAGIC.starts_with(&preamble);
@@ -75,7 +82,9 @@ fn read_preamble(file: &mut impl Read) -> io::Result<u32> {
     let rest = preamble.strip_prefix(MAGIC).ok_or(not_ours)?;
     let (version, rest) = rest.split_first_chunk().ok_or(Unreadable::Corrupt)?;
     match u32::from_le_bytes(*version) {
-        FORMAT_VERSION => Ok(u32::from_le_bytes(*rest.first_chunk().ok_or(Unreadable::Corrupt)?)),
+        version @ 1..=FORMAT_VERSION => {
+            Ok((version, u32::from_le_bytes(*rest.first_chunk().ok_or(Unreadable::Corrupt)?)))
+        }
         other => Err(Unreadable::Version(other).into()),
     }
 }
@@ -93,6 +102,7 @@ fn checksum_of(file: &mut impl BufRead) -> io::Result<u32> {
 /// Follows the fields of [`Saved`]. postcard writes a list as its length and then its items.
 fn read_body(
     file: &mut impl Read,
+    version: u32,
     system_identifier: u64,
     mut take: impl FnMut(Part),
 ) -> Result<(), Unreadable> {
@@ -103,7 +113,11 @@ fn read_body(
     take(Part::Header { stats_reset, evicted, dropped });
     list(file, |(dbid, name)| take(Part::Database(dbid, name)))?;
     list(file, |row| take(Part::Lock(row)))?;
-    list(file, |row| take(Part::Statement(row)))?;
+    for _ in 0..next::<u64>(file)? {
+        let mut row: StatementRow = next(file)?;
+        row.totals.root_blocking_time = if version >= 2 { next(file)? } else { 0 };
+        take(Part::Statement(row));
+    }
     list(file, |row| take(Part::Relation(row)))
 }
 

@@ -10,6 +10,8 @@ use crate::counters::{Counters, LockTotals};
 
 pub use file::{FORMAT_VERSION, Part, Unreadable, read};
 
+pub const OTHER_DATABASES: u32 = u32::MAX;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Saved {
     /// The cluster whose OIDs these are.
@@ -19,6 +21,7 @@ pub struct Saved {
     pub dropped: u64,
     pub databases: Vec<(u32, Text)>,
     pub locks: Vec<LockRow>,
+    #[serde(serialize_with = "file::write_statements")]
     pub statements: Vec<StatementRow>,
     pub relations: Vec<RelationRow>,
 }
@@ -32,6 +35,7 @@ pub struct Text {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LockRow {
+    /// [`OTHER_DATABASES`] in a row that adds up those that had to make room.
     pub dbid: u32,
     pub lock_type: u8,
     pub mode: u8,
@@ -47,6 +51,9 @@ pub struct Totals {
     pub executions: u64,
     pub peak_relations: u32,
     pub blocking_time: u64,
+    /// In the file it follows a statement's row, from version 2 on.
+    #[serde(skip)]
+    pub root_blocking_time: u64,
     pub row_waits: u64,
     pub row_wait_time: u64,
     pub since: i64,
@@ -56,7 +63,9 @@ pub struct Totals {
 
 impl Totals {
     pub fn is_empty(&self) -> bool {
-        self.counters.is_zero() && self.executions == 0 && self.blocking_time == 0
+        self.counters.is_zero()
+            && self.executions == 0
+            && self.blocking_time + self.root_blocking_time == 0
     }
 }
 

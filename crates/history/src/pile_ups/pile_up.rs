@@ -123,10 +123,15 @@ impl PileUp {
         }
         self.subject = sighting.subject;
         let is_due = self.tenure.extend(process(sighting.root), sighting.waiters.len() as u64);
-        if (is_due || !self.is_culprit_sure)
-            && let Some((culprit, is_sure)) = describe()
+        let may_be_queue = sighting.waiters.len() > self.incident.peak_waiters
+            && self.incident.root_changes == 0
+            && self.incident.culprit.queued.is_none();
+        if (is_due || may_be_queue || !self.is_culprit_sure)
+            && let Some((mut culprit, is_sure)) = describe()
             && (is_sure || self.incident.culprit.lock.is_none())
         {
+            // The request may have timed out, or become the root.
+            culprit.queued = culprit.queued.or(self.incident.culprit.queued.take());
             (self.incident.culprit, self.is_culprit_sure) = (culprit, is_sure);
         }
     }
