@@ -2,6 +2,114 @@
 
 \echo Use "ALTER EXTENSION pglockext UPDATE" to load this file. \quit
 
+ALTER FUNCTION pglockext.read_stat_statements() RENAME TO read_stat_statements_0_1_0;
+CREATE FUNCTION pglockext.read_stat_statements()
+RETURNS TABLE (
+    userid oid,
+    usename name,
+    dbid oid,
+    datname name,
+    queryid bigint,
+    toplevel boolean,
+    executions bigint,
+    acquired bigint,
+    via_fastpath bigint,
+    missed_group_full bigint,
+    missed_strong_lock bigint,
+    missed_collision bigint,
+    ineligible bigint,
+    waits bigint,
+    total_wait_time double precision,
+    max_wait_time double precision,
+    nowait_failures bigint,
+    timeouts bigint,
+    canceled bigint,
+    deadlocks bigint,
+    peak_relations integer,
+    blocking_time double precision,
+    example_query text,
+    stats_since timestamptz,
+    root_blocking_time double precision
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_stat_statements';
+COMMENT ON FUNCTION pglockext.read_stat_statements() IS
+    'The rows of the view stat_statements.';
+
+CREATE OR REPLACE VIEW pglockext.stat_statements AS SELECT * FROM pglockext.read_stat_statements();
+COMMENT ON VIEW pglockext.stat_statements IS
+    'Lock counters for each statement, with the same key as pg_stat_statements. Those that caused the most waiting as a root come first, then those that waited longest.';
+COMMENT ON COLUMN pglockext.stat_statements.blocking_time IS
+    'How long others waited directly behind it, in milliseconds. Sampled.';
+COMMENT ON COLUMN pglockext.stat_statements.example_query IS
+    'A kilobyte of the text of the execution that waited longest, or else of the first, with parameters in place of constants. NULL after a restart, until it runs again.';
+COMMENT ON COLUMN pglockext.stat_statements.root_blocking_time IS
+    'How long others waited in chains whose root had taken its lock with this statement, in milliseconds. Sampled. Unlike blocking_time, it has nothing for a statement that was only held up itself.';
+
+COMMENT ON COLUMN pglockext.stat_locks.dbid IS
+    'The database of the processes that asked; 0 for those without one. NULL in rows that add up what was evicted, so that sums never fall.';
+
+ALTER FUNCTION pglockext.read_lock_table() RENAME TO read_lock_table_0_1_0;
+CREATE FUNCTION pglockext.read_lock_table()
+RETURNS TABLE (
+    nominal_capacity bigint,
+    used bigint,
+    holders bigint,
+    used_percent double precision,
+    top_pid integer,
+    top_gid text,
+    top_count bigint,
+    peak_used_percent double precision,
+    failures bigint,
+    last_failure_at timestamptz,
+    last_failure_pid integer,
+    last_failure_queryid bigint,
+    last_failure_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_lock_table';
+COMMENT ON FUNCTION pglockext.read_lock_table() IS
+    'The rows of the view lock_table.';
+
+CREATE OR REPLACE VIEW pglockext.lock_table AS SELECT * FROM pglockext.read_lock_table();
+COMMENT ON COLUMN pglockext.lock_table.peak_used_percent IS
+    'The highest used_percent since the server started or the statistics were reset, as seen at each sample and failure. This and the next columns need preloading.';
+COMMENT ON COLUMN pglockext.lock_table.failures IS
+    'Lock requests that failed with "out of shared memory" in that time.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_at IS
+    'When the last of them failed.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_pid IS
+    'Its process.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_queryid IS
+    'The query ID of its top-level statement.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_query IS
+    'That statement, as in stat_statements.example_query.';
+
+ALTER FUNCTION pglockext.read_predicate_locks() RENAME TO read_predicate_locks_0_1_0;
+CREATE FUNCTION pglockext.read_predicate_locks()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    virtualtransaction text,
+    committed boolean,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    relkind "char",
+    tuple_locks integer,
+    page_locks integer,
+    whole_relation boolean,
+    promoted boolean
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_predicate_locks';
+COMMENT ON FUNCTION pglockext.read_predicate_locks() IS
+    'The rows of the view predicate_locks.';
+
+CREATE OR REPLACE VIEW pglockext.predicate_locks AS SELECT * FROM pglockext.read_predicate_locks();
+COMMENT ON COLUMN pglockext.predicate_locks.relkind IS
+    'Its kind, as in pg_class; NULL in another database. Page locks on an index are normal.';
+COMMENT ON COLUMN pglockext.predicate_locks.promoted IS
+    'Whether the server replaced locks on rows of this table with coarser ones. False if a sequential or index-only scan can explain those, and for an index. NULL without preloading, and once the backend has gone on to another serializable transaction.';
+
 COMMENT ON COLUMN pglockext.summary.waiting IS
     'Sessions that wait for a lock or a safe snapshot.';
 
@@ -19,3 +127,134 @@ COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
 
 COMMENT ON VIEW pglockext.wait_edges IS
     'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
+
+COMMENT ON COLUMN pglockext.wait_history.outcome IS
+    'granted, lock_timeout, statement_timeout, transaction_timeout, canceled, terminated, deadlock or error; NULL for an unhooked process other than recovery.';
+
+ALTER FUNCTION pglockext.read_incidents() RENAME TO read_incidents_0_1_0;
+CREATE FUNCTION pglockext.read_incidents()
+RETURNS TABLE (
+    incident_id bigint,
+    started_at timestamptz,
+    ended_at timestamptz,
+    peak_waiters integer,
+    total_wait_time double precision,
+    root_changes bigint,
+    wait_reason text,
+    datname name,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    root_pid integer,
+    root_gid text,
+    root_usename name,
+    root_application_name text,
+    root_client_addr inet,
+    root_state text,
+    root_xact_start timestamptz,
+    root_query text,
+    root_lock_queryid bigint,
+    root_lock_query text,
+    queued_pid integer,
+    queued_application_name text,
+    queued_mode text,
+    queued_queryid bigint,
+    queued_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents';
+COMMENT ON FUNCTION pglockext.read_incidents() IS
+    'The rows of the view incidents.';
+
+CREATE OR REPLACE VIEW pglockext.incidents AS SELECT * FROM pglockext.read_incidents();
+COMMENT ON COLUMN pglockext.incidents.queued_pid IS
+    'The process whose request for a strong table lock waited for the root, with others queued behind it: usually DDL. NULL if there was none.';
+COMMENT ON COLUMN pglockext.incidents.queued_application_name IS
+    'Its application.';
+COMMENT ON COLUMN pglockext.incidents.queued_mode IS
+    'The mode that it asked for.';
+COMMENT ON COLUMN pglockext.incidents.queued_queryid IS
+    'The query id of queued_query.';
+COMMENT ON COLUMN pglockext.incidents.queued_query IS
+    'Its statement.';
+
+ALTER FUNCTION pglockext.read_advice() RENAME TO read_advice_0_1_0;
+CREATE FUNCTION pglockext.read_advice()
+RETURNS TABLE (
+    severity text,
+    finding text,
+    subject text,
+    evidence text,
+    remedy text,
+    remedy_sql text,
+    dbid oid,
+    datname name,
+    relid oid,
+    queryid bigint,
+    last_seen timestamptz,
+    incident_id bigint,
+    time_lost double precision
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_advice';
+COMMENT ON FUNCTION pglockext.read_advice() IS
+    'The rows of the view advice.';
+
+CREATE OR REPLACE VIEW pglockext.advice AS SELECT * FROM pglockext.read_advice();
+COMMENT ON VIEW pglockext.advice IS
+    'One row per problem for which there is recent, measured evidence, worst first. A healthy server has none.';
+COMMENT ON COLUMN pglockext.advice.remedy_sql IS
+    'The first remedy that is a matter of SQL, to be read before it is run. It never drops or deletes anything. NULL if there is none.';
+COMMENT ON COLUMN pglockext.advice.last_seen IS
+    'When the evidence last grew.';
+COMMENT ON COLUMN pglockext.advice.incident_id IS
+    'The incident that the evidence comes from, if there is one.';
+COMMENT ON COLUMN pglockext.advice.time_lost IS
+    'The waiting that it caused, in milliseconds. No moment counts for two findings. NULL if the problem is not one of waiting.';
+
+COMMENT ON FUNCTION pglockext.report(text) IS
+    'Advice and the worst rows of the other views as one document, with only what the caller may see, and statements without their constants and comments.';
+
+-- Each renamed function hands its owner and its privileges to its successor, and goes.
+DO $$
+DECLARE
+    retired regprocedure;
+    successor regprocedure;
+    dependents text;
+    this_database CONSTANT oid := (SELECT oid FROM pg_database WHERE datname = current_database());
+BEGIN
+    FOR retired, successor IN VALUES
+        ('pglockext.read_stat_statements_0_1_0()', 'pglockext.read_stat_statements()'),
+        ('pglockext.read_lock_table_0_1_0()', 'pglockext.read_lock_table()'),
+        ('pglockext.read_predicate_locks_0_1_0()', 'pglockext.read_predicate_locks()'),
+        ('pglockext.read_incidents_0_1_0()', 'pglockext.read_incidents()'),
+        ('pglockext.read_advice_0_1_0()', 'pglockext.read_advice()')
+    LOOP
+        EXECUTE format('ALTER ROUTINE %s OWNER TO %s', successor,
+                       (SELECT proowner::regrole FROM pg_proc WHERE oid = retired));
+
+        -- A GRANT in this script would count as the extension's own, and pg_dump would omit it.
+        UPDATE pg_proc SET proacl = (SELECT proacl FROM pg_proc WHERE oid = retired)
+        WHERE oid = successor;
+        DELETE FROM pg_shdepend
+        WHERE (dbid, classid, objid, deptype) = (this_database, 'pg_proc'::regclass, successor, 'a');
+        INSERT INTO pg_shdepend (dbid, classid, objid, objsubid, refclassid, refobjid, deptype)
+        SELECT dbid, classid, successor, objsubid, refclassid, refobjid, deptype FROM pg_shdepend
+        WHERE (dbid, classid, objid, deptype) = (this_database, 'pg_proc'::regclass, retired, 'a');
+
+        EXECUTE format('ALTER EXTENSION pglockext DROP ROUTINE %s', retired);
+        BEGIN
+            EXECUTE format('DROP ROUTINE %s', retired);
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            -- A user's view calls it. Outside the extension, it is dumped along with that view.
+            GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
+            EXECUTE format('ALTER ROUTINE %s DEPENDS ON EXTENSION pglockext', retired);
+            RAISE WARNING 'the earlier form of % is kept as %', successor::regproc, retired
+            USING DETAIL = dependents,
+                  HINT = 'Those objects work as before. To get the new columns and arguments, '
+                         'define them again and drop the earlier form.';
+        END;
+    END LOOP;
+END
+$$;

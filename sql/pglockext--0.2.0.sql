@@ -30,7 +30,8 @@ RETURNS TABLE (
     peak_relations integer,
     blocking_time double precision,
     example_query text,
-    stats_since timestamptz
+    stats_since timestamptz,
+    root_blocking_time double precision
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_stat_statements';
 COMMENT ON FUNCTION pglockext.read_stat_statements() IS
@@ -39,7 +40,7 @@ COMMENT ON FUNCTION pglockext.read_stat_statements() IS
 CREATE VIEW pglockext.stat_statements AS SELECT * FROM pglockext.read_stat_statements();
 GRANT SELECT ON pglockext.stat_statements TO PUBLIC;
 COMMENT ON VIEW pglockext.stat_statements IS
-    'Lock counters for each statement, with the same key as pg_stat_statements. Those that waited or blocked longest come first.';
+    'Lock counters for each statement, with the same key as pg_stat_statements. Those that caused the most waiting as a root come first, then those that waited longest.';
 COMMENT ON COLUMN pglockext.stat_statements.userid IS
     'The role that ran the statement.';
 COMMENT ON COLUMN pglockext.stat_statements.usename IS
@@ -83,11 +84,13 @@ COMMENT ON COLUMN pglockext.stat_statements.deadlocks IS
 COMMENT ON COLUMN pglockext.stat_statements.peak_relations IS
     'The most relation locks that the backend held at the end of an execution that took any lock. Those of earlier statements in its transaction count too.';
 COMMENT ON COLUMN pglockext.stat_statements.blocking_time IS
-    'How long others waited for its locks, in milliseconds. Sampled.';
+    'How long others waited directly behind it, in milliseconds. Sampled.';
 COMMENT ON COLUMN pglockext.stat_statements.example_query IS
-    'The first kilobyte of one execution''s text. NULL after a restart, until it runs again.';
+    'A kilobyte of the text of the execution that waited longest, or else of the first, with parameters in place of constants. NULL after a restart, until it runs again.';
 COMMENT ON COLUMN pglockext.stat_statements.stats_since IS
     'When counting for this row began.';
+COMMENT ON COLUMN pglockext.stat_statements.root_blocking_time IS
+    'How long others waited in chains whose root had taken its lock with this statement, in milliseconds. Sampled. Unlike blocking_time, it has nothing for a statement that was only held up itself.';
 
 CREATE FUNCTION pglockext.read_stat_relations()
 RETURNS TABLE (
@@ -202,7 +205,7 @@ GRANT SELECT ON pglockext.stat_locks TO PUBLIC;
 COMMENT ON VIEW pglockext.stat_locks IS
     'Lock counters for each database, lock type and mode, from every hooked process.';
 COMMENT ON COLUMN pglockext.stat_locks.dbid IS
-    'The database of the processes that asked; 0 for those without one.';
+    'The database of the processes that asked; 0 for those without one. NULL in rows that add up what was evicted, so that sums never fall.';
 COMMENT ON COLUMN pglockext.stat_locks.datname IS
     'The name of that database.';
 COMMENT ON COLUMN pglockext.stat_locks.locktype IS
@@ -621,7 +624,13 @@ RETURNS TABLE (
     used_percent double precision,
     top_pid integer,
     top_gid text,
-    top_count bigint
+    top_count bigint,
+    peak_used_percent double precision,
+    failures bigint,
+    last_failure_at timestamptz,
+    last_failure_pid integer,
+    last_failure_queryid bigint,
+    last_failure_query text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_lock_table';
 COMMENT ON FUNCTION pglockext.read_lock_table() IS
@@ -645,6 +654,18 @@ COMMENT ON COLUMN pglockext.lock_table.top_gid IS
     'The prepared transaction, if one has the most.';
 COMMENT ON COLUMN pglockext.lock_table.top_count IS
     'How many it has.';
+COMMENT ON COLUMN pglockext.lock_table.peak_used_percent IS
+    'The highest used_percent since the server started or the statistics were reset, as seen at each sample and failure. This and the next columns need preloading.';
+COMMENT ON COLUMN pglockext.lock_table.failures IS
+    'Lock requests that failed with "out of shared memory" in that time.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_at IS
+    'When the last of them failed.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_pid IS
+    'Its process.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_queryid IS
+    'The query ID of its top-level statement.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_query IS
+    'That statement, as in stat_statements.example_query.';
 
 CREATE FUNCTION pglockext.read_predicate_locks()
 RETURNS TABLE (
@@ -659,7 +680,8 @@ RETURNS TABLE (
     relkind "char",
     tuple_locks integer,
     page_locks integer,
-    whole_relation boolean
+    whole_relation boolean,
+    promoted boolean
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_predicate_locks';
 COMMENT ON FUNCTION pglockext.read_predicate_locks() IS
@@ -686,13 +708,15 @@ COMMENT ON COLUMN pglockext.predicate_locks.relid IS
 COMMENT ON COLUMN pglockext.predicate_locks.relation_name IS
     'Its schema-qualified name.';
 COMMENT ON COLUMN pglockext.predicate_locks.relkind IS
-    'Its kind, as in pg_class; NULL in another database. Page locks on a table were promoted from tuple locks, but those on an index are normal.';
+    'Its kind, as in pg_class; NULL in another database. Page locks on an index are normal.';
 COMMENT ON COLUMN pglockext.predicate_locks.tuple_locks IS
     'Locks on single rows.';
 COMMENT ON COLUMN pglockext.predicate_locks.page_locks IS
     'Locks on pages.';
 COMMENT ON COLUMN pglockext.predicate_locks.whole_relation IS
     'Whether the whole relation is locked, by a sequential scan or by promotion.';
+COMMENT ON COLUMN pglockext.predicate_locks.promoted IS
+    'Whether the server replaced locks on rows of this table with coarser ones. False if a sequential or index-only scan can explain those, and for an index. NULL without preloading, and once the backend has gone on to another serializable transaction.';
 
 CREATE FUNCTION pglockext.read_summary()
 RETURNS TABLE (
@@ -1046,7 +1070,7 @@ COMMENT ON COLUMN pglockext.wait_history.started_at IS
 COMMENT ON COLUMN pglockext.wait_history.wait_time IS
     'How long it lasted, in milliseconds.';
 COMMENT ON COLUMN pglockext.wait_history.outcome IS
-    'granted, lock_timeout, statement_timeout, canceled, terminated, deadlock or error; NULL for an unhooked process other than recovery.';
+    'granted, lock_timeout, statement_timeout, transaction_timeout, canceled, terminated, deadlock or error; NULL for an unhooked process other than recovery.';
 COMMENT ON COLUMN pglockext.wait_history.pid IS
     'The process that waited.';
 COMMENT ON COLUMN pglockext.wait_history.usename IS
@@ -1139,7 +1163,12 @@ RETURNS TABLE (
     root_xact_start timestamptz,
     root_query text,
     root_lock_queryid bigint,
-    root_lock_query text
+    root_lock_query text,
+    queued_pid integer,
+    queued_application_name text,
+    queued_mode text,
+    queued_queryid bigint,
+    queued_query text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents';
 COMMENT ON FUNCTION pglockext.read_incidents() IS
@@ -1197,6 +1226,16 @@ COMMENT ON COLUMN pglockext.incidents.root_lock_queryid IS
     'The query id of root_lock_query.';
 COMMENT ON COLUMN pglockext.incidents.root_lock_query IS
     'The root''s statement that took the lock, or that waited ahead for it.';
+COMMENT ON COLUMN pglockext.incidents.queued_pid IS
+    'The process whose request for a strong table lock waited for the root, with others queued behind it: usually DDL. NULL if there was none.';
+COMMENT ON COLUMN pglockext.incidents.queued_application_name IS
+    'Its application.';
+COMMENT ON COLUMN pglockext.incidents.queued_mode IS
+    'The mode that it asked for.';
+COMMENT ON COLUMN pglockext.incidents.queued_queryid IS
+    'The query id of queued_query.';
+COMMENT ON COLUMN pglockext.incidents.queued_query IS
+    'Its statement.';
 
 CREATE FUNCTION pglockext.read_deadlocks()
 RETURNS TABLE (
@@ -1616,7 +1655,10 @@ RETURNS TABLE (
     dbid oid,
     datname name,
     relid oid,
-    queryid bigint
+    queryid bigint,
+    last_seen timestamptz,
+    incident_id bigint,
+    time_lost double precision
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_advice';
 COMMENT ON FUNCTION pglockext.read_advice() IS
@@ -1625,7 +1667,7 @@ COMMENT ON FUNCTION pglockext.read_advice() IS
 CREATE VIEW pglockext.advice AS SELECT * FROM pglockext.read_advice();
 GRANT SELECT ON pglockext.advice TO PUBLIC;
 COMMENT ON VIEW pglockext.advice IS
-    'One row per problem for which there is measured evidence, worst first. A healthy server has none.';
+    'One row per problem for which there is recent, measured evidence, worst first. A healthy server has none.';
 COMMENT ON COLUMN pglockext.advice.severity IS
     'critical if sessions are stuck or failing now, warning if it has been costly, else notice.';
 COMMENT ON COLUMN pglockext.advice.finding IS
@@ -1637,7 +1679,7 @@ COMMENT ON COLUMN pglockext.advice.evidence IS
 COMMENT ON COLUMN pglockext.advice.remedy IS
     'What to change, on this version of PostgreSQL.';
 COMMENT ON COLUMN pglockext.advice.remedy_sql IS
-    'The first remedy that is a matter of SQL, to be read before it is run; NULL if there is none.';
+    'The first remedy that is a matter of SQL, to be read before it is run. It never drops or deletes anything. NULL if there is none.';
 COMMENT ON COLUMN pglockext.advice.dbid IS
     'The subject''s database.';
 COMMENT ON COLUMN pglockext.advice.datname IS
@@ -1646,6 +1688,12 @@ COMMENT ON COLUMN pglockext.advice.relid IS
     'The subject, if it is a relation.';
 COMMENT ON COLUMN pglockext.advice.queryid IS
     'The statement that the evidence cites, as in stat_statements.';
+COMMENT ON COLUMN pglockext.advice.last_seen IS
+    'When the evidence last grew.';
+COMMENT ON COLUMN pglockext.advice.incident_id IS
+    'The incident that the evidence comes from, if there is one.';
+COMMENT ON COLUMN pglockext.advice.time_lost IS
+    'The waiting that it caused, in milliseconds. No moment counts for two findings. NULL if the problem is not one of waiting.';
 
 CREATE FUNCTION pglockext.report(
     format text DEFAULT 'text'
@@ -1653,4 +1701,4 @@ CREATE FUNCTION pglockext.report(
 RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_report';
 COMMENT ON FUNCTION pglockext.report(text) IS
-    'Advice and the worst rows of the other views as one document, with only what the caller may see.';
+    'Advice and the worst rows of the other views as one document, with only what the caller may see, and statements without their constants and comments.';

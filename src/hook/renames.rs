@@ -148,8 +148,12 @@ fn republish(mut changes: Vec<Change>) -> Option<()> {
             .filter(|&(database, _)| database == dbid);
         stale.extend(affected.map(|(_, relid)| relid));
     }
-    for relid in stale.into_iter().filter(|&relid| relid != TEMPORARY && is_published(dbid, relid))
-    {
+    // A rewrite renames the transient TOAST table that it keeps.
+    let is_wanted = |&relid: &u32| {
+        let counted_as = counting::counted_as(dbid, relid);
+        counted_as != TEMPORARY && (counted_as != relid || is_published(dbid, relid))
+    };
+    for relid in stale.into_iter().filter(is_wanted) {
         let catalogs = catalogs.get()?;
         if publish(catalogs, dbid, relid).is_none() && catalogs.relation(relid).is_none() {
             TABLE.find(relations::key(dbid, relid)).inspect(Handle::mark_obsolete);

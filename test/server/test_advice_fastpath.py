@@ -93,7 +93,8 @@ def test_one_size_is_advised_and_it_fits_the_whole_transaction(new_cluster, betw
     [remedy] = {row.remedy_sql for row in findings(session)}
 
     session.execute(remedy)
-    session = cluster.restart().connect()
+    cluster.restart()
+    session = cluster.connect()
     missed = counted(session, "missed_group_full")
     repeat(session, transaction)
     assert counted(session, "missed_group_full") == missed > 0

@@ -280,6 +280,7 @@ def test_an_overflow_of_the_lock_table_leaves_a_trace_and_a_size(new_cluster):
     assert row.last_seen == table.last_failure_at and table.used_percent < 5
 
     session.execute(row.remedy_sql)
-    session = cluster.restart().connect()
+    cluster.restart()
+    session = cluster.connect()
     session.execute(hoard.format(taken * 3 // 2))
     assert findings(session) == []

@@ -93,7 +93,8 @@ def test_a_standby_learns_a_rename_when_the_table_is_next_used(new_cluster):
 def test_a_rename_that_was_a_table_s_first_use_does_not_outlive_its_rollback(new_cluster):
     cluster = new_cluster({"pglockext.save": False})
     cluster.psql("CREATE TABLE t ()")
-    session = cluster.restart().connect()
+    cluster.restart()
+    session = cluster.connect()
     for statement in ["BEGIN", "ALTER TABLE t RENAME TO never", "ROLLBACK", "SELECT 1"]:
         session.execute(statement)
     names = "SELECT relation_name FROM pglockext.stat_relations WHERE relid >= 16384"

@@ -101,7 +101,8 @@ def test_sums_do_not_fall_when_rows_are_evicted(new_cluster):
         session.execute("DROP DATABASE brief (FORCE)")
         databases += 1
         assert session.value(advisory) == 2 * databases
-    assert cluster.restart().connect().value(advisory) == 2 * databases
+    cluster.restart()
+    assert cluster.connect().value(advisory) == 2 * databases
 
 
 def test_a_statement_that_was_evicted_while_it_waited_is_counted(new_cluster):

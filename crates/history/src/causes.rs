@@ -14,7 +14,8 @@ use crate::records::{Culprit, Statement};
 use crate::shelf::Shelved;
 use crate::{Timestamp, elapsed};
 
-pub const LONG: u64 = 500_000;
+/// Somewhat less than a wait that advice calls long, which may end between two samples.
+pub const LONG: u64 = 350_000;
 /// The most bytes of an encoded [`Cause`].
 pub const MAX_CAUSE: usize = 5376;
 /// Turns end after this pause. They also start anew at this age, so that old waiting can expire.
@@ -171,6 +172,14 @@ impl Cause {
         (self.last_seen, self.incident_id) = (now, chain.incident_id.or(self.incident_id));
     }
 
+    /// Its waits may have lasted until just now, and advice may have shown them so.
+    fn ended_by(mut self, now: Timestamp) -> Self {
+        let unseen = elapsed(self.last_seen, now).min(LONG / 2);
+        self.longest_wait += unseen;
+        self.description.culprit.queued.iter_mut().for_each(|queued| queued.waited += unseen);
+        Self { has_ended: true, ..self }
+    }
+
     /// Adds what a later look at the same stall shows.
     #[must_use]
     pub fn brought_up_to(mut self, seen: Self) -> Self {
@@ -259,7 +268,7 @@ impl Causes {
         let mut taken = Vec::new();
         for stay in earlier.into_values() {
             if stay.cause.is_stall {
-                changed.push(Cause { has_ended: true, ..stay.cause });
+                changed.push(stay.cause.ended_by(sample.at));
             } else {
                 self.add_turn(&stay, &mut taken);
             }
