@@ -1,52 +1,24 @@
--- Generated from pglockext--0.1.0.sql and schema/*.toml by tools/schema.py.
+-- Generated from pglockext--0.1.0.sql and src/features/*/schema*.toml by tools/schema.py.
 
 \echo Use "ALTER EXTENSION pglockext UPDATE" to load this file. \quit
 
-ALTER FUNCTION pglockext.read_stat_statements() RENAME TO read_stat_statements_0_1_0;
-CREATE FUNCTION pglockext.read_stat_statements()
-RETURNS TABLE (
-    userid oid,
-    usename name,
-    dbid oid,
-    datname name,
-    queryid bigint,
-    toplevel boolean,
-    executions bigint,
-    acquired bigint,
-    via_fastpath bigint,
-    missed_group_full bigint,
-    missed_strong_lock bigint,
-    missed_collision bigint,
-    ineligible bigint,
-    waits bigint,
-    total_wait_time double precision,
-    max_wait_time double precision,
-    nowait_failures bigint,
-    timeouts bigint,
-    canceled bigint,
-    deadlocks bigint,
-    peak_relations integer,
-    blocking_time double precision,
-    example_query text,
-    stats_since timestamptz,
-    root_blocking_time double precision
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_stat_statements';
-COMMENT ON FUNCTION pglockext.read_stat_statements() IS
-    'The rows of the view stat_statements.';
+COMMENT ON COLUMN pglockext.summary.waiting IS
+    'Sessions that wait for a lock or a safe snapshot.';
 
-CREATE OR REPLACE VIEW pglockext.stat_statements AS SELECT * FROM pglockext.read_stat_statements();
-COMMENT ON VIEW pglockext.stat_statements IS
-    'Lock counters for each statement, with the same key as pg_stat_statements. Those that caused the most waiting as a root come first, then those that waited longest.';
-COMMENT ON COLUMN pglockext.stat_statements.blocking_time IS
-    'How long others waited directly behind it, in milliseconds. Sampled.';
-COMMENT ON COLUMN pglockext.stat_statements.example_query IS
-    'A kilobyte of the text of the execution that waited longest, or else of the first, with parameters in place of constants. NULL after a restart, until it runs again.';
-COMMENT ON COLUMN pglockext.stat_statements.root_blocking_time IS
-    'How long others waited in chains whose root had taken its lock with this statement, in milliseconds. Sampled. Unlike blocking_time, it has nothing for a statement that was only held up itself.';
+COMMENT ON COLUMN pglockext.blockers.pid IS
+    'The root; NULL for a prepared transaction. For a deadlock, the member that began to wait last.';
+COMMENT ON COLUMN pglockext.blockers.kind IS
+    'active, waiting_for_client (asleep on its socket in the middle of a statement), idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
+COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
+    'What the remedy costs, what it leaves behind, and how to finish that.';
 
-COMMENT ON COLUMN pglockext.stat_locks.dbid IS
-    'The database of the processes that asked; 0 for those without one. NULL in rows that add up what was evicted, so that sums never fall.';
+COMMENT ON COLUMN pglockext.wait_chains.wait_reason IS
+    'row, unique_key, exclusion_key, old_snapshot, old_locker, replication_slot, safe_snapshot, notify or row_queue; else the same as locktype.';
+COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
+    'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
+
+COMMENT ON VIEW pglockext.wait_edges IS
+    'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
 
 ALTER FUNCTION pglockext.read_lock_table() RENAME TO read_lock_table_0_1_0;
 CREATE FUNCTION pglockext.read_lock_table()
@@ -110,23 +82,51 @@ COMMENT ON COLUMN pglockext.predicate_locks.relkind IS
 COMMENT ON COLUMN pglockext.predicate_locks.promoted IS
     'Whether the server replaced locks on rows of this table with coarser ones. False if a sequential or index-only scan can explain those, and for an index. NULL without preloading, and once the backend has gone on to another serializable transaction.';
 
-COMMENT ON COLUMN pglockext.summary.waiting IS
-    'Sessions that wait for a lock or a safe snapshot.';
+ALTER FUNCTION pglockext.read_stat_statements() RENAME TO read_stat_statements_0_1_0;
+CREATE FUNCTION pglockext.read_stat_statements()
+RETURNS TABLE (
+    userid oid,
+    usename name,
+    dbid oid,
+    datname name,
+    queryid bigint,
+    toplevel boolean,
+    executions bigint,
+    acquired bigint,
+    via_fastpath bigint,
+    missed_group_full bigint,
+    missed_strong_lock bigint,
+    missed_collision bigint,
+    ineligible bigint,
+    waits bigint,
+    total_wait_time double precision,
+    max_wait_time double precision,
+    nowait_failures bigint,
+    timeouts bigint,
+    canceled bigint,
+    deadlocks bigint,
+    peak_relations integer,
+    blocking_time double precision,
+    example_query text,
+    stats_since timestamptz,
+    root_blocking_time double precision
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_stat_statements';
+COMMENT ON FUNCTION pglockext.read_stat_statements() IS
+    'The rows of the view stat_statements.';
 
-COMMENT ON COLUMN pglockext.blockers.pid IS
-    'The root; NULL for a prepared transaction. For a deadlock, the member that began to wait last.';
-COMMENT ON COLUMN pglockext.blockers.kind IS
-    'active, waiting_for_client (asleep on its socket in the middle of a statement), idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
-COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
-    'What the remedy costs, what it leaves behind, and how to finish that.';
+CREATE OR REPLACE VIEW pglockext.stat_statements AS SELECT * FROM pglockext.read_stat_statements();
+COMMENT ON VIEW pglockext.stat_statements IS
+    'Lock counters for each statement, with the same key as pg_stat_statements. Those that caused the most waiting as a root come first, then those that waited longest.';
+COMMENT ON COLUMN pglockext.stat_statements.blocking_time IS
+    'How long others waited directly behind it, in milliseconds. Sampled.';
+COMMENT ON COLUMN pglockext.stat_statements.example_query IS
+    'A kilobyte of the text of the execution that waited longest, or else of the first, with parameters in place of constants. NULL after a restart, until it runs again.';
+COMMENT ON COLUMN pglockext.stat_statements.root_blocking_time IS
+    'How long others waited in chains whose root had taken its lock with this statement, in milliseconds. Sampled. Unlike blocking_time, it has nothing for a statement that was only held up itself.';
 
-COMMENT ON COLUMN pglockext.wait_chains.wait_reason IS
-    'row, unique_key, exclusion_key, old_snapshot, old_locker, replication_slot, safe_snapshot, notify or row_queue; else the same as locktype.';
-COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
-    'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
-
-COMMENT ON VIEW pglockext.wait_edges IS
-    'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
+COMMENT ON COLUMN pglockext.stat_locks.dbid IS
+    'The database of the processes that asked; 0 for those without one. NULL in rows that add up what was evicted, so that sums never fall.';
 
 COMMENT ON COLUMN pglockext.wait_history.outcome IS
     'granted, lock_timeout, statement_timeout, transaction_timeout, canceled, terminated, deadlock or error; NULL for an unhooked process other than recovery.';
@@ -225,9 +225,9 @@ DECLARE
     this_database CONSTANT oid := (SELECT oid FROM pg_database WHERE datname = current_database());
 BEGIN
     FOR retired, successor IN VALUES
-        ('pglockext.read_stat_statements_0_1_0()', 'pglockext.read_stat_statements()'),
         ('pglockext.read_lock_table_0_1_0()', 'pglockext.read_lock_table()'),
         ('pglockext.read_predicate_locks_0_1_0()', 'pglockext.read_predicate_locks()'),
+        ('pglockext.read_stat_statements_0_1_0()', 'pglockext.read_stat_statements()'),
         ('pglockext.read_incidents_0_1_0()', 'pglockext.read_incidents()'),
         ('pglockext.read_advice_0_1_0()', 'pglockext.read_advice()')
     LOOP

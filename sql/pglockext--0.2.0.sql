@@ -1,9 +1,659 @@
--- Generated from schema/*.toml by tools/schema.py.
+-- Generated from src/features/*/schema*.toml by tools/schema.py.
 
 \echo Use "CREATE EXTENSION pglockext" to load this file. \quit
 
 COMMENT ON SCHEMA pglockext IS 'Lock diagnostics.';
 GRANT USAGE ON SCHEMA pglockext TO PUBLIC;
+
+CREATE FUNCTION pglockext.read_summary()
+RETURNS TABLE (
+    waiting integer,
+    roots integer,
+    max_wait_time double precision,
+    oldest_root_xact_age double precision,
+    overflowed_backends integer,
+    strong_locks integer,
+    lock_table_used bigint
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_summary';
+COMMENT ON FUNCTION pglockext.read_summary() IS
+    'The rows of the view summary.';
+
+CREATE VIEW pglockext.summary AS SELECT * FROM pglockext.read_summary();
+GRANT SELECT ON pglockext.summary TO PUBLIC;
+COMMENT ON VIEW pglockext.summary IS
+    'One row on the state of locking now, with zeros when all is quiet.';
+COMMENT ON COLUMN pglockext.summary.waiting IS
+    'Sessions that wait for a lock or a safe snapshot.';
+COMMENT ON COLUMN pglockext.summary.roots IS
+    'Roots and deadlocks that they wait for: the rows of blockers.';
+COMMENT ON COLUMN pglockext.summary.max_wait_time IS
+    'The longest of those waits so far, in milliseconds.';
+COMMENT ON COLUMN pglockext.summary.oldest_root_xact_age IS
+    'The age of the oldest transaction among the roots, in milliseconds. A prepared transaction counts from when it was prepared.';
+COMMENT ON COLUMN pglockext.summary.overflowed_backends IS
+    'Backends that hold a lock in the shared table although it is eligible for the fast path.';
+COMMENT ON COLUMN pglockext.summary.strong_locks IS
+    'Strong relation locks, held or awaited.';
+COMMENT ON COLUMN pglockext.summary.lock_table_used IS
+    'Entries in use in the shared lock table, as lock_table.used.';
+
+CREATE FUNCTION pglockext.read_blockers()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    kind text,
+    waiters integer,
+    max_wait_time double precision,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    lock_queryid bigint,
+    lock_query text,
+    lock_query_exact boolean,
+    explanation text,
+    remedy text,
+    remedy_pids integer[],
+    remedy_risk text,
+    datname name,
+    usename name,
+    application_name text,
+    client_addr inet,
+    backend_type text,
+    backend_start timestamptz,
+    state text,
+    state_change timestamptz,
+    wait_event_type text,
+    wait_event text,
+    xact_start timestamptz,
+    backend_xid xid,
+    backend_xmin xid,
+    query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_blockers';
+COMMENT ON FUNCTION pglockext.read_blockers() IS
+    'The rows of the view blockers.';
+
+CREATE VIEW pglockext.blockers AS SELECT * FROM pglockext.read_blockers();
+GRANT SELECT ON pglockext.blockers TO PUBLIC;
+COMMENT ON VIEW pglockext.blockers IS
+    'One row per root of a pile-up, or live deadlock: who it is, what it holds, and what to do. The most waiters come first.';
+COMMENT ON COLUMN pglockext.blockers.pid IS
+    'The root; NULL for a prepared transaction. For a deadlock, the member that began to wait last.';
+COMMENT ON COLUMN pglockext.blockers.gid IS
+    'The identifier of a prepared transaction.';
+COMMENT ON COLUMN pglockext.blockers.kind IS
+    'active, waiting_for_client (asleep on its socket in the middle of a statement), idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
+COMMENT ON COLUMN pglockext.blockers.waiters IS
+    'Sessions that it holds up, directly or through others. A deadlock counts its members too.';
+COMMENT ON COLUMN pglockext.blockers.max_wait_time IS
+    'The longest of their waits so far, in milliseconds.';
+COMMENT ON COLUMN pglockext.blockers.locktype IS
+    'The type of lock, as in pg_locks.';
+COMMENT ON COLUMN pglockext.blockers.mode IS
+    'The lock mode, as in pg_locks.';
+COMMENT ON COLUMN pglockext.blockers.dbid IS
+    'The database of the locked object; 0 for a shared catalog.';
+COMMENT ON COLUMN pglockext.blockers.relid IS
+    'The relation that the lock is on, or that a wait on a transaction is about.';
+COMMENT ON COLUMN pglockext.blockers.relation_name IS
+    'The schema-qualified name of that relation.';
+COMMENT ON COLUMN pglockext.blockers.object IS
+    'What is locked, in words.';
+COMMENT ON COLUMN pglockext.blockers.lock_queryid IS
+    'The query identifier of lock_query.';
+COMMENT ON COLUMN pglockext.blockers.lock_query IS
+    'The statement that took the lock. For a row, the first of the transaction that wrote or row-locked the table.';
+COMMENT ON COLUMN pglockext.blockers.lock_query_exact IS
+    'False if another statement of the transaction could have taken the lock instead.';
+COMMENT ON COLUMN pglockext.blockers.explanation IS
+    'What is happening and what to do, in words.';
+COMMENT ON COLUMN pglockext.blockers.remedy IS
+    'The least harmful SQL that frees the waiters. It does nothing once its target has moved on. NULL where a person must choose, or a signal would harm or not help.';
+COMMENT ON COLUMN pglockext.blockers.remedy_pids IS
+    'The processes that the remedy signals.';
+COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
+    'What the remedy costs, what it leaves behind, and how to finish that.';
+COMMENT ON COLUMN pglockext.blockers.datname IS
+    'The database that the backend is connected to.';
+COMMENT ON COLUMN pglockext.blockers.usename IS
+    'The role that logged in.';
+COMMENT ON COLUMN pglockext.blockers.application_name IS
+    'The application''s name for itself.';
+COMMENT ON COLUMN pglockext.blockers.client_addr IS
+    'The client''s address; NULL for a socket or if the reader may not see it.';
+COMMENT ON COLUMN pglockext.blockers.backend_type IS
+    'The kind of process, as in pg_stat_activity.';
+COMMENT ON COLUMN pglockext.blockers.backend_start IS
+    'When the process started.';
+COMMENT ON COLUMN pglockext.blockers.state IS
+    'The backend''s state, as in pg_stat_activity.';
+COMMENT ON COLUMN pglockext.blockers.state_change IS
+    'When the state last changed.';
+COMMENT ON COLUMN pglockext.blockers.wait_event_type IS
+    'The class of event that the backend waits for.';
+COMMENT ON COLUMN pglockext.blockers.wait_event IS
+    'The event that the backend waits for.';
+COMMENT ON COLUMN pglockext.blockers.xact_start IS
+    'When the current transaction started.';
+COMMENT ON COLUMN pglockext.blockers.backend_xid IS
+    'The transaction''s ID, if it has one.';
+COMMENT ON COLUMN pglockext.blockers.backend_xmin IS
+    'The oldest transaction that the backend''s snapshots can see as running.';
+COMMENT ON COLUMN pglockext.blockers.query IS
+    'The backend''s current or latest query.';
+
+CREATE FUNCTION pglockext.read_wait_chains()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    depth integer,
+    parent_pid integer,
+    parent_gid text,
+    root_pids integer[],
+    root_gids text[],
+    in_cycle boolean,
+    waiters integer,
+    wait_time double precision,
+    wait_reason text,
+    row_mode text,
+    more_blockers boolean,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    datname name,
+    usename name,
+    application_name text,
+    client_addr inet,
+    backend_type text,
+    backend_start timestamptz,
+    state text,
+    state_change timestamptz,
+    wait_event_type text,
+    wait_event text,
+    xact_start timestamptz,
+    backend_xid xid,
+    backend_xmin xid,
+    query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_chains';
+COMMENT ON FUNCTION pglockext.read_wait_chains() IS
+    'The rows of the view wait_chains.';
+
+CREATE VIEW pglockext.wait_chains AS SELECT * FROM pglockext.read_wait_chains();
+GRANT SELECT ON pglockext.wait_chains TO PUBLIC;
+COMMENT ON VIEW pglockext.wait_chains IS
+    'One row per backend or prepared transaction that waits or is waited for, with the lock that it waits for. The largest pile-up comes first, from its root down.';
+COMMENT ON COLUMN pglockext.wait_chains.pid IS
+    'The backend; NULL for a prepared transaction. A parallel worker counts as its leader.';
+COMMENT ON COLUMN pglockext.wait_chains.gid IS
+    'The identifier of a prepared transaction.';
+COMMENT ON COLUMN pglockext.wait_chains.depth IS
+    'The number of parents above it: 0 for a root, and for one member of a deadlock.';
+COMMENT ON COLUMN pglockext.wait_chains.parent_pid IS
+    'The oldest conflicting holder; without one, the first conflicting waiter ahead. NULL for a root, or if the parent is a prepared transaction.';
+COMMENT ON COLUMN pglockext.wait_chains.parent_gid IS
+    'The parent, if it is a prepared transaction.';
+COMMENT ON COLUMN pglockext.wait_chains.root_pids IS
+    'Each row of blockers that it waits for, directly or not, or is. A prepared transaction is 0.';
+COMMENT ON COLUMN pglockext.wait_chains.root_gids IS
+    'The prepared transactions among those roots.';
+COMMENT ON COLUMN pglockext.wait_chains.in_cycle IS
+    'Whether it waits, through others, for itself.';
+COMMENT ON COLUMN pglockext.wait_chains.waiters IS
+    'Its descendants by parent_pid; for a root, all that it holds up, also those whose parent is another.';
+COMMENT ON COLUMN pglockext.wait_chains.wait_time IS
+    'How long it has waited so far, in milliseconds.';
+COMMENT ON COLUMN pglockext.wait_chains.wait_reason IS
+    'row, unique_key, exclusion_key, old_snapshot, old_locker, replication_slot, safe_snapshot, notify or row_queue; else the same as locktype.';
+COMMENT ON COLUMN pglockext.wait_chains.row_mode IS
+    'The row lock that it wants, such as FOR KEY SHARE, where known.';
+COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
+    'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
+COMMENT ON COLUMN pglockext.wait_chains.locktype IS
+    'The type of lock, as in pg_locks.';
+COMMENT ON COLUMN pglockext.wait_chains.mode IS
+    'The lock mode, as in pg_locks.';
+COMMENT ON COLUMN pglockext.wait_chains.dbid IS
+    'The database of the locked object; 0 for a shared catalog.';
+COMMENT ON COLUMN pglockext.wait_chains.relid IS
+    'The relation that the lock is on, or that a wait on a transaction is about.';
+COMMENT ON COLUMN pglockext.wait_chains.relation_name IS
+    'The schema-qualified name of that relation.';
+COMMENT ON COLUMN pglockext.wait_chains.object IS
+    'What is locked, in words.';
+COMMENT ON COLUMN pglockext.wait_chains.datname IS
+    'The database that the backend is connected to.';
+COMMENT ON COLUMN pglockext.wait_chains.usename IS
+    'The role that logged in.';
+COMMENT ON COLUMN pglockext.wait_chains.application_name IS
+    'The application''s name for itself.';
+COMMENT ON COLUMN pglockext.wait_chains.client_addr IS
+    'The client''s address; NULL for a socket or if the reader may not see it.';
+COMMENT ON COLUMN pglockext.wait_chains.backend_type IS
+    'The kind of process, as in pg_stat_activity.';
+COMMENT ON COLUMN pglockext.wait_chains.backend_start IS
+    'When the process started.';
+COMMENT ON COLUMN pglockext.wait_chains.state IS
+    'The backend''s state, as in pg_stat_activity.';
+COMMENT ON COLUMN pglockext.wait_chains.state_change IS
+    'When the state last changed.';
+COMMENT ON COLUMN pglockext.wait_chains.wait_event_type IS
+    'The class of event that the backend waits for.';
+COMMENT ON COLUMN pglockext.wait_chains.wait_event IS
+    'The event that the backend waits for.';
+COMMENT ON COLUMN pglockext.wait_chains.xact_start IS
+    'When the current transaction started.';
+COMMENT ON COLUMN pglockext.wait_chains.backend_xid IS
+    'The transaction''s ID, if it has one.';
+COMMENT ON COLUMN pglockext.wait_chains.backend_xmin IS
+    'The oldest transaction that the backend''s snapshots can see as running.';
+COMMENT ON COLUMN pglockext.wait_chains.query IS
+    'The backend''s current or latest query.';
+
+CREATE FUNCTION pglockext.read_wait_edges()
+RETURNS TABLE (
+    pid integer,
+    blocker_pid integer,
+    blocker_gid text,
+    kind text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_edges';
+COMMENT ON FUNCTION pglockext.read_wait_edges() IS
+    'The rows of the view wait_edges.';
+
+CREATE VIEW pglockext.wait_edges AS SELECT * FROM pglockext.read_wait_edges();
+GRANT SELECT ON pglockext.wait_edges TO PUBLIC;
+COMMENT ON VIEW pglockext.wait_edges IS
+    'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
+COMMENT ON COLUMN pglockext.wait_edges.pid IS
+    'The waiter. A parallel worker counts as its leader.';
+COMMENT ON COLUMN pglockext.wait_edges.blocker_pid IS
+    'The blocker; NULL for a prepared transaction.';
+COMMENT ON COLUMN pglockext.wait_edges.blocker_gid IS
+    'The identifier of a prepared transaction.';
+COMMENT ON COLUMN pglockext.wait_edges.kind IS
+    'holds if the blocker holds a conflicting lock; ahead if it only waits for one, earlier in the queue.';
+
+CREATE FUNCTION pglockext.read_wait_tree()
+RETURNS TABLE (
+    line_no integer,
+    line text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_tree';
+COMMENT ON FUNCTION pglockext.read_wait_tree() IS
+    'The rows of the view wait_tree.';
+
+CREATE VIEW pglockext.wait_tree AS SELECT * FROM pglockext.read_wait_tree();
+GRANT SELECT ON pglockext.wait_tree TO PUBLIC;
+COMMENT ON VIEW pglockext.wait_tree IS
+    'The waits as an indented tree, for psql. Like waiters share a line.';
+COMMENT ON COLUMN pglockext.wait_tree.line_no IS
+    'The line''s number, from 1.';
+COMMENT ON COLUMN pglockext.wait_tree.line IS
+    'Who, in what state, for which lock, and the start of the query: for a root, the one that took the lock.';
+
+CREATE FUNCTION pglockext.read_fastpath_groups()
+RETURNS TABLE (
+    pid integer,
+    dbid oid,
+    datname name,
+    group_no integer,
+    slots integer,
+    used integer,
+    overflowed integer,
+    relids oid[],
+    relation_names text[]
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_fastpath_groups';
+COMMENT ON FUNCTION pglockext.read_fastpath_groups() IS
+    'The rows of the view fastpath_groups.';
+
+CREATE VIEW pglockext.fastpath_groups AS SELECT * FROM pglockext.read_fastpath_groups();
+GRANT SELECT ON pglockext.fastpath_groups TO PUBLIC;
+COMMENT ON VIEW pglockext.fastpath_groups IS
+    'One row per fast-path group of each backend that holds a fast-path-eligible lock, empty groups included. Works without preloading.';
+COMMENT ON COLUMN pglockext.fastpath_groups.pid IS
+    'The backend.';
+COMMENT ON COLUMN pglockext.fastpath_groups.dbid IS
+    'The backend''s database.';
+COMMENT ON COLUMN pglockext.fastpath_groups.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.fastpath_groups.group_no IS
+    'The group, from 0. Before PostgreSQL 18 there is only one.';
+COMMENT ON COLUMN pglockext.fastpath_groups.slots IS
+    'The slots in a group: always 16.';
+COMMENT ON COLUMN pglockext.fastpath_groups.used IS
+    'The slots in use; each holds one relation.';
+COMMENT ON COLUMN pglockext.fastpath_groups.overflowed IS
+    'Relations of this group that the backend holds in the shared lock table in an eligible mode, because the group was full or because of a strong lock.';
+COMMENT ON COLUMN pglockext.fastpath_groups.relids IS
+    'The relations in the slots.';
+COMMENT ON COLUMN pglockext.fastpath_groups.relation_names IS
+    'Their names, in the same order.';
+
+CREATE FUNCTION pglockext.read_fastpath_backends()
+RETURNS TABLE (
+    pid integer,
+    groups integer,
+    slots integer,
+    used integer,
+    full_groups integer,
+    overflowed integer,
+    datname name,
+    usename name,
+    application_name text,
+    client_addr inet,
+    backend_type text,
+    backend_start timestamptz,
+    state text,
+    state_change timestamptz,
+    wait_event_type text,
+    wait_event text,
+    xact_start timestamptz,
+    backend_xid xid,
+    backend_xmin xid,
+    query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_fastpath_backends';
+COMMENT ON FUNCTION pglockext.read_fastpath_backends() IS
+    'The rows of the view fastpath_backends.';
+
+CREATE VIEW pglockext.fastpath_backends AS SELECT * FROM pglockext.read_fastpath_backends();
+GRANT SELECT ON pglockext.fastpath_backends TO PUBLIC;
+COMMENT ON VIEW pglockext.fastpath_backends IS
+    'One row per backend that holds a fast-path-eligible lock, most overflowed first. Works without preloading.';
+COMMENT ON COLUMN pglockext.fastpath_backends.pid IS
+    'The backend.';
+COMMENT ON COLUMN pglockext.fastpath_backends.groups IS
+    'The fast-path groups that each backend has.';
+COMMENT ON COLUMN pglockext.fastpath_backends.slots IS
+    'The slots in all of them.';
+COMMENT ON COLUMN pglockext.fastpath_backends.used IS
+    'The slots in use.';
+COMMENT ON COLUMN pglockext.fastpath_backends.full_groups IS
+    'The groups with no free slot.';
+COMMENT ON COLUMN pglockext.fastpath_backends.overflowed IS
+    'Relations that the backend holds in the shared lock table in an eligible mode.';
+COMMENT ON COLUMN pglockext.fastpath_backends.datname IS
+    'The database that the backend is connected to.';
+COMMENT ON COLUMN pglockext.fastpath_backends.usename IS
+    'The role that logged in.';
+COMMENT ON COLUMN pglockext.fastpath_backends.application_name IS
+    'The application''s name for itself.';
+COMMENT ON COLUMN pglockext.fastpath_backends.client_addr IS
+    'The client''s address; NULL for a socket or if the reader may not see it.';
+COMMENT ON COLUMN pglockext.fastpath_backends.backend_type IS
+    'The kind of process, as in pg_stat_activity.';
+COMMENT ON COLUMN pglockext.fastpath_backends.backend_start IS
+    'When the process started.';
+COMMENT ON COLUMN pglockext.fastpath_backends.state IS
+    'The backend''s state, as in pg_stat_activity.';
+COMMENT ON COLUMN pglockext.fastpath_backends.state_change IS
+    'When the state last changed.';
+COMMENT ON COLUMN pglockext.fastpath_backends.wait_event_type IS
+    'The class of event that the backend waits for.';
+COMMENT ON COLUMN pglockext.fastpath_backends.wait_event IS
+    'The event that the backend waits for.';
+COMMENT ON COLUMN pglockext.fastpath_backends.xact_start IS
+    'When the current transaction started.';
+COMMENT ON COLUMN pglockext.fastpath_backends.backend_xid IS
+    'The transaction''s ID, if it has one.';
+COMMENT ON COLUMN pglockext.fastpath_backends.backend_xmin IS
+    'The oldest transaction that the backend''s snapshots can see as running.';
+COMMENT ON COLUMN pglockext.fastpath_backends.query IS
+    'The backend''s current or latest query.';
+
+CREATE FUNCTION pglockext.read_strong_locks()
+RETURNS TABLE (
+    counter integer,
+    counter_value integer,
+    pid integer,
+    gid text,
+    granted boolean,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    datname name
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_strong_locks';
+COMMENT ON FUNCTION pglockext.read_strong_locks() IS
+    'The rows of the view strong_locks.';
+
+CREATE VIEW pglockext.strong_locks AS SELECT * FROM pglockext.read_strong_locks();
+GRANT SELECT ON pglockext.strong_locks TO PUBLIC;
+COMMENT ON VIEW pglockext.strong_locks IS
+    'One row per relation lock, held or awaited, in a mode above ShareUpdateExclusiveLock. Each shuts the fast path for all relations that share its counter. Works without preloading.';
+COMMENT ON COLUMN pglockext.strong_locks.counter IS
+    'The strong-lock counter that the lock raises, from 0 to 1023.';
+COMMENT ON COLUMN pglockext.strong_locks.counter_value IS
+    'That counter''s value in the server''s own array.';
+COMMENT ON COLUMN pglockext.strong_locks.pid IS
+    'The backend; NULL for a prepared transaction.';
+COMMENT ON COLUMN pglockext.strong_locks.gid IS
+    'The prepared transaction.';
+COMMENT ON COLUMN pglockext.strong_locks.granted IS
+    'Whether the lock is held rather than awaited.';
+COMMENT ON COLUMN pglockext.strong_locks.locktype IS
+    'The type of lock, as in pg_locks.';
+COMMENT ON COLUMN pglockext.strong_locks.mode IS
+    'The lock mode, as in pg_locks.';
+COMMENT ON COLUMN pglockext.strong_locks.dbid IS
+    'The database of the locked object; 0 for a shared catalog.';
+COMMENT ON COLUMN pglockext.strong_locks.relid IS
+    'The relation that the lock is on, or that a wait on a transaction is about.';
+COMMENT ON COLUMN pglockext.strong_locks.relation_name IS
+    'The schema-qualified name of that relation.';
+COMMENT ON COLUMN pglockext.strong_locks.object IS
+    'What is locked, in words.';
+COMMENT ON COLUMN pglockext.strong_locks.datname IS
+    'The name of the relation''s database.';
+
+CREATE FUNCTION pglockext.fastpath_group(
+    relid oid,
+    max_locks_per_transaction integer DEFAULT NULL
+)
+RETURNS integer
+LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'pglockext_fastpath_group';
+COMMENT ON FUNCTION pglockext.fastpath_group(oid, integer) IS
+    'The fast-path group of a relation; NULL for a shared catalog.';
+
+CREATE FUNCTION pglockext.strong_counter(
+    relid oid,
+    dbid oid DEFAULT NULL
+)
+RETURNS integer
+LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'pglockext_strong_counter';
+COMMENT ON FUNCTION pglockext.strong_counter(oid, oid) IS
+    'The strong-lock counter of a relation, from 0 to 1023; NULL for a shared catalog.';
+
+CREATE FUNCTION pglockext.counter_relations(
+    counter integer
+)
+RETURNS TABLE (
+    relid oid,
+    relation_name text
+)
+LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'pglockext_counter_relations';
+COMMENT ON FUNCTION pglockext.counter_relations(integer) IS
+    'This database''s relations that share a strong-lock counter, and so lose the fast path together.';
+
+CREATE FUNCTION pglockext.read_locks()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    virtualtransaction text,
+    granted boolean,
+    fastpath boolean,
+    waitstart timestamptz,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    datname name,
+    group_no integer,
+    counter integer,
+    partition_no integer,
+    lock_queryid bigint,
+    lock_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_locks';
+COMMENT ON FUNCTION pglockext.read_locks() IS
+    'The rows of the view locks.';
+
+CREATE VIEW pglockext.locks AS SELECT * FROM pglockext.read_locks();
+GRANT SELECT ON pglockext.locks TO PUBLIC;
+COMMENT ON VIEW pglockext.locks IS
+    'One row per row of pg_locks, decoded: waits first, then the locks in their way.';
+COMMENT ON COLUMN pglockext.locks.pid IS
+    'The backend; NULL for a prepared transaction.';
+COMMENT ON COLUMN pglockext.locks.gid IS
+    'The prepared transaction.';
+COMMENT ON COLUMN pglockext.locks.virtualtransaction IS
+    'The virtual ID of the transaction that holds or awaits the lock.';
+COMMENT ON COLUMN pglockext.locks.granted IS
+    'Whether the lock is held rather than awaited.';
+COMMENT ON COLUMN pglockext.locks.fastpath IS
+    'Whether the lock is held by the fast path.';
+COMMENT ON COLUMN pglockext.locks.waitstart IS
+    'When the wait began.';
+COMMENT ON COLUMN pglockext.locks.locktype IS
+    'The type of lock, as in pg_locks.';
+COMMENT ON COLUMN pglockext.locks.mode IS
+    'The lock mode, as in pg_locks.';
+COMMENT ON COLUMN pglockext.locks.dbid IS
+    'The database of the locked object; 0 for a shared catalog.';
+COMMENT ON COLUMN pglockext.locks.relid IS
+    'The relation that the lock is on, or that a wait on a transaction is about.';
+COMMENT ON COLUMN pglockext.locks.relation_name IS
+    'The schema-qualified name of that relation.';
+COMMENT ON COLUMN pglockext.locks.object IS
+    'What is locked, in words.';
+COMMENT ON COLUMN pglockext.locks.datname IS
+    'The name of the locked object''s database.';
+COMMENT ON COLUMN pglockext.locks.group_no IS
+    'The fast-path group, if the lock is eligible for the fast path.';
+COMMENT ON COLUMN pglockext.locks.counter IS
+    'The strong-lock counter, if the lock is on a relation that is not shared.';
+COMMENT ON COLUMN pglockext.locks.partition_no IS
+    'The partition of the shared lock table that has the lock, or would have it, from 0 to 15.';
+COMMENT ON COLUMN pglockext.locks.lock_queryid IS
+    'The query ID of the top-level statement that took the lock or waits for it.';
+COMMENT ON COLUMN pglockext.locks.lock_query IS
+    'That statement, which need not be the backend''s latest. NULL without preloading, for a predicate lock, and for a transaction''s lock on its own virtual ID.';
+
+CREATE FUNCTION pglockext.read_lock_table()
+RETURNS TABLE (
+    nominal_capacity bigint,
+    used bigint,
+    holders bigint,
+    used_percent double precision,
+    top_pid integer,
+    top_gid text,
+    top_count bigint,
+    peak_used_percent double precision,
+    failures bigint,
+    last_failure_at timestamptz,
+    last_failure_pid integer,
+    last_failure_queryid bigint,
+    last_failure_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_lock_table';
+COMMENT ON FUNCTION pglockext.read_lock_table() IS
+    'The rows of the view lock_table.';
+
+CREATE VIEW pglockext.lock_table AS SELECT * FROM pglockext.read_lock_table();
+GRANT SELECT ON pglockext.lock_table TO PUBLIC;
+COMMENT ON VIEW pglockext.lock_table IS
+    'One row: how near the shared lock table is to "out of shared memory", and who fills it. Works without preloading.';
+COMMENT ON COLUMN pglockext.lock_table.nominal_capacity IS
+    'The objects that the table is sized for: max_locks_per_transaction for each possible backend and prepared transaction. It can grow past that into spare shared memory.';
+COMMENT ON COLUMN pglockext.lock_table.used IS
+    'The objects in the table. Fast-path locks take no room in it.';
+COMMENT ON COLUMN pglockext.lock_table.holders IS
+    'Pairs of an object and one who holds or awaits it. The server allows for twice nominal_capacity.';
+COMMENT ON COLUMN pglockext.lock_table.used_percent IS
+    'The larger of used and half of holders, as a percentage of nominal_capacity.';
+COMMENT ON COLUMN pglockext.lock_table.top_pid IS
+    'The backend with the most objects in the table.';
+COMMENT ON COLUMN pglockext.lock_table.top_gid IS
+    'The prepared transaction, if one has the most.';
+COMMENT ON COLUMN pglockext.lock_table.top_count IS
+    'How many it has.';
+COMMENT ON COLUMN pglockext.lock_table.peak_used_percent IS
+    'The highest used_percent since the server started or the statistics were reset, as seen at each sample and failure. This and the next columns need preloading.';
+COMMENT ON COLUMN pglockext.lock_table.failures IS
+    'Lock requests that failed with "out of shared memory" in that time.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_at IS
+    'When the last of them failed.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_pid IS
+    'Its process.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_queryid IS
+    'The query ID of its top-level statement.';
+COMMENT ON COLUMN pglockext.lock_table.last_failure_query IS
+    'That statement, as in stat_statements.example_query.';
+
+CREATE FUNCTION pglockext.read_predicate_locks()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    virtualtransaction text,
+    committed boolean,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    relkind "char",
+    tuple_locks integer,
+    page_locks integer,
+    whole_relation boolean,
+    promoted boolean
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_predicate_locks';
+COMMENT ON FUNCTION pglockext.read_predicate_locks() IS
+    'The rows of the view predicate_locks.';
+
+CREATE VIEW pglockext.predicate_locks AS SELECT * FROM pglockext.read_predicate_locks();
+GRANT SELECT ON pglockext.predicate_locks TO PUBLIC;
+COMMENT ON VIEW pglockext.predicate_locks IS
+    'One row per serializable transaction and relation that it has read, coarsest locks first. Works without preloading.';
+COMMENT ON COLUMN pglockext.predicate_locks.pid IS
+    'The backend that runs or ran the transaction; NULL for a prepared one, and for old ones that the server has merged.';
+COMMENT ON COLUMN pglockext.predicate_locks.gid IS
+    'The prepared transaction.';
+COMMENT ON COLUMN pglockext.predicate_locks.virtualtransaction IS
+    'The transaction''s virtual ID.';
+COMMENT ON COLUMN pglockext.predicate_locks.committed IS
+    'Whether it has committed. Its locks stay until the transactions that overlapped it end.';
+COMMENT ON COLUMN pglockext.predicate_locks.dbid IS
+    'The relation''s database.';
+COMMENT ON COLUMN pglockext.predicate_locks.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.predicate_locks.relid IS
+    'The relation.';
+COMMENT ON COLUMN pglockext.predicate_locks.relation_name IS
+    'Its schema-qualified name.';
+COMMENT ON COLUMN pglockext.predicate_locks.relkind IS
+    'Its kind, as in pg_class; NULL in another database. Page locks on an index are normal.';
+COMMENT ON COLUMN pglockext.predicate_locks.tuple_locks IS
+    'Locks on single rows.';
+COMMENT ON COLUMN pglockext.predicate_locks.page_locks IS
+    'Locks on pages.';
+COMMENT ON COLUMN pglockext.predicate_locks.whole_relation IS
+    'Whether the whole relation is locked, by a sequential scan or by promotion.';
+COMMENT ON COLUMN pglockext.predicate_locks.promoted IS
+    'Whether the server replaced locks on rows of this table with coarser ones. False if a sequential or index-only scan can explain those, and for an index. NULL without preloading, and once the backend has gone on to another serializable transaction.';
 
 CREATE FUNCTION pglockext.read_stat_statements()
 RETURNS TABLE (
@@ -362,656 +1012,6 @@ COMMENT ON FUNCTION pglockext.reset(text) IS
     'Starts the statistics, the history or both from zero.';
 REVOKE ALL ON FUNCTION pglockext.reset(text) FROM PUBLIC;
 
-CREATE FUNCTION pglockext.read_fastpath_groups()
-RETURNS TABLE (
-    pid integer,
-    dbid oid,
-    datname name,
-    group_no integer,
-    slots integer,
-    used integer,
-    overflowed integer,
-    relids oid[],
-    relation_names text[]
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_fastpath_groups';
-COMMENT ON FUNCTION pglockext.read_fastpath_groups() IS
-    'The rows of the view fastpath_groups.';
-
-CREATE VIEW pglockext.fastpath_groups AS SELECT * FROM pglockext.read_fastpath_groups();
-GRANT SELECT ON pglockext.fastpath_groups TO PUBLIC;
-COMMENT ON VIEW pglockext.fastpath_groups IS
-    'One row per fast-path group of each backend that holds a fast-path-eligible lock, empty groups included. Works without preloading.';
-COMMENT ON COLUMN pglockext.fastpath_groups.pid IS
-    'The backend.';
-COMMENT ON COLUMN pglockext.fastpath_groups.dbid IS
-    'The backend''s database.';
-COMMENT ON COLUMN pglockext.fastpath_groups.datname IS
-    'The name of that database.';
-COMMENT ON COLUMN pglockext.fastpath_groups.group_no IS
-    'The group, from 0. Before PostgreSQL 18 there is only one.';
-COMMENT ON COLUMN pglockext.fastpath_groups.slots IS
-    'The slots in a group: always 16.';
-COMMENT ON COLUMN pglockext.fastpath_groups.used IS
-    'The slots in use; each holds one relation.';
-COMMENT ON COLUMN pglockext.fastpath_groups.overflowed IS
-    'Relations of this group that the backend holds in the shared lock table in an eligible mode, because the group was full or because of a strong lock.';
-COMMENT ON COLUMN pglockext.fastpath_groups.relids IS
-    'The relations in the slots.';
-COMMENT ON COLUMN pglockext.fastpath_groups.relation_names IS
-    'Their names, in the same order.';
-
-CREATE FUNCTION pglockext.read_fastpath_backends()
-RETURNS TABLE (
-    pid integer,
-    groups integer,
-    slots integer,
-    used integer,
-    full_groups integer,
-    overflowed integer,
-    datname name,
-    usename name,
-    application_name text,
-    client_addr inet,
-    backend_type text,
-    backend_start timestamptz,
-    state text,
-    state_change timestamptz,
-    wait_event_type text,
-    wait_event text,
-    xact_start timestamptz,
-    backend_xid xid,
-    backend_xmin xid,
-    query text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_fastpath_backends';
-COMMENT ON FUNCTION pglockext.read_fastpath_backends() IS
-    'The rows of the view fastpath_backends.';
-
-CREATE VIEW pglockext.fastpath_backends AS SELECT * FROM pglockext.read_fastpath_backends();
-GRANT SELECT ON pglockext.fastpath_backends TO PUBLIC;
-COMMENT ON VIEW pglockext.fastpath_backends IS
-    'One row per backend that holds a fast-path-eligible lock, most overflowed first. Works without preloading.';
-COMMENT ON COLUMN pglockext.fastpath_backends.pid IS
-    'The backend.';
-COMMENT ON COLUMN pglockext.fastpath_backends.groups IS
-    'The fast-path groups that each backend has.';
-COMMENT ON COLUMN pglockext.fastpath_backends.slots IS
-    'The slots in all of them.';
-COMMENT ON COLUMN pglockext.fastpath_backends.used IS
-    'The slots in use.';
-COMMENT ON COLUMN pglockext.fastpath_backends.full_groups IS
-    'The groups with no free slot.';
-COMMENT ON COLUMN pglockext.fastpath_backends.overflowed IS
-    'Relations that the backend holds in the shared lock table in an eligible mode.';
-COMMENT ON COLUMN pglockext.fastpath_backends.datname IS
-    'The database that the backend is connected to.';
-COMMENT ON COLUMN pglockext.fastpath_backends.usename IS
-    'The role that logged in.';
-COMMENT ON COLUMN pglockext.fastpath_backends.application_name IS
-    'The application''s name for itself.';
-COMMENT ON COLUMN pglockext.fastpath_backends.client_addr IS
-    'The client''s address; NULL for a socket or if the reader may not see it.';
-COMMENT ON COLUMN pglockext.fastpath_backends.backend_type IS
-    'The kind of process, as in pg_stat_activity.';
-COMMENT ON COLUMN pglockext.fastpath_backends.backend_start IS
-    'When the process started.';
-COMMENT ON COLUMN pglockext.fastpath_backends.state IS
-    'The backend''s state, as in pg_stat_activity.';
-COMMENT ON COLUMN pglockext.fastpath_backends.state_change IS
-    'When the state last changed.';
-COMMENT ON COLUMN pglockext.fastpath_backends.wait_event_type IS
-    'The class of event that the backend waits for.';
-COMMENT ON COLUMN pglockext.fastpath_backends.wait_event IS
-    'The event that the backend waits for.';
-COMMENT ON COLUMN pglockext.fastpath_backends.xact_start IS
-    'When the current transaction started.';
-COMMENT ON COLUMN pglockext.fastpath_backends.backend_xid IS
-    'The transaction''s ID, if it has one.';
-COMMENT ON COLUMN pglockext.fastpath_backends.backend_xmin IS
-    'The oldest transaction that the backend''s snapshots can see as running.';
-COMMENT ON COLUMN pglockext.fastpath_backends.query IS
-    'The backend''s current or latest query.';
-
-CREATE FUNCTION pglockext.read_strong_locks()
-RETURNS TABLE (
-    counter integer,
-    counter_value integer,
-    pid integer,
-    gid text,
-    granted boolean,
-    locktype text,
-    mode text,
-    dbid oid,
-    relid oid,
-    relation_name text,
-    object text,
-    datname name
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_strong_locks';
-COMMENT ON FUNCTION pglockext.read_strong_locks() IS
-    'The rows of the view strong_locks.';
-
-CREATE VIEW pglockext.strong_locks AS SELECT * FROM pglockext.read_strong_locks();
-GRANT SELECT ON pglockext.strong_locks TO PUBLIC;
-COMMENT ON VIEW pglockext.strong_locks IS
-    'One row per relation lock, held or awaited, in a mode above ShareUpdateExclusiveLock. Each shuts the fast path for all relations that share its counter. Works without preloading.';
-COMMENT ON COLUMN pglockext.strong_locks.counter IS
-    'The strong-lock counter that the lock raises, from 0 to 1023.';
-COMMENT ON COLUMN pglockext.strong_locks.counter_value IS
-    'That counter''s value in the server''s own array.';
-COMMENT ON COLUMN pglockext.strong_locks.pid IS
-    'The backend; NULL for a prepared transaction.';
-COMMENT ON COLUMN pglockext.strong_locks.gid IS
-    'The prepared transaction.';
-COMMENT ON COLUMN pglockext.strong_locks.granted IS
-    'Whether the lock is held rather than awaited.';
-COMMENT ON COLUMN pglockext.strong_locks.locktype IS
-    'The type of lock, as in pg_locks.';
-COMMENT ON COLUMN pglockext.strong_locks.mode IS
-    'The lock mode, as in pg_locks.';
-COMMENT ON COLUMN pglockext.strong_locks.dbid IS
-    'The database of the locked object; 0 for a shared catalog.';
-COMMENT ON COLUMN pglockext.strong_locks.relid IS
-    'The relation that the lock is on, or that a wait on a transaction is about.';
-COMMENT ON COLUMN pglockext.strong_locks.relation_name IS
-    'The schema-qualified name of that relation.';
-COMMENT ON COLUMN pglockext.strong_locks.object IS
-    'What is locked, in words.';
-COMMENT ON COLUMN pglockext.strong_locks.datname IS
-    'The name of the relation''s database.';
-
-CREATE FUNCTION pglockext.fastpath_group(
-    relid oid,
-    max_locks_per_transaction integer DEFAULT NULL
-)
-RETURNS integer
-LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'pglockext_fastpath_group';
-COMMENT ON FUNCTION pglockext.fastpath_group(oid, integer) IS
-    'The fast-path group of a relation; NULL for a shared catalog.';
-
-CREATE FUNCTION pglockext.strong_counter(
-    relid oid,
-    dbid oid DEFAULT NULL
-)
-RETURNS integer
-LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'pglockext_strong_counter';
-COMMENT ON FUNCTION pglockext.strong_counter(oid, oid) IS
-    'The strong-lock counter of a relation, from 0 to 1023; NULL for a shared catalog.';
-
-CREATE FUNCTION pglockext.counter_relations(
-    counter integer
-)
-RETURNS TABLE (
-    relid oid,
-    relation_name text
-)
-LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'pglockext_counter_relations';
-COMMENT ON FUNCTION pglockext.counter_relations(integer) IS
-    'This database''s relations that share a strong-lock counter, and so lose the fast path together.';
-
-CREATE FUNCTION pglockext.read_locks()
-RETURNS TABLE (
-    pid integer,
-    gid text,
-    virtualtransaction text,
-    granted boolean,
-    fastpath boolean,
-    waitstart timestamptz,
-    locktype text,
-    mode text,
-    dbid oid,
-    relid oid,
-    relation_name text,
-    object text,
-    datname name,
-    group_no integer,
-    counter integer,
-    partition_no integer,
-    lock_queryid bigint,
-    lock_query text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_locks';
-COMMENT ON FUNCTION pglockext.read_locks() IS
-    'The rows of the view locks.';
-
-CREATE VIEW pglockext.locks AS SELECT * FROM pglockext.read_locks();
-GRANT SELECT ON pglockext.locks TO PUBLIC;
-COMMENT ON VIEW pglockext.locks IS
-    'One row per row of pg_locks, decoded: waits first, then the locks in their way.';
-COMMENT ON COLUMN pglockext.locks.pid IS
-    'The backend; NULL for a prepared transaction.';
-COMMENT ON COLUMN pglockext.locks.gid IS
-    'The prepared transaction.';
-COMMENT ON COLUMN pglockext.locks.virtualtransaction IS
-    'The virtual ID of the transaction that holds or awaits the lock.';
-COMMENT ON COLUMN pglockext.locks.granted IS
-    'Whether the lock is held rather than awaited.';
-COMMENT ON COLUMN pglockext.locks.fastpath IS
-    'Whether the lock is held by the fast path.';
-COMMENT ON COLUMN pglockext.locks.waitstart IS
-    'When the wait began.';
-COMMENT ON COLUMN pglockext.locks.locktype IS
-    'The type of lock, as in pg_locks.';
-COMMENT ON COLUMN pglockext.locks.mode IS
-    'The lock mode, as in pg_locks.';
-COMMENT ON COLUMN pglockext.locks.dbid IS
-    'The database of the locked object; 0 for a shared catalog.';
-COMMENT ON COLUMN pglockext.locks.relid IS
-    'The relation that the lock is on, or that a wait on a transaction is about.';
-COMMENT ON COLUMN pglockext.locks.relation_name IS
-    'The schema-qualified name of that relation.';
-COMMENT ON COLUMN pglockext.locks.object IS
-    'What is locked, in words.';
-COMMENT ON COLUMN pglockext.locks.datname IS
-    'The name of the locked object''s database.';
-COMMENT ON COLUMN pglockext.locks.group_no IS
-    'The fast-path group, if the lock is eligible for the fast path.';
-COMMENT ON COLUMN pglockext.locks.counter IS
-    'The strong-lock counter, if the lock is on a relation that is not shared.';
-COMMENT ON COLUMN pglockext.locks.partition_no IS
-    'The partition of the shared lock table that has the lock, or would have it, from 0 to 15.';
-COMMENT ON COLUMN pglockext.locks.lock_queryid IS
-    'The query ID of the top-level statement that took the lock or waits for it.';
-COMMENT ON COLUMN pglockext.locks.lock_query IS
-    'That statement, which need not be the backend''s latest. NULL without preloading, for a predicate lock, and for a transaction''s lock on its own virtual ID.';
-
-CREATE FUNCTION pglockext.read_lock_table()
-RETURNS TABLE (
-    nominal_capacity bigint,
-    used bigint,
-    holders bigint,
-    used_percent double precision,
-    top_pid integer,
-    top_gid text,
-    top_count bigint,
-    peak_used_percent double precision,
-    failures bigint,
-    last_failure_at timestamptz,
-    last_failure_pid integer,
-    last_failure_queryid bigint,
-    last_failure_query text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_lock_table';
-COMMENT ON FUNCTION pglockext.read_lock_table() IS
-    'The rows of the view lock_table.';
-
-CREATE VIEW pglockext.lock_table AS SELECT * FROM pglockext.read_lock_table();
-GRANT SELECT ON pglockext.lock_table TO PUBLIC;
-COMMENT ON VIEW pglockext.lock_table IS
-    'One row: how near the shared lock table is to "out of shared memory", and who fills it. Works without preloading.';
-COMMENT ON COLUMN pglockext.lock_table.nominal_capacity IS
-    'The objects that the table is sized for: max_locks_per_transaction for each possible backend and prepared transaction. It can grow past that into spare shared memory.';
-COMMENT ON COLUMN pglockext.lock_table.used IS
-    'The objects in the table. Fast-path locks take no room in it.';
-COMMENT ON COLUMN pglockext.lock_table.holders IS
-    'Pairs of an object and one who holds or awaits it. The server allows for twice nominal_capacity.';
-COMMENT ON COLUMN pglockext.lock_table.used_percent IS
-    'The larger of used and half of holders, as a percentage of nominal_capacity.';
-COMMENT ON COLUMN pglockext.lock_table.top_pid IS
-    'The backend with the most objects in the table.';
-COMMENT ON COLUMN pglockext.lock_table.top_gid IS
-    'The prepared transaction, if one has the most.';
-COMMENT ON COLUMN pglockext.lock_table.top_count IS
-    'How many it has.';
-COMMENT ON COLUMN pglockext.lock_table.peak_used_percent IS
-    'The highest used_percent since the server started or the statistics were reset, as seen at each sample and failure. This and the next columns need preloading.';
-COMMENT ON COLUMN pglockext.lock_table.failures IS
-    'Lock requests that failed with "out of shared memory" in that time.';
-COMMENT ON COLUMN pglockext.lock_table.last_failure_at IS
-    'When the last of them failed.';
-COMMENT ON COLUMN pglockext.lock_table.last_failure_pid IS
-    'Its process.';
-COMMENT ON COLUMN pglockext.lock_table.last_failure_queryid IS
-    'The query ID of its top-level statement.';
-COMMENT ON COLUMN pglockext.lock_table.last_failure_query IS
-    'That statement, as in stat_statements.example_query.';
-
-CREATE FUNCTION pglockext.read_predicate_locks()
-RETURNS TABLE (
-    pid integer,
-    gid text,
-    virtualtransaction text,
-    committed boolean,
-    dbid oid,
-    datname name,
-    relid oid,
-    relation_name text,
-    relkind "char",
-    tuple_locks integer,
-    page_locks integer,
-    whole_relation boolean,
-    promoted boolean
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_predicate_locks';
-COMMENT ON FUNCTION pglockext.read_predicate_locks() IS
-    'The rows of the view predicate_locks.';
-
-CREATE VIEW pglockext.predicate_locks AS SELECT * FROM pglockext.read_predicate_locks();
-GRANT SELECT ON pglockext.predicate_locks TO PUBLIC;
-COMMENT ON VIEW pglockext.predicate_locks IS
-    'One row per serializable transaction and relation that it has read, coarsest locks first. Works without preloading.';
-COMMENT ON COLUMN pglockext.predicate_locks.pid IS
-    'The backend that runs or ran the transaction; NULL for a prepared one, and for old ones that the server has merged.';
-COMMENT ON COLUMN pglockext.predicate_locks.gid IS
-    'The prepared transaction.';
-COMMENT ON COLUMN pglockext.predicate_locks.virtualtransaction IS
-    'The transaction''s virtual ID.';
-COMMENT ON COLUMN pglockext.predicate_locks.committed IS
-    'Whether it has committed. Its locks stay until the transactions that overlapped it end.';
-COMMENT ON COLUMN pglockext.predicate_locks.dbid IS
-    'The relation''s database.';
-COMMENT ON COLUMN pglockext.predicate_locks.datname IS
-    'The name of that database.';
-COMMENT ON COLUMN pglockext.predicate_locks.relid IS
-    'The relation.';
-COMMENT ON COLUMN pglockext.predicate_locks.relation_name IS
-    'Its schema-qualified name.';
-COMMENT ON COLUMN pglockext.predicate_locks.relkind IS
-    'Its kind, as in pg_class; NULL in another database. Page locks on an index are normal.';
-COMMENT ON COLUMN pglockext.predicate_locks.tuple_locks IS
-    'Locks on single rows.';
-COMMENT ON COLUMN pglockext.predicate_locks.page_locks IS
-    'Locks on pages.';
-COMMENT ON COLUMN pglockext.predicate_locks.whole_relation IS
-    'Whether the whole relation is locked, by a sequential scan or by promotion.';
-COMMENT ON COLUMN pglockext.predicate_locks.promoted IS
-    'Whether the server replaced locks on rows of this table with coarser ones. False if a sequential or index-only scan can explain those, and for an index. NULL without preloading, and once the backend has gone on to another serializable transaction.';
-
-CREATE FUNCTION pglockext.read_summary()
-RETURNS TABLE (
-    waiting integer,
-    roots integer,
-    max_wait_time double precision,
-    oldest_root_xact_age double precision,
-    overflowed_backends integer,
-    strong_locks integer,
-    lock_table_used bigint
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_summary';
-COMMENT ON FUNCTION pglockext.read_summary() IS
-    'The rows of the view summary.';
-
-CREATE VIEW pglockext.summary AS SELECT * FROM pglockext.read_summary();
-GRANT SELECT ON pglockext.summary TO PUBLIC;
-COMMENT ON VIEW pglockext.summary IS
-    'One row on the state of locking now, with zeros when all is quiet.';
-COMMENT ON COLUMN pglockext.summary.waiting IS
-    'Sessions that wait for a lock or a safe snapshot.';
-COMMENT ON COLUMN pglockext.summary.roots IS
-    'Roots and deadlocks that they wait for: the rows of blockers.';
-COMMENT ON COLUMN pglockext.summary.max_wait_time IS
-    'The longest of those waits so far, in milliseconds.';
-COMMENT ON COLUMN pglockext.summary.oldest_root_xact_age IS
-    'The age of the oldest transaction among the roots, in milliseconds. A prepared transaction counts from when it was prepared.';
-COMMENT ON COLUMN pglockext.summary.overflowed_backends IS
-    'Backends that hold a lock in the shared table although it is eligible for the fast path.';
-COMMENT ON COLUMN pglockext.summary.strong_locks IS
-    'Strong relation locks, held or awaited.';
-COMMENT ON COLUMN pglockext.summary.lock_table_used IS
-    'Entries in use in the shared lock table, as lock_table.used.';
-
-CREATE FUNCTION pglockext.read_blockers()
-RETURNS TABLE (
-    pid integer,
-    gid text,
-    kind text,
-    waiters integer,
-    max_wait_time double precision,
-    locktype text,
-    mode text,
-    dbid oid,
-    relid oid,
-    relation_name text,
-    object text,
-    lock_queryid bigint,
-    lock_query text,
-    lock_query_exact boolean,
-    explanation text,
-    remedy text,
-    remedy_pids integer[],
-    remedy_risk text,
-    datname name,
-    usename name,
-    application_name text,
-    client_addr inet,
-    backend_type text,
-    backend_start timestamptz,
-    state text,
-    state_change timestamptz,
-    wait_event_type text,
-    wait_event text,
-    xact_start timestamptz,
-    backend_xid xid,
-    backend_xmin xid,
-    query text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_blockers';
-COMMENT ON FUNCTION pglockext.read_blockers() IS
-    'The rows of the view blockers.';
-
-CREATE VIEW pglockext.blockers AS SELECT * FROM pglockext.read_blockers();
-GRANT SELECT ON pglockext.blockers TO PUBLIC;
-COMMENT ON VIEW pglockext.blockers IS
-    'One row per root of a pile-up, or live deadlock: who it is, what it holds, and what to do. The most waiters come first.';
-COMMENT ON COLUMN pglockext.blockers.pid IS
-    'The root; NULL for a prepared transaction. For a deadlock, the member that began to wait last.';
-COMMENT ON COLUMN pglockext.blockers.gid IS
-    'The identifier of a prepared transaction.';
-COMMENT ON COLUMN pglockext.blockers.kind IS
-    'active, waiting_for_client (asleep on its socket in the middle of a statement), idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
-COMMENT ON COLUMN pglockext.blockers.waiters IS
-    'Sessions that it holds up, directly or through others. A deadlock counts its members too.';
-COMMENT ON COLUMN pglockext.blockers.max_wait_time IS
-    'The longest of their waits so far, in milliseconds.';
-COMMENT ON COLUMN pglockext.blockers.locktype IS
-    'The type of lock, as in pg_locks.';
-COMMENT ON COLUMN pglockext.blockers.mode IS
-    'The lock mode, as in pg_locks.';
-COMMENT ON COLUMN pglockext.blockers.dbid IS
-    'The database of the locked object; 0 for a shared catalog.';
-COMMENT ON COLUMN pglockext.blockers.relid IS
-    'The relation that the lock is on, or that a wait on a transaction is about.';
-COMMENT ON COLUMN pglockext.blockers.relation_name IS
-    'The schema-qualified name of that relation.';
-COMMENT ON COLUMN pglockext.blockers.object IS
-    'What is locked, in words.';
-COMMENT ON COLUMN pglockext.blockers.lock_queryid IS
-    'The query identifier of lock_query.';
-COMMENT ON COLUMN pglockext.blockers.lock_query IS
-    'The statement that took the lock. For a row, the first of the transaction that wrote or row-locked the table.';
-COMMENT ON COLUMN pglockext.blockers.lock_query_exact IS
-    'False if another statement of the transaction could have taken the lock instead.';
-COMMENT ON COLUMN pglockext.blockers.explanation IS
-    'What is happening and what to do, in words.';
-COMMENT ON COLUMN pglockext.blockers.remedy IS
-    'The least harmful SQL that frees the waiters. It does nothing once its target has moved on. NULL where a person must choose, or a signal would harm or not help.';
-COMMENT ON COLUMN pglockext.blockers.remedy_pids IS
-    'The processes that the remedy signals.';
-COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
-    'What the remedy costs, what it leaves behind, and how to finish that.';
-COMMENT ON COLUMN pglockext.blockers.datname IS
-    'The database that the backend is connected to.';
-COMMENT ON COLUMN pglockext.blockers.usename IS
-    'The role that logged in.';
-COMMENT ON COLUMN pglockext.blockers.application_name IS
-    'The application''s name for itself.';
-COMMENT ON COLUMN pglockext.blockers.client_addr IS
-    'The client''s address; NULL for a socket or if the reader may not see it.';
-COMMENT ON COLUMN pglockext.blockers.backend_type IS
-    'The kind of process, as in pg_stat_activity.';
-COMMENT ON COLUMN pglockext.blockers.backend_start IS
-    'When the process started.';
-COMMENT ON COLUMN pglockext.blockers.state IS
-    'The backend''s state, as in pg_stat_activity.';
-COMMENT ON COLUMN pglockext.blockers.state_change IS
-    'When the state last changed.';
-COMMENT ON COLUMN pglockext.blockers.wait_event_type IS
-    'The class of event that the backend waits for.';
-COMMENT ON COLUMN pglockext.blockers.wait_event IS
-    'The event that the backend waits for.';
-COMMENT ON COLUMN pglockext.blockers.xact_start IS
-    'When the current transaction started.';
-COMMENT ON COLUMN pglockext.blockers.backend_xid IS
-    'The transaction''s ID, if it has one.';
-COMMENT ON COLUMN pglockext.blockers.backend_xmin IS
-    'The oldest transaction that the backend''s snapshots can see as running.';
-COMMENT ON COLUMN pglockext.blockers.query IS
-    'The backend''s current or latest query.';
-
-CREATE FUNCTION pglockext.read_wait_chains()
-RETURNS TABLE (
-    pid integer,
-    gid text,
-    depth integer,
-    parent_pid integer,
-    parent_gid text,
-    root_pids integer[],
-    root_gids text[],
-    in_cycle boolean,
-    waiters integer,
-    wait_time double precision,
-    wait_reason text,
-    row_mode text,
-    more_blockers boolean,
-    locktype text,
-    mode text,
-    dbid oid,
-    relid oid,
-    relation_name text,
-    object text,
-    datname name,
-    usename name,
-    application_name text,
-    client_addr inet,
-    backend_type text,
-    backend_start timestamptz,
-    state text,
-    state_change timestamptz,
-    wait_event_type text,
-    wait_event text,
-    xact_start timestamptz,
-    backend_xid xid,
-    backend_xmin xid,
-    query text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_chains';
-COMMENT ON FUNCTION pglockext.read_wait_chains() IS
-    'The rows of the view wait_chains.';
-
-CREATE VIEW pglockext.wait_chains AS SELECT * FROM pglockext.read_wait_chains();
-GRANT SELECT ON pglockext.wait_chains TO PUBLIC;
-COMMENT ON VIEW pglockext.wait_chains IS
-    'One row per backend or prepared transaction that waits or is waited for, with the lock that it waits for. The largest pile-up comes first, from its root down.';
-COMMENT ON COLUMN pglockext.wait_chains.pid IS
-    'The backend; NULL for a prepared transaction. A parallel worker counts as its leader.';
-COMMENT ON COLUMN pglockext.wait_chains.gid IS
-    'The identifier of a prepared transaction.';
-COMMENT ON COLUMN pglockext.wait_chains.depth IS
-    'The number of parents above it: 0 for a root, and for one member of a deadlock.';
-COMMENT ON COLUMN pglockext.wait_chains.parent_pid IS
-    'The oldest conflicting holder; without one, the first conflicting waiter ahead. NULL for a root, or if the parent is a prepared transaction.';
-COMMENT ON COLUMN pglockext.wait_chains.parent_gid IS
-    'The parent, if it is a prepared transaction.';
-COMMENT ON COLUMN pglockext.wait_chains.root_pids IS
-    'Each row of blockers that it waits for, directly or not, or is. A prepared transaction is 0.';
-COMMENT ON COLUMN pglockext.wait_chains.root_gids IS
-    'The prepared transactions among those roots.';
-COMMENT ON COLUMN pglockext.wait_chains.in_cycle IS
-    'Whether it waits, through others, for itself.';
-COMMENT ON COLUMN pglockext.wait_chains.waiters IS
-    'Its descendants by parent_pid; for a root, all that it holds up, also those whose parent is another.';
-COMMENT ON COLUMN pglockext.wait_chains.wait_time IS
-    'How long it has waited so far, in milliseconds.';
-COMMENT ON COLUMN pglockext.wait_chains.wait_reason IS
-    'row, unique_key, exclusion_key, old_snapshot, old_locker, replication_slot, safe_snapshot, notify or row_queue; else the same as locktype.';
-COMMENT ON COLUMN pglockext.wait_chains.row_mode IS
-    'The row lock that it wants, such as FOR KEY SHARE, where known.';
-COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
-    'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
-COMMENT ON COLUMN pglockext.wait_chains.locktype IS
-    'The type of lock, as in pg_locks.';
-COMMENT ON COLUMN pglockext.wait_chains.mode IS
-    'The lock mode, as in pg_locks.';
-COMMENT ON COLUMN pglockext.wait_chains.dbid IS
-    'The database of the locked object; 0 for a shared catalog.';
-COMMENT ON COLUMN pglockext.wait_chains.relid IS
-    'The relation that the lock is on, or that a wait on a transaction is about.';
-COMMENT ON COLUMN pglockext.wait_chains.relation_name IS
-    'The schema-qualified name of that relation.';
-COMMENT ON COLUMN pglockext.wait_chains.object IS
-    'What is locked, in words.';
-COMMENT ON COLUMN pglockext.wait_chains.datname IS
-    'The database that the backend is connected to.';
-COMMENT ON COLUMN pglockext.wait_chains.usename IS
-    'The role that logged in.';
-COMMENT ON COLUMN pglockext.wait_chains.application_name IS
-    'The application''s name for itself.';
-COMMENT ON COLUMN pglockext.wait_chains.client_addr IS
-    'The client''s address; NULL for a socket or if the reader may not see it.';
-COMMENT ON COLUMN pglockext.wait_chains.backend_type IS
-    'The kind of process, as in pg_stat_activity.';
-COMMENT ON COLUMN pglockext.wait_chains.backend_start IS
-    'When the process started.';
-COMMENT ON COLUMN pglockext.wait_chains.state IS
-    'The backend''s state, as in pg_stat_activity.';
-COMMENT ON COLUMN pglockext.wait_chains.state_change IS
-    'When the state last changed.';
-COMMENT ON COLUMN pglockext.wait_chains.wait_event_type IS
-    'The class of event that the backend waits for.';
-COMMENT ON COLUMN pglockext.wait_chains.wait_event IS
-    'The event that the backend waits for.';
-COMMENT ON COLUMN pglockext.wait_chains.xact_start IS
-    'When the current transaction started.';
-COMMENT ON COLUMN pglockext.wait_chains.backend_xid IS
-    'The transaction''s ID, if it has one.';
-COMMENT ON COLUMN pglockext.wait_chains.backend_xmin IS
-    'The oldest transaction that the backend''s snapshots can see as running.';
-COMMENT ON COLUMN pglockext.wait_chains.query IS
-    'The backend''s current or latest query.';
-
-CREATE FUNCTION pglockext.read_wait_edges()
-RETURNS TABLE (
-    pid integer,
-    blocker_pid integer,
-    blocker_gid text,
-    kind text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_edges';
-COMMENT ON FUNCTION pglockext.read_wait_edges() IS
-    'The rows of the view wait_edges.';
-
-CREATE VIEW pglockext.wait_edges AS SELECT * FROM pglockext.read_wait_edges();
-GRANT SELECT ON pglockext.wait_edges TO PUBLIC;
-COMMENT ON VIEW pglockext.wait_edges IS
-    'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
-COMMENT ON COLUMN pglockext.wait_edges.pid IS
-    'The waiter. A parallel worker counts as its leader.';
-COMMENT ON COLUMN pglockext.wait_edges.blocker_pid IS
-    'The blocker; NULL for a prepared transaction.';
-COMMENT ON COLUMN pglockext.wait_edges.blocker_gid IS
-    'The identifier of a prepared transaction.';
-COMMENT ON COLUMN pglockext.wait_edges.kind IS
-    'holds if the blocker holds a conflicting lock; ahead if it only waits for one, earlier in the queue.';
-
-CREATE FUNCTION pglockext.read_wait_tree()
-RETURNS TABLE (
-    line_no integer,
-    line text
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_tree';
-COMMENT ON FUNCTION pglockext.read_wait_tree() IS
-    'The rows of the view wait_tree.';
-
-CREATE VIEW pglockext.wait_tree AS SELECT * FROM pglockext.read_wait_tree();
-GRANT SELECT ON pglockext.wait_tree TO PUBLIC;
-COMMENT ON VIEW pglockext.wait_tree IS
-    'The waits as an indented tree, for psql. Like waiters share a line.';
-COMMENT ON COLUMN pglockext.wait_tree.line_no IS
-    'The line''s number, from 1.';
-COMMENT ON COLUMN pglockext.wait_tree.line IS
-    'Who, in what state, for which lock, and the start of the query: for a root, the one that took the lock.';
-
 CREATE FUNCTION pglockext.read_wait_history()
 RETURNS TABLE (
     wait_id bigint,
@@ -1309,6 +1309,118 @@ COMMENT ON COLUMN pglockext.deadlocks.relation_name IS
 COMMENT ON COLUMN pglockext.deadlocks.object IS
     'What is locked, in words.';
 
+CREATE FUNCTION pglockext.read_advice()
+RETURNS TABLE (
+    severity text,
+    finding text,
+    subject text,
+    evidence text,
+    remedy text,
+    remedy_sql text,
+    dbid oid,
+    datname name,
+    relid oid,
+    queryid bigint,
+    last_seen timestamptz,
+    incident_id bigint,
+    time_lost double precision
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_advice';
+COMMENT ON FUNCTION pglockext.read_advice() IS
+    'The rows of the view advice.';
+
+CREATE VIEW pglockext.advice AS SELECT * FROM pglockext.read_advice();
+GRANT SELECT ON pglockext.advice TO PUBLIC;
+COMMENT ON VIEW pglockext.advice IS
+    'One row per problem for which there is recent, measured evidence, worst first. A healthy server has none.';
+COMMENT ON COLUMN pglockext.advice.severity IS
+    'critical if sessions are stuck or failing now, warning if it has been costly, else notice.';
+COMMENT ON COLUMN pglockext.advice.finding IS
+    'The kind of problem, such as too_many_indexes. These names do not change.';
+COMMENT ON COLUMN pglockext.advice.subject IS
+    'The table, statement or database that it is about.';
+COMMENT ON COLUMN pglockext.advice.evidence IS
+    'What was measured.';
+COMMENT ON COLUMN pglockext.advice.remedy IS
+    'What to change, on this version of PostgreSQL.';
+COMMENT ON COLUMN pglockext.advice.remedy_sql IS
+    'The first remedy that is a matter of SQL, to be read before it is run. It never drops or deletes anything. NULL if there is none.';
+COMMENT ON COLUMN pglockext.advice.dbid IS
+    'The subject''s database.';
+COMMENT ON COLUMN pglockext.advice.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.advice.relid IS
+    'The subject, if it is a relation.';
+COMMENT ON COLUMN pglockext.advice.queryid IS
+    'The statement that the evidence cites, as in stat_statements.';
+COMMENT ON COLUMN pglockext.advice.last_seen IS
+    'When the evidence last grew.';
+COMMENT ON COLUMN pglockext.advice.incident_id IS
+    'The incident that the evidence comes from, if there is one.';
+COMMENT ON COLUMN pglockext.advice.time_lost IS
+    'The waiting that it caused, in milliseconds. No moment counts for two findings. NULL if the problem is not one of waiting.';
+
+CREATE FUNCTION pglockext.report(
+    format text DEFAULT 'text'
+)
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_report';
+COMMENT ON FUNCTION pglockext.report(text) IS
+    'Advice and the worst rows of the other views as one document, with only what the caller may see, and statements without their constants and comments.';
+
+CREATE FUNCTION pglockext.explain_locks(
+    statement text,
+    run boolean DEFAULT false,
+    lock_timeout interval DEFAULT '100ms'
+)
+RETURNS TABLE (
+    seq integer,
+    statement_no integer,
+    phase text,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    datname name,
+    path text,
+    group_no integer,
+    blocks text,
+    until_commit boolean
+)
+LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'pglockext_explain_locks';
+COMMENT ON FUNCTION pglockext.explain_locks(text, boolean, interval) IS
+    'One row per lock that a query or migration takes, in order. It takes the real locks, with the caller''s rights, and always rolls back. Catalog locks that are released before the statement ends are left out.';
+
+CREATE FUNCTION pglockext.fastpath_fit(
+    statement text
+)
+RETURNS TABLE (
+    max_locks_per_transaction integer,
+    slots integer,
+    relations integer,
+    overflowed integer,
+    fullest_group integer
+)
+LANGUAGE c ROWS 11 AS 'MODULE_PATHNAME', 'pglockext_fastpath_fit_statement';
+COMMENT ON FUNCTION pglockext.fastpath_fit(text) IS
+    'What PostgreSQL 18 would do with a statement''s locks at each max_locks_per_transaction. It plans the statement without running it, and can be asked on any version.';
+
+CREATE FUNCTION pglockext.fastpath_fit(
+    relids oid[]
+)
+RETURNS TABLE (
+    max_locks_per_transaction integer,
+    slots integer,
+    relations integer,
+    overflowed integer,
+    fullest_group integer
+)
+LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 11 AS 'MODULE_PATHNAME', 'pglockext_fastpath_fit_relids';
+COMMENT ON FUNCTION pglockext.fastpath_fit(oid[]) IS
+    'What PostgreSQL 18 would do with a lock on each of these relations at each max_locks_per_transaction.';
+
 CREATE FUNCTION pglockext.read_load_runs()
 RETURNS TABLE (
     run_id bigint,
@@ -1590,115 +1702,3 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_load_cancel';
 COMMENT ON FUNCTION pglockext.load_cancel(bigint) IS
     'Stops a run of a role whose privileges the caller has, and waits until it is cleaned up. Returns false if it was over already.';
 REVOKE ALL ON FUNCTION pglockext.load_cancel(bigint) FROM PUBLIC;
-
-CREATE FUNCTION pglockext.explain_locks(
-    statement text,
-    run boolean DEFAULT false,
-    lock_timeout interval DEFAULT '100ms'
-)
-RETURNS TABLE (
-    seq integer,
-    statement_no integer,
-    phase text,
-    locktype text,
-    mode text,
-    dbid oid,
-    relid oid,
-    relation_name text,
-    object text,
-    datname name,
-    path text,
-    group_no integer,
-    blocks text,
-    until_commit boolean
-)
-LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'pglockext_explain_locks';
-COMMENT ON FUNCTION pglockext.explain_locks(text, boolean, interval) IS
-    'One row per lock that a query or migration takes, in order. It takes the real locks, with the caller''s rights, and always rolls back. Catalog locks that are released before the statement ends are left out.';
-
-CREATE FUNCTION pglockext.fastpath_fit(
-    statement text
-)
-RETURNS TABLE (
-    max_locks_per_transaction integer,
-    slots integer,
-    relations integer,
-    overflowed integer,
-    fullest_group integer
-)
-LANGUAGE c ROWS 11 AS 'MODULE_PATHNAME', 'pglockext_fastpath_fit_statement';
-COMMENT ON FUNCTION pglockext.fastpath_fit(text) IS
-    'What PostgreSQL 18 would do with a statement''s locks at each max_locks_per_transaction. It plans the statement without running it, and can be asked on any version.';
-
-CREATE FUNCTION pglockext.fastpath_fit(
-    relids oid[]
-)
-RETURNS TABLE (
-    max_locks_per_transaction integer,
-    slots integer,
-    relations integer,
-    overflowed integer,
-    fullest_group integer
-)
-LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 11 AS 'MODULE_PATHNAME', 'pglockext_fastpath_fit_relids';
-COMMENT ON FUNCTION pglockext.fastpath_fit(oid[]) IS
-    'What PostgreSQL 18 would do with a lock on each of these relations at each max_locks_per_transaction.';
-
-CREATE FUNCTION pglockext.read_advice()
-RETURNS TABLE (
-    severity text,
-    finding text,
-    subject text,
-    evidence text,
-    remedy text,
-    remedy_sql text,
-    dbid oid,
-    datname name,
-    relid oid,
-    queryid bigint,
-    last_seen timestamptz,
-    incident_id bigint,
-    time_lost double precision
-)
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_advice';
-COMMENT ON FUNCTION pglockext.read_advice() IS
-    'The rows of the view advice.';
-
-CREATE VIEW pglockext.advice AS SELECT * FROM pglockext.read_advice();
-GRANT SELECT ON pglockext.advice TO PUBLIC;
-COMMENT ON VIEW pglockext.advice IS
-    'One row per problem for which there is recent, measured evidence, worst first. A healthy server has none.';
-COMMENT ON COLUMN pglockext.advice.severity IS
-    'critical if sessions are stuck or failing now, warning if it has been costly, else notice.';
-COMMENT ON COLUMN pglockext.advice.finding IS
-    'The kind of problem, such as too_many_indexes. These names do not change.';
-COMMENT ON COLUMN pglockext.advice.subject IS
-    'The table, statement or database that it is about.';
-COMMENT ON COLUMN pglockext.advice.evidence IS
-    'What was measured.';
-COMMENT ON COLUMN pglockext.advice.remedy IS
-    'What to change, on this version of PostgreSQL.';
-COMMENT ON COLUMN pglockext.advice.remedy_sql IS
-    'The first remedy that is a matter of SQL, to be read before it is run. It never drops or deletes anything. NULL if there is none.';
-COMMENT ON COLUMN pglockext.advice.dbid IS
-    'The subject''s database.';
-COMMENT ON COLUMN pglockext.advice.datname IS
-    'The name of that database.';
-COMMENT ON COLUMN pglockext.advice.relid IS
-    'The subject, if it is a relation.';
-COMMENT ON COLUMN pglockext.advice.queryid IS
-    'The statement that the evidence cites, as in stat_statements.';
-COMMENT ON COLUMN pglockext.advice.last_seen IS
-    'When the evidence last grew.';
-COMMENT ON COLUMN pglockext.advice.incident_id IS
-    'The incident that the evidence comes from, if there is one.';
-COMMENT ON COLUMN pglockext.advice.time_lost IS
-    'The waiting that it caused, in milliseconds. No moment counts for two findings. NULL if the problem is not one of waiting.';
-
-CREATE FUNCTION pglockext.report(
-    format text DEFAULT 'text'
-)
-RETURNS text
-LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_report';
-COMMENT ON FUNCTION pglockext.report(text) IS
-    'Advice and the worst rows of the other views as one document, with only what the caller may see, and statements without their constants and comments.';

@@ -1,44 +1,39 @@
 //! Lock diagnostics for PostgreSQL. This file is start-up and wiring alone.
-//!
-//! Events go one way: `hook`, then `shmem`, then `views`. See docs/architecture.md.
 
-mod activity;
-mod advice;
-mod describe;
-mod error;
-mod explain;
-mod gids;
+mod capture;
 mod graph;
-mod history;
-mod hook;
-mod load;
-mod names;
+mod lookup;
 mod pg;
-mod privileges;
-mod report;
-mod row_queue;
 mod sampler;
-mod select;
-mod settings;
-mod shmem;
 mod sql;
-mod views;
+mod store;
+
+mod features {
+    pub mod advice;
+    pub mod explain;
+    pub mod history;
+    pub mod live;
+    pub mod load;
+    pub mod malloc;
+    pub mod row_queue;
+    pub mod stats;
+}
 
 pgrx::pg_module_magic!();
 
 #[allow(unsafe_code)]
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    explain::init();
+    features::explain::init();
     if pg::startup::is_preloading() {
-        settings::define();
-        shmem::request();
-        hook::install();
-        history::init();
+        store::settings::define();
+        store::request();
+        capture::install();
+        store::history::init();
         sampler::register();
-        row_queue::init();
-        load::init();
+        features::row_queue::init();
+        features::load::init();
         pg::startup::reserve_setting_prefix();
-        shmem::segment::install();
+        store::segment::install();
     }
 }

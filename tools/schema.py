@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Turn schema/*.toml into the install script, the upgrade script and the reference.
+"""Turn each feature's schema.toml into the install script, the upgrade script and the reference.
 
 Each SQL object is declared once, with its comments, so the catalog and the manual cannot
 disagree. docs/testing.md describes the format. With --check nothing is written, and the
@@ -42,7 +42,7 @@ def releases() -> dict[str, str]:
 
 
 def outputs() -> dict[Path, str]:
-    features = load(ROOT / "schema")
+    features = load(ROOT / "src")
     version, released, script = default_version(), releases(), schema_sql.render(features)
     files = {ROOT / "docs/reference.md": schema_markdown.render(features)}
     if version not in released:

@@ -5,7 +5,7 @@ from itertools import groupby
 from schema_model import Feature, Field, Function, Setting, View
 
 HEADER = """\
-<!-- Generated from schema/*.toml by tools/schema.py. -->
+<!-- Generated from src/features/*/schema*.toml by tools/schema.py. -->
 # Reference
 
 Everything is in the schema `pglockext`, and `\\d+` in psql shows the same descriptions.

@@ -1,5 +1,6 @@
-"""The declarations of schema/*.toml, read and checked."""
+"""The declarations of src/features/*/schema*.toml, read and checked."""
 
+import math
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -107,13 +108,21 @@ def _objects(kind: type[T], tables: list[Table], groups: dict[str, Table]) -> li
     return objects
 
 
-def load(folder: Path) -> list[Feature]:
-    """Read every file in name order. A group can be used in its own file and in later ones."""
+def _files(source: Path) -> list[tuple[Path, Table]]:
+    """The shared columns, and then the features by their `order`. Those without one come last."""
+    files = []
+    for path in [source / "lookup/columns.toml", *sorted(source.glob("features/*/schema*.toml"))]:
+        with _blame(str(path)):
+            files.append((path, tomllib.loads(path.read_text(encoding="utf-8"))))
+    return [files[0], *sorted(files[1:], key=lambda file: file[1].pop("order", math.inf))]
+
+
+def load(source: Path) -> list[Feature]:
+    """A group can be used in its own file and in later ones."""
     groups: dict[str, Table] = {"columns": {}, "args": {}}
     features = []
-    for path in sorted(folder.glob("*.toml")):
-        with _blame(path.name):
-            file = tomllib.loads(path.read_text(encoding="utf-8"))
+    for path, file in _files(source):
+        with _blame(str(path)):
             for kind, key in (("columns", "groups"), ("args", "arg_groups")):
                 declared = file.pop(key, {})
                 if repeated := declared.keys() & groups[kind].keys():
@@ -121,7 +130,7 @@ def load(folder: Path) -> list[Feature]:
                 groups[kind] |= declared
             features.append(
                 Feature(
-                    file.pop("section", path.stem),
+                    file.pop("section", path.parent.name),
                     _objects(View, file.pop("view", []), groups),
                     _objects(Function, file.pop("function", []), groups),
                     _objects(Setting, file.pop("setting", []), groups),

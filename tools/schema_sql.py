@@ -18,7 +18,7 @@ KEYWORDS = """
 """
 
 HEADER = """\
--- Generated from schema/*.toml by tools/schema.py.
+-- Generated from src/features/*/schema*.toml by tools/schema.py.
 
 \\echo Use "CREATE EXTENSION pglockext" to load this file. \\quit
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from schema_model import SchemaError
 
 HEADER = """\
--- Generated from pglockext--{old}.sql and schema/*.toml by tools/schema.py.
+-- Generated from pglockext--{old}.sql and src/features/*/schema*.toml by tools/schema.py.
 
 \\echo Use "ALTER EXTENSION pglockext UPDATE" to load this file. \\quit"""
 HAND_OVER = Path(__file__).with_name("schema_hand_over.sql")

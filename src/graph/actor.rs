@@ -6,8 +6,8 @@ use std::cell::OnceCell;
 use pglockext_core::command::Command;
 
 use super::hooked;
-use crate::activity::{gid_text, set_activity, set_prepared_activity};
-use crate::names::Names;
+use crate::lookup::activity::{gid_text, set_activity, set_prepared_activity};
+use crate::lookup::names::Names;
 use crate::pg::activity::{Activity, ProcessKind, State};
 use crate::pg::clock::Timestamp;
 use crate::pg::prepared::{self, Prepared};

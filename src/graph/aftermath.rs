@@ -8,7 +8,7 @@ use super::Actor;
 use super::stall::Stall;
 use crate::pg::activity::Activity;
 use crate::pg::replication::{self, SubscriptionWorker};
-use crate::shmem::milestones::Milestones;
+use crate::store::milestones::Milestones;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Aftermath {

@@ -8,12 +8,11 @@ use pglockext_graph::remedy::{self, Release, Remedy as Choice, Request};
 use pglockext_graph::{PartyId, Root, WaitId};
 
 use super::aftermath::Aftermath;
-use super::hooked;
 use super::kind::{self, Kind, Scope};
 use super::remedy::{Aim, Guard, Remedy, Step};
-use super::{Actor, Actors, LockQuery, Reason, Snapshot, Wait};
-use crate::describe::Described;
-use crate::names::Names;
+use super::{Actor, Actors, LockQuery, Reason, Snapshot, Wait, hooked};
+use crate::lookup::describe::Described;
+use crate::lookup::names::Names;
 
 /// The lock by which a root holds up the most waiters.
 #[derive(Clone, Copy, Debug)]

@@ -9,8 +9,8 @@ use super::remedy::Aim;
 use super::stall::Stall;
 use super::wait::Reason;
 use super::{Blocker, Snapshot, words};
-use crate::describe::About;
-use crate::names::Names;
+use crate::lookup::describe::About;
+use crate::lookup::names::Names;
 use crate::pg::{lockers, process, text};
 
 /// A deadlock's explanation follows this many of its waits.
@@ -128,7 +128,7 @@ impl Blocker<'_> {
     fn situation(&self, snapshot: &Snapshot, names: &Names) -> String {
         let mut who = words::capitalized(&words::who(&self.actor, names));
         if let Some(prepared) = &self.actor.prepared {
-            let name = |name: crate::names::Name| Some(text::quote_identifier(&name?));
+            let name = |name: crate::lookup::names::Name| Some(text::quote_identifier(&name?));
             who.extend(name(names.role(prepared.owner)).map(|role| format!(" of role {role}")));
             who.extend(name(names.database(prepared.dbid)).map(|db| format!(" in database {db}")));
         }

@@ -5,8 +5,8 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 
 use super::wait::{Reason, Wait};
 use crate::pg::wait_queues::Process;
-use crate::shmem::published::{self, Origin, Statement};
-use crate::shmem::{holdings, relations};
+use crate::store::published::{self, Origin, Statement};
+use crate::store::{holdings, relations};
 
 /// The statement that took a lock.
 #[derive(Clone, Debug)]

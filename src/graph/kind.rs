@@ -8,7 +8,7 @@ use super::stall::Stall;
 use super::{Actor, Snapshot, hooked};
 use crate::pg::activity::{Activity, ProcessKind, State};
 use crate::pg::process;
-use crate::shmem::milestones::Milestones;
+use crate::store::milestones::Milestones;
 
 /// The column `blockers.kind`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,6 +9,7 @@ mod blocker;
 mod explanation;
 mod hooked;
 mod kind;
+pub mod party;
 mod refused;
 pub mod remedy;
 mod remedy_sql;

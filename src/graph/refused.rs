@@ -5,7 +5,7 @@ use pglockext_core::tag::{LockMode, LockTag};
 use super::hooked::{self, LockQuery};
 use super::wait::Wait;
 use crate::pg::wait_queues::{Process, Waiter};
-use crate::shmem::holdings;
+use crate::store::holdings;
 
 impl Wait {
     pub fn refused(

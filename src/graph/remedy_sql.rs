@@ -4,8 +4,8 @@
 //! works when the lock table is full, and it does not depend on `search_path`.
 
 use super::remedy::{Guard, Remedy, Signal, Step};
+use crate::lookup::privileges::Viewer;
 use crate::pg::utc;
-use crate::privileges::Viewer;
 
 /// A function's rows, and the values that one of them must have.
 type Check = (String, Vec<(&'static str, String)>);

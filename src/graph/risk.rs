@@ -5,7 +5,7 @@ use pglockext_core::command::Command;
 use super::aftermath::Aftermath;
 use super::remedy::{Aim, Remedy, Signal, Step};
 use super::words;
-use crate::names::Names;
+use crate::lookup::names::Names;
 use crate::pg::activity::ProcessKind;
 
 impl Remedy {

@@ -8,10 +8,10 @@ use pglockext_graph::{Edge, EdgeKind, Graph, Holder, Party, PartyId, Queue, Wait
 
 use super::hooked::{self, LockQuery};
 use super::wait::Wait;
+use crate::features::row_queue::{self, Queued};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::{self, Process, WaitQueues};
 use crate::pg::{activity, process, safe_snapshot};
-use crate::row_queue::{self, Queued};
 
 /// Each copy holds the lock partitions, and with many busy row queues some turn always moves.
 const MAX_COPIES: usize = 3;

@@ -8,11 +8,11 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 
 use super::wait::{Reason, Sequel, Wait};
 use super::{Actors, hooked};
-use crate::describe::About;
+use crate::lookup::describe::About;
 use crate::pg::activity::{Activity, ProcessKind};
 use crate::pg::wait_queues::Process;
 use crate::pg::{lockers, prepared, process, replication};
-use crate::shmem::milestones::Milestones;
+use crate::store::milestones::Milestones;
 
 /// The transactions that the server waits for, one after another.
 #[derive(Clone, Copy, Debug)]

@@ -10,9 +10,9 @@ use pglockext_graph::fold::{self, Content};
 use super::kind::Kind;
 use super::wait::Reason;
 use super::{Actor, Actors, Blocker, Snapshot, words};
-use crate::activity::query_text;
-use crate::describe::About;
-use crate::names::Names;
+use crate::lookup::activity::query_text;
+use crate::lookup::describe::About;
+use crate::lookup::names::Names;
 use crate::pg::{process, replication};
 
 /// Characters of a query that a line shows.

@@ -3,12 +3,12 @@
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType, RowOperation};
 
 use super::transaction_wait::Series;
-use crate::describe::{About, Described};
-use crate::names::Names;
+use crate::lookup::describe::{About, Described};
+use crate::lookup::names::Names;
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::{self, Process, Waiter};
 use crate::pg::{multixact, prepared};
-use crate::shmem::published;
+use crate::store::published;
 
 /// The server serialises `NOTIFY` by a lock on row 0 of `pg_database`.
 const NOTIFY_QUEUE: (u32, u32) = (1262, 0);

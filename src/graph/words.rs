@@ -3,8 +3,8 @@
 use pglockext_core::words::{Naming, SUBSCRIPTION_CLASS};
 
 use super::Actor;
-use crate::describe::Described;
-use crate::names::Names;
+use crate::lookup::describe::Described;
+use crate::lookup::names::Names;
 use crate::pg::activity::ProcessKind;
 use crate::pg::text;
 

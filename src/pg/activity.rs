@@ -214,7 +214,7 @@ unsafe fn virtual_xid(pgproc: *const PGPROC) -> (i32, u32) {
 }
 
 /// Whether the process seems to flush its commit record, or waits for a standby to confirm it.
-pub(super) unsafe fn is_committing(pgproc: *const PGPROC) -> bool {
+pub unsafe fn is_committing(pgproc: *const PGPROC) -> bool {
     // SAFETY: the caller passes a PGPROC in shared memory.
     unsafe { may_be_committing(pgproc) || (*pgproc).syncRepState != 0 }
 }

@@ -85,7 +85,7 @@ impl Catalogs {
         if !process::in_live_transaction() {
             return None;
         }
-        crate::hook::settle();
+        crate::capture::settle();
         OPEN_PROBES.fetch_add(1, Relaxed);
         let mut open = Self { held: Vec::new() };
         for tag in tags {
@@ -175,7 +175,7 @@ impl Drop for Catalogs {
                 unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), *mode as i32, false) };
             }
         }
-        crate::hook::settle();
+        crate::capture::settle();
         OPEN_PROBES.fetch_sub(1, Relaxed);
     }
 }

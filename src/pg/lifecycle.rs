@@ -9,8 +9,8 @@ use pgrx::pg_sys::{self, ObjectAccessType as Access, SubXactEvent, XactEvent};
 
 use super::catalog::NewRelation;
 use super::process::global;
-use crate::hook::renames::{self, Change};
-use crate::hook::{Local, attach, naming, transaction};
+use crate::capture::renames::{self, Change};
+use crate::capture::{Local, attach, naming, transaction};
 
 const PG_INHERITS: u32 = 2611;
 
@@ -40,7 +40,7 @@ pub fn watch_objects() -> bool {
             pg_sys::object_access_hook = Some(object_accessed);
         }
     }
-    !crate::hook::statement::is_running()
+    !crate::capture::statement::is_running()
 }
 
 pub fn stop_watching_objects() {

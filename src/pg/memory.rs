@@ -27,7 +27,7 @@ pub fn give_back() {
     // SAFETY: it only releases pages that hold nothing.
     #[cfg(target_env = "gnu")]
     unsafe {
-        libc::malloc_trim(super::top_pad::bytes())
+        libc::malloc_trim(crate::features::malloc::pg::bytes())
     };
 }
 

@@ -17,7 +17,7 @@ macro_rules! global {
         value
     }};
 }
-pub(super) use global;
+pub(crate) use global;
 
 pub fn pid() -> i32 {
     global!(MyProcPid)

@@ -9,8 +9,8 @@ use pgrx::pg_sys::{self, NodeTag, PlannedStmt, Query, QueryDesc};
 
 use super::statement::{PreparedName, Source};
 use super::{coarse_scans, lifecycle};
-use crate::hook::statement::{self as attribution, Scope, Stage};
-use crate::hook::{Local, renames, serializable, utility_ids};
+use crate::capture::statement::{self as attribution, Scope, Stage};
+use crate::capture::{Local, renames, serializable, utility_ids};
 
 type Cell<T> = Local<std::cell::Cell<T>>;
 
@@ -132,8 +132,8 @@ unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
         if coarse_scans::is_serializable() {
             serializable::started(query);
         }
-        if crate::row_queue::enabled() {
-            super::row_locking::watch::<crate::row_queue::RowQueue>(query);
+        if crate::features::row_queue::enabled() {
+            crate::features::row_queue::pg::watch::<crate::features::row_queue::RowQueue>(query);
         }
         attribution::leave(scope, Stage::Start);
     }

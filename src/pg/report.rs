@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int};
 use pgrx::pg_sys;
 
 use super::text;
-use crate::error::{Code, Error};
+use crate::sql::error::{Code, Error};
 
 unsafe extern "C-unwind" {
     fn errstart(level: c_int, domain: *const c_char) -> bool;

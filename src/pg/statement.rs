@@ -101,7 +101,7 @@ impl<'a> Source<'a> {
 unsafe fn reaches(string: *const c_char, length: usize) -> bool {
     /// Cheaper to read again each time.
     const SHORT: usize = 4096;
-    crate::hook::locals! {
+    crate::capture::locals! {
         /// A string's address and the arrival of its message, and how many bytes it is known to have.
         static CHECKED: ((usize, Timestamp), usize) = ((0, 0), 0);
     }

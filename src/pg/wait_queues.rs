@@ -151,7 +151,7 @@ pub fn backend_running(xid: u32) -> Option<Process> {
     unsafe { identify(proc_running(xid)?) }
 }
 
-pub(super) fn proc_running(xid: u32) -> Option<*const PGPROC> {
+pub fn proc_running(xid: u32) -> Option<*const PGPROC> {
     // SAFETY: the pointers are into `allProcs`.
     processes().find(|&proc| unsafe { runs(proc, xid) })
 }
@@ -160,7 +160,7 @@ pub(super) fn proc_running(xid: u32) -> Option<*const PGPROC> {
 ///
 /// # Safety
 /// `pgproc` points into `allProcs`.
-pub(super) unsafe fn runs(pgproc: *const PGPROC, xid: u32) -> bool {
+pub unsafe fn runs(pgproc: *const PGPROC, xid: u32) -> bool {
     // SAFETY: the caller's promise. Each read is of one word, and the count is cut to the array.
     unsafe {
         let top = (&raw const (*pgproc).xid).read_volatile().into_inner();

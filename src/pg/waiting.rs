@@ -13,11 +13,11 @@ use zerocopy::FromZeros;
 use super::catalog;
 use super::clock::{self, Timestamp};
 use super::process::global;
-use crate::error::Code;
+use crate::sql::error::Code;
 
 // From utils/timeout.h, which pgrx does not bind.
 const DEADLOCK_TIMEOUT: c_int = 1;
-pub(super) const STATEMENT_TIMEOUT: c_int = 3;
+pub const STATEMENT_TIMEOUT: c_int = 3;
 /// 25P04, from 17 on.
 const TRANSACTION_TIMEOUT: c_int = 2 | 5 << 6 | 32 << 12 | 4 << 24;
 

@@ -6,11 +6,11 @@ use pglockext_history::pile_ups::Sample;
 use pglockext_history::records::{Culprit, Lock};
 
 use super::picture::Picture;
-use crate::error::Result;
-use crate::graph::{Actor, Kind, Reason, Wait};
-use crate::history::notes::PileUp;
-use crate::history::{count_dropped, party, store};
+use crate::graph::{Actor, Kind, Reason, Wait, party};
 use crate::pg::clock::{self, Timestamp};
+use crate::sql::error::Result;
+use crate::store::history::notes::PileUp;
+use crate::store::history::{count_dropped, log};
 
 /// Between its statements every session is idle for a moment, in microseconds.
 const MOMENT: u64 = 100_000;
@@ -23,18 +23,17 @@ pub struct CauseKeeper {
 impl CauseKeeper {
     /// Ends what an earlier sampler left open.
     pub fn resume() -> Self {
-        let earlier = store::causes().unwrap_or_default();
+        let earlier = log::causes().unwrap_or_default();
         let causes = Causes::after(earlier.iter().map(|cause| cause.id).max().unwrap_or(0));
         for cause in earlier.into_iter().filter(|cause| !cause.has_ended) {
-            store::put_cause(&Cause { has_ended: true, ..cause });
+            log::put_cause(&Cause { has_ended: true, ..cause });
         }
-        Self { causes, history_began_at: store::began_at() }
+        Self { causes, history_began_at: log::began_at() }
     }
 
     /// `pile_ups` has one for each root.
     pub fn observe(&mut self, sample: &Sample, picture: &Picture, pile_ups: &[PileUp]) {
-        if std::mem::replace(&mut self.history_began_at, store::began_at()) != self.history_began_at
-        {
+        if std::mem::replace(&mut self.history_began_at, log::began_at()) != self.history_began_at {
             self.causes = Causes::after(self.causes.last_id);
         }
         let mut chains = chains(picture);
@@ -44,7 +43,7 @@ impl CauseKeeper {
         let changed =
             self.causes.observe(sample, &chains, |it, subject| describe(picture, it, subject));
         for cause in changed {
-            if !store::put_cause(&cause) && cause.has_ended {
+            if !log::put_cause(&cause) && cause.has_ended {
                 count_dropped();
             }
         }
@@ -53,7 +52,7 @@ impl CauseKeeper {
 
 /// The causes on record, with a look of our own at those that last: only these have not ended.
 pub fn until_now() -> Result<Vec<Cause>> {
-    let (mut causes, picture) = (store::causes()?, Picture::take());
+    let (mut causes, picture) = (log::causes()?, Picture::take());
     let (now, mut lasting) = (picture.snapshot.taken_at, Vec::new());
     for (group, chain) in chains(&picture).iter().enumerate() {
         let is_same = |it: &Cause| {

@@ -6,26 +6,24 @@
 //! are left out, since each holds the lock manager's partitions for a moment.
 
 pub mod causes;
-mod incidents;
-mod picture;
-mod waits;
+pub mod picture;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use pglockext_history::pile_ups::Sample;
 
-use crate::history::{settings, store};
+use crate::features::history::incidents::Incidents;
+use crate::features::history::waits::Waits;
+use crate::features::{load, row_queue};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::process;
-use crate::pg::sampler::{self as server, Sleeper};
+use crate::pg::sleepers::{self as server, Sleeper};
 use crate::pg::worker::{self, Database, worker_main};
-use crate::shmem::{self, lock_table, statements, wakeups};
-use crate::{load, row_queue};
+use crate::store::history::{log, settings};
+use crate::store::{self, lock_table, statements, wakeups};
 use causes::CauseKeeper;
-use incidents::Incidents;
 use picture::{Charge, Picture};
-use waits::Waits;
 
 /// While all waits are young, one tick in this many is a sample.
 const TICKS_PER_SAMPLE: u64 = 4;
@@ -43,9 +41,9 @@ fn main(_: u64) {
     worker::defer_termination();
     // This lists the worker in pg_stat_activity, where pg_terminate_backend() can find it.
     worker::connect(&Database::None, None, false);
-    worker::at_exit(|| store::set_sampler_pid(None));
+    worker::at_exit(|| log::set_sampler_pid(None));
     let (mut sampler, mut scratch) = (Sampler::new(), server::Scratch::create());
-    store::set_sampler_pid(Some(process::pid()));
+    log::set_sampler_pid(Some(process::pid()));
     while !worker::termination_requested() {
         server::reload_if_asked();
         let pause = scratch.during(|| {
@@ -99,9 +97,9 @@ impl Sampler {
         let (at, interval, min_wait) =
             (clock::now(), settings::sample_interval(), settings::min_wait());
         lock_table::note_peak();
-        if clock::elapsed(self.counts_aged_at, at) >= crate::settings::advice_window() / 2 {
+        if clock::elapsed(self.counts_aged_at, at) >= crate::store::settings::advice_window() / 2 {
             self.counts_aged_at = at;
-            shmem::age_counts();
+            store::age_counts();
         }
         let sleepers = self.look(at);
         let queued: Vec<_> = row_queue::queued().collect();
@@ -138,7 +136,7 @@ impl Sampler {
 
     fn sample(&mut self, sample: &Sample, sleepers: &[Sleeper], anyone_waits: bool) {
         let picture = anyone_waits.then(|| {
-            store::count_sample();
+            log::count_sample();
             Picture::take()
         });
         let picture = picture.unwrap_or_default();

@@ -9,12 +9,11 @@ use pglockext_graph::PartyId;
 use pglockext_history::pile_ups::{Member, Sighting};
 use pglockext_history::records::{Blame, Culprit, Lock, Party, Queued, Statement};
 
-use crate::graph::{Actors, Reason, Snapshot, Wait};
-use crate::history::party;
+use crate::graph::{Actors, Reason, Snapshot, Wait, party};
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::Process;
-use crate::pg::{activity, sampler};
-use crate::shmem::published;
+use crate::pg::{activity, sleepers};
+use crate::store::published;
 
 #[derive(Clone, Copy)]
 pub struct Waiter {
@@ -163,7 +162,7 @@ impl Picture {
     pub fn still_waits(&self, waiter: PartyId) -> bool {
         self.wait_of(waiter).is_some_and(|wait| {
             wait.reason == Reason::RowQueue
-                || sampler::sleeper(wait.process.proc).is_some_and(|it| it.since <= wait.since)
+                || sleepers::sleeper(wait.process.proc).is_some_and(|it| it.since <= wait.since)
         })
     }
 

@@ -2,8 +2,8 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::error::{Error, Result};
 use super::value::Interval;
-use crate::error::{Error, Result};
 use crate::pg::text;
 
 pub struct Args {

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod args;
+pub mod error;
 mod rows;
 mod value;
 
@@ -12,8 +13,8 @@ pub use args::Args;
 pub use rows::{Row, Rows};
 pub use value::{Interval, Time, Value, Xid};
 
-use crate::error::Result;
 use crate::pg::report;
+use crate::sql::error::Result;
 
 /// Exports a C function for the server to call.
 macro_rules! export {

@@ -2,8 +2,8 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
+use super::error::{Code, Error, Result};
 use super::value::Value;
-use crate::error::{Code, Error, Result};
 use crate::pg::{catalog, protocol, tuples};
 
 struct Column {

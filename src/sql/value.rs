@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::error::{Error, Result};
-use crate::pg::{clock::Timestamp, text};
+use super::error::{Error, Result};
+use crate::pg::clock::Timestamp;
+use crate::pg::text;
 
 /// A `timestamptz`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,85 @@
+//! Putting the hook into a backend, and leaving at its exit.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::{held, locals, naming, request, transaction};
+use crate::pg::locallock::LocalLockTable;
+use crate::pg::{lifecycle, process, report};
+use crate::store::lock_stats;
+use crate::store::slot::{self, Slot};
+
+/// A hooked backend's places in shared memory.
+#[derive(Clone, Copy)]
+pub struct Backend {
+    pub number: usize,
+    pub slot: &'static Slot,
+}
+
+locals! {
+    static BACKEND: Option<Backend> = None;
+    /// Whether this backend is hooked, or has been found unfit.
+    static IS_DECIDED: bool = false;
+}
+
+#[inline]
+pub fn backend() -> Option<Backend> {
+    BACKEND.get()
+}
+
+/// The server has just released a transaction's locks; the first time, those of the login.
+#[inline]
+#[allow(unsafe_code)]
+pub fn between_transactions() {
+    if !IS_DECIDED.get() {
+        // SAFETY: the server's callback calls this, and holds no destructor.
+        unsafe { lifecycle::guarded(attach) };
+    }
+}
+
+#[cold]
+fn attach() {
+    // The startup process and other auxiliary processes have no slot.
+    let Some(backend) = own_places() else { return IS_DECIDED.set(true) };
+    match LocalLockTable::find() {
+        Ok(table) if table.observe::<request::Requests>() => start(backend),
+        // A session lock is held; the next transaction may end without one.
+        Ok(_) => return,
+        Err(reason) => report::log(
+            &format!(
+                "pglockext does not count this process's locks: in the local lock table, {reason}"
+            ),
+            Some(
+                "This server build or another loaded library is not supported. The live views still work.",
+            ),
+        ),
+    }
+    IS_DECIDED.set(true);
+}
+
+fn own_places() -> Option<Backend> {
+    let number = process::my_number()?;
+    Some(Backend { number, slot: slot::all().get(number)? })
+}
+
+fn start(backend: Backend) {
+    lifecycle::detach_at_exit();
+    backend.slot.locks.restart();
+    backend.slot.awaited_row.publish(0, None);
+    backend.slot.dbid.store(process::database(), Relaxed);
+    backend.slot.was_used.store(true, Relaxed);
+    backend.slot.pid.store(process::pid(), Release);
+    backend.slot.scans.begin(0);
+    held::start(&backend.slot.holdings);
+    request::start();
+    naming::introduce_soon();
+    BACKEND.set(Some(backend));
+}
+
+/// The callbacks stay in the table, but from here on they only compare, copy and hash.
+pub fn detach() {
+    transaction::aborted();
+    if let Some(backend) = BACKEND.take() {
+        held::stop(&backend.slot.holdings);
+        lock_stats::retire(backend.slot);
+    }
+}

@@ -1,0 +1,140 @@
+//! Counts on relations. One that the shared table does not know yet is queued for `naming`.
+
+use pglockext_core::counters::{Failure, Path, Tally};
+use pglockext_core::tag::LockMode;
+
+use super::attach::Backend;
+use super::{locals, statement, transaction, witness};
+use crate::pg::process;
+use crate::store::relations::{self, TABLE, TEMPORARY};
+use crate::store::table::Handle;
+
+/// Enough for one statement's first visit to every relation that the default table has room for.
+/// Pages that are never used take no memory.
+const QUEUE_LENGTH: usize = 65_536;
+const KNOWN_TEMPORARIES: usize = 1024;
+const KNOWN_TRANSIENTS: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub dbid: u32,
+    pub relid: u32,
+    pub tally: Tally,
+    pub is_for_row: bool,
+    /// The mode, if the request was for the relation in one that DDL uses.
+    pub ddl_mode: Option<LockMode>,
+}
+
+locals! {
+    static QUEUE: [std::mem::MaybeUninit<Event>; QUEUE_LENGTH] = std::mem::MaybeUninit::uninit();
+    static QUEUED: usize = 0;
+    static TEMPORARIES: [u32; KNOWN_TEMPORARIES] = 0;
+    /// The relations that this transaction has made to rewrite a table, each with that table.
+    static TRANSIENTS: [(u32, u32); KNOWN_TRANSIENTS] = (0, 0);
+    static HAS_TRANSIENTS: bool = false;
+}
+
+#[inline(always)]
+pub fn count_grant(backend: Backend, dbid: u32, relid: u32, path: Path) {
+    let entry = TABLE.find_at_home(relations::key(dbid, relid)).filter(Handle::is_described);
+    match entry {
+        Some(entry) => add_grant(backend, entry, path),
+        None => count_grant_away_from_home(backend, dbid, relid, path),
+    }
+}
+
+#[inline(never)]
+fn count_grant_away_from_home(backend: Backend, dbid: u32, relid: u32, path: Path) {
+    match TABLE.find(relations::key(dbid, relid)).filter(Handle::is_described) {
+        Some(entry) => add_grant(backend, entry, path),
+        None => count(
+            backend,
+            Event {
+                dbid,
+                relid,
+                tally: Tally { path: Some(path), ..Tally::NOTHING },
+                is_for_row: false,
+                ddl_mode: None,
+            },
+        ),
+    }
+}
+
+#[inline(always)]
+fn add_grant(backend: Backend, entry: Handle, path: Path) {
+    witness::granted(entry, path);
+    if !TABLE.add_one(backend.slot, entry, path as usize) {
+        statement::cache_is_full();
+    }
+}
+
+pub fn count(backend: Backend, event: Event) {
+    match TABLE.find(relations::key(event.dbid, counted_as(event.dbid, event.relid))) {
+        Some(entry) if entry.is_described() => add(backend, entry, &event),
+        _ => enqueue(backend, event),
+    }
+}
+
+pub fn add(backend: Backend, entry: Handle, event: &Event) {
+    match event.tally.path {
+        Some(path) => add_grant(backend, entry, path),
+        None => TABLE.add_shared(entry, &event.tally.counters()),
+    }
+    if let Some(micros) = event.tally.wait.filter(|_| event.is_for_row) {
+        TABLE.add_row_wait(entry, micros);
+        witness::waited_for_row(entry);
+    }
+    if let (Some(mode), Some(Failure::Timeout)) = (event.ddl_mode, event.tally.failure) {
+        witness::ddl_timed_out(entry, mode);
+    }
+}
+
+pub fn enqueue(backend: Backend, event: Event) {
+    match QUEUE.get(QUEUED.get()) {
+        Some(place) => {
+            place.set(std::mem::MaybeUninit::new(event));
+            QUEUED.set(QUEUED.get() + 1);
+            statement::defer_work();
+        }
+        None => backend.slot.dropped.add_own(1),
+    }
+}
+
+pub fn queued() -> usize {
+    QUEUED.get()
+}
+
+/// Empties the queue. `visit` may queue the event that it is given again, and no other.
+#[allow(unsafe_code)]
+pub fn drain(visit: impl FnMut(Event)) {
+    let events = QUEUE.iter().take(QUEUED.take());
+    // SAFETY: `enqueue` has written every place below `QUEUED`.
+    events.map(|event| unsafe { event.get().assume_init() }).for_each(visit);
+}
+
+/// The relation itself, [`TEMPORARY`], or the table that it was made to rewrite.
+pub fn counted_as(dbid: u32, relid: u32) -> u32 {
+    match TRANSIENTS[relid as usize % KNOWN_TRANSIENTS].get() {
+        _ if dbid != process::database() => relid,
+        _ if TEMPORARIES[relid as usize % KNOWN_TEMPORARIES].get() == relid => TEMPORARY,
+        (transient, table) if transient == relid => table,
+        _ => relid,
+    }
+}
+
+pub fn remember_transient(relid: u32, table: u32) {
+    TRANSIENTS[relid as usize % KNOWN_TRANSIENTS].set((relid, table));
+    HAS_TRANSIENTS.set(true);
+    transaction::end_in_full();
+}
+
+/// A transient TOAST table can go on as the real one.
+pub fn forget_transients() {
+    if HAS_TRANSIENTS.take() {
+        TRANSIENTS.iter().filter(|it| it.get().0 != 0).for_each(|it| it.set((0, 0)));
+    }
+}
+
+pub fn remember_temporary(relid: u32) {
+    TEMPORARIES[relid as usize % KNOWN_TEMPORARIES].set(relid);
+}

@@ -1,0 +1,31 @@
+//! Finds the table of a row that NOWAIT or SKIP LOCKED did not wait for. The refused request is for
+//! a transaction's lock, and unlike one that waits, it has no error context to name the row.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use pglockext_core::tag::{LockMode, LockTag};
+
+use super::attach::Backend;
+use super::locals;
+use crate::store::relations::{self, TABLE};
+
+locals! {
+    static TUPLE_LOCK: Option<LockTag> = None;
+}
+
+pub fn holds_tuple_lock(tag: Option<LockTag>) {
+    TUPLE_LOCK.set(tag);
+}
+
+/// The server usually holds the row's tuple lock meanwhile. It does not while it follows a row to a
+/// newer version; then the table is known if the transaction has locked rows of only one.
+pub fn table(backend: Backend) -> Option<(u32, u32)> {
+    TUPLE_LOCK.get().and_then(|tag| tag.relation_key()).or_else(|| {
+        let held = backend.slot.holdings.locks.iter().filter_map(|lock| lock.get());
+        let keys = held.filter(|&(_, mode)| mode == LockMode::RowShare);
+        let mut tables = keys.filter_map(|(tag, _)| tag.relation_key()).filter(|&(dbid, relid)| {
+            TABLE.find(relations::key(dbid, relid)).is_some_and(|it| it.head.is_table.load(Relaxed))
+        });
+        tables.next().filter(|_| tables.next().is_none())
+    })
+}

@@ -1,0 +1,203 @@
+//! Counts that no statement has claimed yet, and their way into the shared table.
+
+use std::cell::Cell;
+
+use pglockext_core::counters::{Counters, Path};
+use pglockext_core::saved::StatementKey;
+
+use super::{cache_is_full, defer_work, is_tracked};
+use crate::capture::attach::Backend;
+use crate::capture::{locals, tally};
+use crate::pg::statement::Source;
+use crate::pg::{lifecycle, text};
+use crate::store::statements::{self, TABLE};
+use crate::store::table::{EXECUTIONS, Handle, Increments, Key};
+use crate::store::{published, settings};
+
+/// Counts are kept apart by how deep in the error context they were made; see `nested`.
+pub const DEPTHS: usize = 4;
+/// How much of a statement is read for its example, which leaves out constants and long select lists.
+const MAX_READ: usize = 16 * 1024;
+
+/// A statement's entry in the shared table.
+#[derive(Clone, Copy)]
+pub struct Account {
+    pub key: StatementKey,
+    /// `None` if the statement is not tracked, or its entry is still to be found.
+    entry: Option<Handle>,
+    is_tracked: bool,
+}
+
+impl Account {
+    pub const NONE: Self = Self {
+        key: StatementKey { userid: 0, dbid: 0, queryid: 0, toplevel: true },
+        entry: None,
+        is_tracked: false,
+    };
+}
+
+locals! {
+    static COUNTS: [Increments; DEPTHS] = Increments::ZERO;
+    static CONFLICTS: [Counters; DEPTHS] = Counters::ZERO;
+    /// Whether anything but `COUNTS[0]` may be in use.
+    static HAS_MORE: bool = false;
+    /// An entry whose longest wait so far was in this execution.
+    static WAITED_LONGEST: Option<Key> = None;
+}
+
+#[inline(always)]
+fn raise(depth: u8, column: usize) {
+    let counts = &COUNTS[usize::from(depth) % DEPTHS];
+    counts.set(counts.get().plus(Increments::one(column)));
+    if depth != 0 {
+        HAS_MORE.set(true);
+    }
+}
+
+#[inline(always)]
+pub fn count_grant(depth: u8, path: Path) {
+    raise(depth, path as usize);
+}
+
+#[inline(always)]
+pub fn count_execution() {
+    raise(0, EXECUTIONS);
+}
+
+pub fn count_conflict(depth: u8, counters: &Counters) {
+    let cell = &CONFLICTS[usize::from(depth) % DEPTHS];
+    let mut sum = cell.get();
+    sum.add(counters);
+    cell.set(sum);
+    HAS_MORE.set(true);
+}
+
+/// The account of a statement, which is entered in the table with its text if it is new.
+#[inline(always)]
+pub fn open(key: StatementKey, source: &Source<'_>) -> Account {
+    if !is_tracked(key.toplevel) {
+        return Account { key, ..Account::NONE };
+    }
+    let is_complete = |entry: &Handle| entry.is_described() || !settings::tracks_query_text();
+    let entry = statements::find(key).filter(is_complete).or_else(|| enter(key, source));
+    Account { key, entry, is_tracked: true }
+}
+
+#[cold]
+#[inline(never)]
+#[allow(unsafe_code)]
+fn enter(key: StatementKey, source: &Source<'_>) -> Option<Handle> {
+    let text = settings::tracks_query_text().then(|| source.text(MAX_READ));
+    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+    unsafe { lifecycle::guarded(|| statements::enter(key, text)) }
+}
+
+/// The account of a top-level statement whose text is no longer at hand.
+pub fn reopen(key: StatementKey) -> Account {
+    Account { key, entry: None, is_tracked: is_tracked(true) }
+}
+
+#[inline(always)]
+pub fn is_empty() -> bool {
+    COUNTS[0].get().is_zero() && !HAS_MORE.get()
+}
+
+/// Moves what was counted at `depth` and deeper to a statement.
+#[inline(always)]
+pub fn claim(backend: Backend, account: &Cell<Account>, depth: usize) {
+    if depth != 0 || HAS_MORE.get() {
+        return claim_slowly(backend, account, depth);
+    }
+    if !COUNTS[0].get().is_zero() {
+        match account.get().entry.filter(Handle::is_current) {
+            Some(entry) => transfer(backend, entry, COUNTS[0].take()),
+            None => claim_slowly(backend, account, depth),
+        }
+    }
+}
+
+#[inline(never)]
+fn claim_slowly(backend: Backend, account: &Cell<Account>, depth: usize) {
+    let is_empty = |depth: usize| COUNTS[depth].get().is_zero() && CONFLICTS[depth].get().is_zero();
+    if !(depth..DEPTHS).all(is_empty) {
+        let entry = account.get().entry.filter(Handle::is_current);
+        transfer_all(backend, entry.or_else(|| find_again(backend, account)), depth);
+    }
+}
+
+/// As [`claim`], for a lock callback: if the entry is gone, the counts stay.
+#[inline(never)]
+pub fn claim_if_entered(backend: Backend, account: &Cell<Account>) {
+    if let Some(entry) = account.get().entry.filter(Handle::is_current) {
+        transfer_all(backend, Some(entry), 0);
+    }
+}
+
+pub fn discard(backend: Backend) {
+    transfer_all(backend, None, 0);
+}
+
+/// The entry was evicted or reset while the statement ran, or was never found.
+#[allow(unsafe_code)]
+fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
+    let account = cell.get();
+    if !account.is_tracked {
+        return None;
+    }
+    let key = account.key;
+    let entry = statements::find(key).or_else(|| {
+        // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+        unsafe {
+            lifecycle::guarded(|| {
+                let own = published::current_statement(backend.number).filter(|own| own.key == key);
+                let text = own.and_then(|own| own.text);
+                statements::enter(key, text.as_deref().map(text::encode).as_deref())
+            })
+        }
+    });
+    backend.slot.dropped.add_own(entry.is_none().into());
+    cell.set(Account { entry, ..account });
+    entry
+}
+
+#[inline(always)]
+fn transfer(backend: Backend, entry: Handle, counts: Increments) {
+    if counts != Increments::one(EXECUTIONS) {
+        entry.raise_peak(tally::relation_locks());
+    }
+    if !TABLE.add(backend.slot, entry, counts) {
+        cache_is_full();
+    }
+}
+
+fn transfer_all(backend: Backend, entry: Option<Handle>, depth: usize) {
+    for (counts, conflicts) in COUNTS.iter().zip(CONFLICTS.iter()).skip(depth) {
+        if let (counts, Some(entry)) = (counts.take(), entry)
+            && !counts.is_zero()
+        {
+            transfer(backend, entry, counts);
+        }
+        if !conflicts.get().is_zero() {
+            let conflicts = conflicts.take();
+            let Some(entry) = entry else { continue };
+            if conflicts.max_wait > TABLE.max_wait(entry) {
+                WAITED_LONGEST.set(Some(entry.head.key()));
+                defer_work();
+            }
+            TABLE.add_shared(entry, &conflicts);
+        }
+    }
+    HAS_MORE.set(HAS_MORE.get() && depth != 0);
+}
+
+/// Statements that differ in their schema can share an entry. Its example should be one that waited.
+pub fn keep_example(backend: Backend) {
+    let Some(key) = WAITED_LONGEST.take().map(statements::statement_key) else { return };
+    let own = published::current_statement(backend.number).filter(|own| own.key == key);
+    let own = own.filter(|own| !own.is_message || key.queryid == 0);
+    // A text that fills its record may have lost its table, which the first example still has.
+    let is_whole = |text: &String| text.len() < statements::MAX_TEXT - 4;
+    if let Some(text) = own.and_then(|own| own.text).filter(is_whole) {
+        statements::replace_example(key, &text::encode(&text));
+    }
+}

@@ -1,0 +1,343 @@
+//! Decides which statement each lock belongs to.
+//!
+//! Parse analysis and cached plans take their locks before any hook names the statement. So counts
+//! are held back in `ledger` until a hook claims them.
+
+mod ending;
+mod ledger;
+mod nested;
+pub mod records;
+
+use pglockext_core::saved::StatementKey;
+use pglockext_core::tag::LockTag;
+
+pub use ending::{aborted, commits_quietly, committed, committing, is_quiet, leave_transaction};
+pub use ledger::{count_conflict, count_grant};
+
+use super::attach::{self, Backend};
+use super::{history, locals, naming, request, transaction, witness};
+use crate::pg::clock::{self, Timestamp};
+use crate::pg::statement::{self as server, PreparedName, Source};
+use crate::pg::{lifecycle, process};
+use crate::store::settings::{self, Track};
+use crate::store::{lock_table, published, relations, statements};
+use ledger::Account;
+
+/// A backend whose cache is too small for its workload empties it at most this often, in microseconds.
+const FOLD_INTERVAL: u64 = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Plan,
+    Start,
+    Run,
+    Utility,
+}
+
+/// Where the top-level statement stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// It has ended, so the next lock starts another.
+    Over,
+    /// It has asked for locks, and no hook has named it yet.
+    Unnamed,
+    Named,
+    /// It has been counted as an execution.
+    Started,
+    /// It has ended, and its deferred triggers or its commit are taking locks.
+    Committing,
+}
+
+/// What [`leave`] must undo.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// The statement counts as part of the one around it.
+    Merged,
+    Top,
+    Nested(usize),
+}
+
+locals! {
+    static PHASE: Phase = Phase::Over;
+    static TOP: Account = Account::NONE;
+    /// When the message arrived in which the top-level statement was last seen.
+    static MESSAGE: Timestamp = 0;
+    /// The transaction level at which a hook of the top-level statement was entered; 0 outside them.
+    static RUNNING_AT: i32 = 0;
+    /// The top-level EXECUTE, whose plan takes locks before any hook names the statement.
+    static EXECUTING: Option<PreparedName> = None;
+    static HAS_DEFERRED_WORK: bool = false;
+    static CACHE_IS_FULL: bool = false;
+    static FOUND_LOCK_TABLE_FULL: bool = false;
+    static FOLDED_AT: Timestamp = 0;
+}
+
+/// Asks for a call of `naming` and `history` as soon as they may lock and read the catalog.
+#[inline]
+pub fn defer_work() {
+    HAS_DEFERRED_WORK.set(true);
+}
+
+#[inline]
+pub fn cache_is_full() {
+    CACHE_IS_FULL.set(true);
+    defer_work();
+}
+
+pub fn found_lock_table_full() {
+    lock_table::count_failure();
+    FOUND_LOCK_TABLE_FULL.set(true);
+    defer_work();
+}
+
+#[inline]
+pub fn is_running() -> bool {
+    RUNNING_AT.get() != 0
+}
+
+pub fn is_between_statements() -> bool {
+    !is_running() && PHASE.get() == Phase::Over && !server::is_in_trigger()
+}
+
+/// Whether a request that opens now needs no call of [`requesting`], and counts at depth 0.
+#[inline(always)]
+pub fn is_plain() -> bool {
+    (is_running() || PHASE.get() == Phase::Unnamed) && !is_tracked(false)
+}
+
+/// Does the work of [`requesting`] for a statement's first lock, in the usual case. False if it did nothing.
+#[inline(always)]
+pub fn starts_plainly(backend: Backend) -> bool {
+    let is_usual = PHASE.get() == Phase::Over
+        && !is_running()
+        && !is_tracked(false)
+        && records::reuse(backend);
+    if is_usual {
+        PHASE.set(Phase::Unnamed);
+    }
+    is_usual
+}
+
+/// A lock request opens. Returns the depth under which to count it; see `nested`.
+#[inline(always)]
+pub fn requesting(backend: Backend, tag: LockTag) -> u8 {
+    if !is_running() && PHASE.get() != Phase::Unnamed {
+        requesting_outside_hooks(backend);
+    }
+    nested::context_depth(tag)
+}
+
+#[inline(always)]
+fn requesting_outside_hooks(backend: Backend) {
+    if PHASE.get() != Phase::Over {
+        if MESSAGE.get() == clock::message_start() {
+            return;
+        }
+        // What the rewriter locked after a Parse message is that statement's, not the next one's.
+        ledger::claim_if_entered(backend, &TOP);
+    }
+    if !crate::pg::catalog::is_probing() && process::has_user() {
+        PHASE.set(Phase::Unnamed);
+        records::begin(backend);
+    }
+}
+
+/// A deferred trigger or the commit goes on with the statement that has just ended.
+#[inline(never)]
+fn resume(backend: Backend) {
+    if matches!(PHASE.get(), Phase::Over | Phase::Unnamed)
+        && MESSAGE.get() == clock::message_start()
+    {
+        if PHASE.get() == Phase::Unnamed {
+            records::set_key(backend, TOP.get().key);
+        }
+        PHASE.set(Phase::Committing);
+    }
+}
+
+#[inline]
+pub fn executing(name: PreparedName) {
+    if !is_running() {
+        EXECUTING.set(Some(name));
+    }
+}
+
+/// Parse analysis has ended.
+#[inline]
+pub fn analyzed(source: &Source<'_>) {
+    let Some(backend) = attach::backend() else { return };
+    request::settle();
+    if is_nested() {
+        resume_in_trigger(backend);
+        nested::analyzed(backend, source);
+    } else {
+        name_top(backend, source, false);
+        ledger::claim(backend, &TOP, 0);
+    }
+    do_deferred_work(backend, false);
+}
+
+/// Deferred triggers run outside the hooks of their statement, once that has ended.
+#[inline(always)]
+fn is_nested() -> bool {
+    is_running()
+        || (!matches!(PHASE.get(), Phase::Named | Phase::Started) && server::is_in_trigger())
+}
+
+#[inline(always)]
+fn resume_in_trigger(backend: Backend) {
+    if !is_running() {
+        resume(backend);
+    }
+}
+
+/// [`enter`] for the usual [`Stage::Run`], which follows the start of the same top-level statement.
+/// False if it did nothing.
+#[inline(always)]
+pub fn goes_on(queryid: i64) -> bool {
+    let is_usual = PHASE.get() == Phase::Started
+        && !is_running()
+        && TOP.get().key.queryid == queryid
+        && !is_tracked(false);
+    if is_usual {
+        MESSAGE.set(clock::message_start());
+        RUNNING_AT.set(transaction::level());
+    }
+    is_usual
+}
+
+#[inline(always)]
+pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
+    let Some(backend) = attach::backend() else { return Scope::Merged };
+    request::settle();
+    if stage == Stage::Plan {
+        records::forget_plan();
+    }
+    if is_nested() {
+        resume_in_trigger(backend);
+        return nested::enter(backend, source, stage);
+    }
+    name_top(backend, source, stage == Stage::Run);
+    if stage != Stage::Plan {
+        let is_new = PHASE.replace(Phase::Started) != Phase::Started && stage != Stage::Run;
+        if is_new && !server::is_parallel_worker() {
+            ledger::count_execution();
+        }
+    }
+    nested::enter_top();
+    RUNNING_AT.set(transaction::level());
+    do_deferred_work(backend, false);
+    Scope::Top
+}
+
+#[inline(always)]
+pub fn leave(scope: Scope, stage: Stage) {
+    let Some(backend) = attach::backend() else { return };
+    request::settle();
+    match scope {
+        Scope::Merged => {}
+        Scope::Nested(depth) => nested::leave(backend, depth),
+        Scope::Top => {
+            RUNNING_AT.set(0);
+            nested::leave_top();
+            let has_ended = matches!(stage, Stage::Run | Stage::Utility);
+            if has_ended {
+                ledger::claim(backend, &TOP, 0);
+            }
+            do_deferred_work(backend, has_ended);
+            if has_ended {
+                EXECUTING.set(None);
+                PHASE.set(Phase::Over);
+            }
+        }
+    }
+}
+
+/// Makes `source` the top-level statement. `goes_on` says that it may have started earlier.
+#[inline(always)]
+fn name_top(backend: Backend, source: &Source<'_>, goes_on: bool) {
+    let can_be_same = match PHASE.get() {
+        Phase::Named => true,
+        Phase::Unnamed | Phase::Committing => false,
+        Phase::Started | Phase::Over => goes_on,
+    };
+    if !can_be_same || TOP.get().key.queryid != source.queryid {
+        switch_top(backend, source);
+    }
+    MESSAGE.set(clock::message_start());
+}
+
+#[inline(always)]
+fn switch_top(backend: Backend, source: &Source<'_>) {
+    if PHASE.replace(Phase::Named) != Phase::Unnamed {
+        leave_previous(backend);
+    }
+    let key = top_key(process::user(), source.queryid);
+    records::name(backend, key, source);
+    TOP.set(if server::is_parallel_worker() {
+        leaders_account(key)
+    } else {
+        ledger::open(key, source)
+    });
+}
+
+#[inline(never)]
+fn leave_previous(backend: Backend) {
+    ledger::claim(backend, &TOP, 0);
+    do_deferred_work(backend, false);
+    records::begin(backend);
+}
+
+#[inline(always)]
+fn top_key(userid: u32, queryid: i64) -> StatementKey {
+    StatementKey { userid, dbid: process::database(), queryid, toplevel: true }
+}
+
+/// A parallel worker's locks count on its leader's top-level statement.
+#[cold]
+#[allow(unsafe_code)]
+fn leaders_account(own: StatementKey) -> Account {
+    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+    let leaders =
+        unsafe { lifecycle::guarded(|| published::current_statement(server::parallel_leader()?)) };
+    ledger::reopen(leaders.map_or(own, |statement| statement.key))
+}
+
+#[inline(always)]
+fn do_deferred_work(backend: Backend, is_final: bool) {
+    if HAS_DEFERRED_WORK.get() {
+        deferred_work(backend, is_final);
+    }
+}
+
+#[cold]
+#[inline(never)]
+#[allow(unsafe_code)]
+fn deferred_work(backend: Backend, is_final: bool) {
+    HAS_DEFERRED_WORK.set(false);
+    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
+    unsafe {
+        lifecycle::guarded(|| {
+            naming::catch_up(backend, is_final);
+            history::flush();
+            ledger::keep_example(backend);
+            witness::name(TOP.get().key);
+            if FOUND_LOCK_TABLE_FULL.take() {
+                lock_table::name_failure(published::current_statement(backend.number));
+            }
+            if CACHE_IS_FULL.take()
+                && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
+            {
+                FOLDED_AT.set(clock::message_start());
+                statements::TABLE.fold(backend.slot);
+                relations::TABLE.fold(backend.slot);
+            }
+        })
+    };
+}
+
+/// Whether statements at this level have entries.
+#[inline]
+fn is_tracked(toplevel: bool) -> bool {
+    if toplevel { !settings::tracks(Track::None) } else { settings::tracks(Track::All) }
+}

@@ -1,0 +1,138 @@
+//! Statements inside functions and triggers, which have their own entries with `track = all`.
+//!
+//! When a hook names a nested statement, the unclaimed counts are partly its own (from parse analysis
+//! or a cached plan) and partly those of the statement around it. The error context tells them apart:
+//! SPI and SQL functions push a callback before they prepare a statement and keep it while that runs.
+//! So the nested statement claims the relation and object locks that were asked for at its own depth
+//! of context or deeper, and the outer statement claims the rest.
+
+use std::cell::Cell;
+
+use pglockext_core::saved::StatementKey;
+use pglockext_core::tag::{LockTag, LockType};
+
+use super::ledger::{self, Account, DEPTHS};
+use super::{Scope, Stage, TOP, do_deferred_work, is_tracked};
+use crate::capture::attach::Backend;
+use crate::capture::request::ERRORS;
+use crate::capture::{locals, transaction};
+use crate::pg::process;
+use crate::pg::statement::{self as server, Source};
+
+/// Statements that are nested deeper count as the one at this depth.
+const MAX_NESTING: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Frame {
+    transaction_level: i32,
+    outer_context: usize,
+}
+
+locals! {
+    static ACCOUNTS: [Account; MAX_NESTING] = Account::NONE;
+    static FRAMES: [Frame; MAX_NESTING] = Frame { transaction_level: 0, outer_context: 0 };
+    static NESTING: usize = 0;
+    /// The top of the error context when the innermost statement's hook was entered.
+    static CONTEXT: usize = 0;
+}
+
+#[inline(always)]
+pub fn context_depth(tag: LockTag) -> u8 {
+    if is_tracked(false) && (tag.is(LockType::Relation) || tag.is(LockType::Object)) {
+        current_depth() as u8
+    } else {
+        0
+    }
+}
+
+#[inline(never)]
+fn current_depth() -> usize {
+    ERRORS.depth_since(CONTEXT.get(), DEPTHS - 1)
+}
+
+#[inline(always)]
+pub fn enter_top() {
+    if is_tracked(false) {
+        CONTEXT.set(ERRORS.mark());
+    }
+}
+
+#[inline(always)]
+pub fn leave_top() {
+    CONTEXT.set(0);
+}
+
+fn innermost() -> &'static Cell<Account> {
+    ACCOUNTS.get(NESTING.get().wrapping_sub(1)).unwrap_or(&TOP)
+}
+
+#[inline(never)]
+pub fn claim_for_innermost(backend: Backend) {
+    ledger::claim(backend, innermost(), 0);
+}
+
+#[inline]
+pub fn analyzed(backend: Backend, source: &Source<'_>) {
+    if is_tracked(false) {
+        split(backend, source);
+    }
+}
+
+/// Divides the unclaimed counts, and returns the nested statement's account if it has its own.
+#[inline(never)]
+fn split(backend: Backend, source: &Source<'_>) -> Option<&'static Cell<Account>> {
+    let is_own = source.queryid != 0 && !server::is_parallel_worker();
+    let account = ACCOUNTS.get(NESTING.get()).filter(|_| is_own)?;
+    let key = StatementKey {
+        userid: process::user(),
+        dbid: process::database(),
+        queryid: source.queryid,
+        toplevel: false,
+    };
+    account.set(ledger::open(key, source));
+    // At depth 0 it is the query of an EXPLAIN, a COPY or the like, whose locks that statement took.
+    ledger::claim(backend, account, current_depth().max(1));
+    claim_for_innermost(backend);
+    Some(account)
+}
+
+#[inline(always)]
+pub fn enter(backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
+    let scope = if is_tracked(false) { push(backend, source, stage) } else { Scope::Merged };
+    do_deferred_work(backend, false);
+    scope
+}
+
+#[inline(never)]
+fn push(backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
+    let nesting = NESTING.get();
+    let (Some(_), Some(frame)) = (split(backend, source), FRAMES.get(nesting)) else {
+        return Scope::Merged;
+    };
+    let outer_context = CONTEXT.replace(ERRORS.mark());
+    frame.set(Frame { transaction_level: transaction::level(), outer_context });
+    NESTING.set(nesting + 1);
+    if matches!(stage, Stage::Start | Stage::Utility) {
+        ledger::count_execution();
+    }
+    Scope::Nested(nesting)
+}
+
+#[inline(never)]
+pub fn leave(backend: Backend, nesting: usize) {
+    let (Some(account), Some(frame)) = (ACCOUNTS.get(nesting), FRAMES.get(nesting)) else { return };
+    ledger::claim(backend, account, 0);
+    CONTEXT.set(frame.get().outer_context);
+    NESTING.set(nesting);
+}
+
+/// Leaves the statements that were entered at this transaction level or deeper.
+#[inline]
+pub fn abort(backend: Backend, level: i32) {
+    while let Some(frame) = FRAMES.get(NESTING.get().wrapping_sub(1)) {
+        if frame.get().transaction_level < level {
+            break;
+        }
+        leave(backend, NESTING.get() - 1);
+    }
+}

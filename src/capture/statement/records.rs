@@ -1,0 +1,168 @@
+//! Publishes this backend's top-level statements: the current one, and those whose locks it holds.
+//!
+//! Records and their text are used as a stack, so a statement that keeps no lock leaves nothing.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use pglockext_core::saved::StatementKey;
+
+use crate::capture::attach::Backend;
+use crate::capture::{locals, transaction};
+use crate::pg::statement::Source;
+use crate::store::holdings::{NO_RECORD, RECORDS, Record, TEXT_BYTES};
+use crate::store::settings;
+use crate::store::statements::MAX_TEXT;
+
+locals! {
+    /// How many locks refer to each record. Any `u8` is an index.
+    static REFERENCES: [u16; 256] = 0;
+    static CURRENT: u8 = NO_RECORD;
+    /// No record from this one on is in use.
+    static HEIGHT: usize = 0;
+    /// How many bytes the current record's text may have.
+    static ROOM: usize = 0;
+    static SERIAL: u64 = 0;
+    /// The plan whose id and text the current record has. A prepared statement that runs again
+    /// need not write them again.
+    static NAMED_PLAN: Option<NonZeroUsize> = None;
+}
+
+/// A new plan may get the address of one that was freed.
+#[inline(always)]
+pub fn forget_plan() {
+    NAMED_PLAN.set(None);
+}
+
+#[inline(always)]
+pub fn current() -> u8 {
+    CURRENT.get()
+}
+
+#[inline(always)]
+pub fn refer(record: u8) {
+    let count = &REFERENCES[usize::from(record)];
+    count.set(count.get().wrapping_add(1));
+}
+
+#[inline(always)]
+pub fn let_go(record: u8) {
+    let count = &REFERENCES[usize::from(record)];
+    count.set(count.get().wrapping_sub(1));
+}
+
+#[inline(always)]
+fn is_in_use(number: usize) -> bool {
+    REFERENCES.get(number).is_some_and(|count| count.get() != 0)
+}
+
+#[inline(always)]
+fn current_record(backend: Backend) -> Option<&'static Record> {
+    backend.slot.holdings.records.get(usize::from(CURRENT.get()))
+}
+
+/// Starts the record of a new statement, which no hook has named yet.
+#[inline(always)]
+pub fn begin(backend: Backend) {
+    if !reuse(backend) {
+        begin_another(backend);
+    }
+}
+
+/// [`begin`], if nothing refers to the only record, which is the current one.
+#[inline(always)]
+pub fn reuse(backend: Backend) -> bool {
+    let is_free = HEIGHT.get() == 1 && !is_in_use(0);
+    if is_free {
+        backend.slot.holdings.records[0].flags.store(unnamed_flags(), Relaxed);
+    }
+    is_free
+}
+
+#[inline(always)]
+fn unnamed_flags() -> u8 {
+    Record::UNNAMED | if settings::tracks_query_text() { Record::SEE_ACTIVITY } else { 0 }
+}
+
+#[inline(never)]
+fn begin_another(backend: Backend) {
+    let holdings = &backend.slot.holdings;
+    let (number, start) = make_room(backend);
+    CURRENT.set(number);
+    forget_plan();
+    SERIAL.set(SERIAL.get().wrapping_add(1));
+    holdings.changes.write(|| {
+        if let Some(record) = holdings.records.get(usize::from(number)) {
+            record.serial.store(SERIAL.get(), Relaxed);
+            record.flags.store(unnamed_flags(), Relaxed);
+            record.text_start.store(start, Relaxed);
+            record.text_end.store(start, Relaxed);
+        }
+        holdings.current.store(number, Relaxed);
+    });
+}
+
+/// A free record and where its text starts: on top of the stack or, if that is full, in a hole.
+fn make_room(backend: Backend) -> (u8, u16) {
+    let records = &backend.slot.holdings.records;
+    let below = |number: usize| (0..number).rfind(|&it| is_in_use(it));
+    let end_of = |number: Option<usize>| {
+        number.and_then(|it| records.get(it)).map_or(0, |it| it.text_range().end)
+    };
+    let top = below(HEIGHT.get()).map_or(0, |number| number + 1);
+    let room_at = |number: usize| {
+        let above = (number..top).find(|&it| is_in_use(it)).and_then(|it| records.get(it));
+        let limit = above.map_or(TEXT_BYTES, |record| record.text_range().start);
+        limit.saturating_sub(end_of(below(number))).min(MAX_TEXT)
+    };
+    let holes =
+        (0..RECORDS.min(top + 1)).filter(|&it| !is_in_use(it) && (it == 0 || is_in_use(it - 1)));
+    let on_top = Some(top).filter(|&top| top < RECORDS && room_at(top) == MAX_TEXT);
+    let Some(number) = on_top.or_else(|| holes.max_by_key(|&it| room_at(it))) else {
+        backend.slot.dropped.add_own(1);
+        return (NO_RECORD, 0);
+    };
+    HEIGHT.set(top.max(number + 1));
+    ROOM.set(room_at(number));
+    (number as u8, end_of(below(number)) as u16)
+}
+
+/// Says which statement the current record stands for.
+#[inline(always)]
+pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
+    debug_assert!(backend.slot.is_own());
+    let (holdings, Some(record)) = (&backend.slot.holdings, current_record(backend)) else {
+        return;
+    };
+    let savepoint = if transaction::level() > 1 { Record::IN_SAVEPOINT } else { 0 };
+    // A utility statement's plan is made without the planner.
+    let plan = source.plan.filter(|_| !source.is_utility && settings::tracks_query_text());
+    if plan.is_some() && NAMED_PLAN.get() == plan && record.userid.load(Relaxed) == key.userid {
+        return record.flags.store(savepoint, Relaxed);
+    }
+    NAMED_PLAN.set(plan);
+    let text = if settings::tracks_query_text() { source.text(ROOM.get()) } else { &[] };
+    let start = record.text_range().start;
+    holdings.changes.write(|| {
+        record.flags.store(savepoint, Relaxed);
+        record.queryid.store(key.queryid, Relaxed);
+        record.userid.store(key.userid, Relaxed);
+        record.text_end.store((start + text.len()) as u16, Relaxed);
+        holdings.text.write(start, text);
+    });
+}
+
+/// For a statement that no hook names: one that failed early, or a commit.
+#[cold]
+#[inline(never)]
+pub fn set_key(backend: Backend, key: StatementKey) {
+    forget_plan();
+    if let Some(record) = current_record(backend) {
+        backend.slot.holdings.changes.write(|| {
+            record.queryid.store(key.queryid, Relaxed);
+            record.userid.store(key.userid, Relaxed);
+            record.text_end.store(record.text_start.load(Relaxed), Relaxed);
+            record.flags.store(record.flags.load(Relaxed) & !Record::UNNAMED, Relaxed);
+        });
+    }
+}

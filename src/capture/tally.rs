@@ -1,0 +1,183 @@
+//! Counts a settled request: by lock type and mode, on its relation, and for its statement.
+
+use pglockext_core::counters::{Failure, LockTotals, Outcome, Path, Tally};
+use pglockext_core::tag::{AwaitedRow, FIRST_USER_OID, LockMode, LockTag, LockType};
+use pglockext_lockfree::lock_counts::LockCell;
+
+use super::attach::Backend;
+use super::history::{self, FinishedWait};
+use super::trace::{self, Event};
+use super::{held, locals, naming, relations, skipped_rows, statement, witness, written};
+use crate::pg::catalog;
+use crate::pg::clock::{self, Timestamp};
+use crate::pg::locallock::LocalLock;
+use crate::store::frozen_xids;
+
+locals! {
+    static RELATION_LOCKS: u32 = 0;
+    /// What resets have taken out of this backend's slot.
+    static BEFORE_RESET: Option<LockTotals> = None;
+    static RECENT_MAX_WAIT: u64 = 0;
+}
+
+/// How many relation locks the backend holds.
+#[inline]
+pub fn relation_locks() -> u32 {
+    RELATION_LOCKS.get()
+}
+
+pub fn own_totals(backend: Backend) -> LockTotals {
+    let mut totals = lifetime_totals(backend);
+    totals.counters.max_wait = RECENT_MAX_WAIT.take();
+    totals
+}
+
+fn lifetime_totals(backend: Backend) -> LockTotals {
+    let mut totals = BEFORE_RESET.get().unwrap_or_default();
+    totals.add(&backend.slot.locks.sum());
+    totals
+}
+
+fn cell(backend: Backend, tag: LockTag, mode: LockMode) -> Option<&'static LockCell> {
+    if !backend.slot.locks.is_current() {
+        BEFORE_RESET.set(Some(lifetime_totals(backend)));
+        backend.slot.locks.restart();
+    }
+    backend.slot.locks.cell(tag.kind, mode as u8)
+}
+
+/// Whether events need no more than [`granted_plainly`] and [`released_plainly`] do.
+#[inline(always)]
+pub fn is_plain() -> bool {
+    !catalog::is_probing() && !trace::is_on()
+}
+
+/// [`granted`] for an eligible lock, when all [`is_plain`] and the slot has not been reset.
+#[inline(always)]
+pub fn granted_plainly(backend: Backend, entry: LocalLock, path: Path) {
+    let (tag, mode) = (entry.tag(), entry.raw_mode());
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(1));
+    if let Some(cell) = backend.slot.locks.cell(LockType::Relation as u8, mode) {
+        cell.counters.grants[path as usize].add_own(1);
+    }
+    statement::count_grant(0, path);
+    held::insert(backend, entry, None);
+    relations::count_grant(backend, tag.field1, tag.field2, path);
+}
+
+/// `since` is the time of the grant, for an ineligible lock.
+pub fn granted(
+    backend: Backend,
+    entry: LocalLock,
+    context_depth: u8,
+    path: Path,
+    since: Timestamp,
+) {
+    let (tag, mode) = (entry.tag(), entry.mode());
+    let is_relation = tag.is(LockType::Relation);
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(is_relation.into()));
+    if catalog::is_probing() {
+        return;
+    }
+    cell(backend, tag, mode).inspect(|cell| cell.counters.grants[path as usize].add_own(1));
+    statement::count_grant(context_depth, path);
+    if is_relation {
+        relations::count_grant(backend, tag.field1, tag.field2, path);
+        if mode >= LockMode::ShareUpdateExclusive {
+            witness::ddl_got_through(tag.field1, tag.field2, mode);
+        }
+    } else if tag.is(LockType::Tuple) {
+        skipped_rows::holds_tuple_lock(Some(tag));
+    }
+    held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
+    trace::record(Event::Granted { tag, mode, path });
+}
+
+/// [`released`] for an eligible lock, when all [`is_plain`].
+#[inline(always)]
+pub fn released_plainly(backend: Backend, entry: LocalLock) {
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(1));
+    held::remove(backend, entry);
+}
+
+pub fn released(backend: Backend, entry: LocalLock, is_eligible: bool) {
+    let (tag, mode) = (entry.tag(), entry.mode());
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(tag.is(LockType::Relation).into()));
+    if catalog::is_probing() {
+        return;
+    }
+    if tag.is(LockType::Tuple) {
+        skipped_rows::holds_tuple_lock(None);
+    } else if tag.is(LockType::Relation) && tag.field2 < FIRST_USER_OID && entry.holds() == 0 {
+        // A release before the transaction's end zeroes the count first.
+        match mode {
+            LockMode::RowExclusive => written::note(backend, tag),
+            _ => naming::catalog_was_read(tag.field2),
+        }
+    }
+    if let Some(since) = held::remove(backend, entry).filter(|_| !is_eligible) {
+        cell(backend, tag, mode).inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
+    }
+    trace::record(Event::Released { tag, mode });
+}
+
+pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
+    if wait.tag.is_idle_wait(wait.mode) && wait.outcome != Outcome::Deadlock {
+        return;
+    }
+    let micros = clock::elapsed(wait.started_at, wait.ended_at);
+    RECENT_MAX_WAIT.set(RECENT_MAX_WAIT.get().max(micros));
+    cell(backend, wait.tag, wait.mode).inspect(|cell| cell.waited_for(micros));
+    let tally = Tally { wait: Some(micros), failure: wait.outcome.failure(), path: None };
+    conflicted(backend, wait.tag, wait.mode, wait.row, tally, context_depth);
+    if wait.outcome != Outcome::Granted {
+        trace::record(Event::Failed { tag: wait.tag, mode: wait.mode });
+    }
+    history::wait_ended(wait);
+}
+
+/// The request failed without sleeping.
+pub fn refused(
+    backend: Backend,
+    tag: LockTag,
+    mode: LockMode,
+    row: Option<AwaitedRow>,
+    failure: Failure,
+    context_depth: u8,
+) {
+    conflicted(
+        backend,
+        tag,
+        mode,
+        row,
+        Tally { failure: Some(failure), ..Tally::NOTHING },
+        context_depth,
+    );
+    trace::record(Event::Failed { tag, mode });
+}
+
+fn conflicted(
+    backend: Backend,
+    tag: LockTag,
+    mode: LockMode,
+    row: Option<AwaitedRow>,
+    tally: Tally,
+    context_depth: u8,
+) {
+    let counters = tally.counters();
+    cell(backend, tag, mode).inspect(|cell| cell.counters.add(&counters));
+    statement::count_conflict(context_depth, &counters);
+    if tag.is(LockType::FrozenId) {
+        frozen_xids::note_wait();
+    }
+    let is_skipped_row = tag.is(LockType::Transaction) && tally.failure == Some(Failure::Nowait);
+    let relation = row.map(|row| (row.dbid, row.relid)).or(tag.relation_key());
+    if let Some((dbid, relid)) =
+        relation.or_else(|| is_skipped_row.then(|| skipped_rows::table(backend))?)
+    {
+        let is_for_row = row.is_some() || tag.is(LockType::Tuple);
+        let is_ddl = tag.is(LockType::Relation) && mode >= LockMode::ShareUpdateExclusive;
+        let ddl_mode = is_ddl.then_some(mode);
+        relations::count(backend, relations::Event { dbid, relid, tally, is_for_row, ddl_mode });
+    }
+}

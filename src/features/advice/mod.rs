@@ -1,0 +1,36 @@
+//! The view `advice`. Its rules are in `crates/advice`.
+
+mod counters;
+mod gather;
+pub mod pg;
+mod reader;
+mod report;
+mod select;
+mod waiting;
+
+use crate::sql::error::Result;
+use crate::sql::{Args, Rows, Time, sql_rows};
+
+sql_rows!(pglockext_advice, read);
+
+fn read(_: &Args, rows: &mut Rows) -> Result<()> {
+    let known = |oid: u32| (oid != 0).then_some(oid);
+    for finding in pglockext_advice::advise(&gather::evidence()?) {
+        rows.push(|row| {
+            row.set("severity", finding.severity.name());
+            row.set("finding", finding.finding);
+            row.set("subject", finding.subject);
+            row.set("evidence", finding.evidence);
+            row.set("remedy", finding.remedy);
+            row.set("remedy_sql", finding.remedy_sql);
+            row.set("dbid", known(finding.place.dbid));
+            row.set("datname", finding.place.datname);
+            row.set("relid", known(finding.place.relid));
+            row.set("queryid", finding.queryid);
+            row.set("last_seen", finding.last_seen.map(Time));
+            row.set("incident_id", finding.incident_id);
+            row.set("time_lost", finding.time_lost);
+        })?;
+    }
+    Ok(())
+}

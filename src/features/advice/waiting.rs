@@ -1,0 +1,93 @@
+//! Evidence of waiting and failing: its causes, deadlocks, and a full lock table.
+
+use pglockext_advice::evidence::{Cause, DeadlockMember, Failures, Party, Queued, Subject};
+use pglockext_core::counters::millis;
+use pglockext_history::causes;
+use pglockext_history::records::Lock;
+
+use super::reader::Reader;
+use crate::graph::Reason;
+use crate::lookup::describe::Described;
+use crate::sampler;
+use crate::sql::error::Result;
+use crate::store::history::log;
+use crate::store::{cells, lock_table};
+
+pub fn causes(reader: &Reader) -> Result<Vec<Cause>> {
+    let recent =
+        sampler::causes::until_now()?.into_iter().filter(|it| reader.is_recent(it.last_seen));
+    Ok(recent.filter_map(|it| cause(reader, it)).collect())
+}
+
+/// `None` if it is about something that has been dropped.
+fn place(reader: &Reader, lock: &Lock) -> Option<(Subject, Described)> {
+    let lock = Described::new(&lock.tag, lock.mode, lock.about, &reader.names);
+    Some((reader.subject(lock.dbid.unwrap_or(0), lock.relid.unwrap_or(0))?, lock))
+}
+
+fn cause(reader: &Reader, cause: causes::Cause) -> Option<Cause> {
+    let causes::Description { culprit, root_kind, waiter: (role, statement) } = cause.description;
+    let (lock, root) = (culprit.lock?, culprit.party);
+    let (subject, described) = place(reader, &lock)?;
+    // Recovery is queued for a lock that was taken on the primary, where no advice of ours reaches.
+    let queued = culprit.queued.filter(|queued| queued.role != 0).map(|queued| Queued {
+        party: reader.party(queued.role, &queued.application_name, &queued.query),
+        mode: queued.mode.name().to_owned(),
+        waited: millis(queued.waited),
+    });
+    let query = reader.example(role, statement.text.as_deref());
+    Some(Cause {
+        subject,
+        object: described.object,
+        locktype: described.locktype.into(),
+        mode: described.mode.to_owned(),
+        is_on_rows: [Reason::Row, Reason::RowQueue].iter().any(|it| it.name() == lock.reason),
+        is_stall: cause.is_stall,
+        is_ongoing: !cause.has_ended,
+        incident_id: cause.incident_id,
+        last_seen: cause.last_seen,
+        longest_wait: millis(cause.longest_wait),
+        time_lost: millis(cause.waiting.total),
+        peak_waiters: cause.waiting.peak_waiters as u64,
+        for_rows: cause.waiting.for_rows.into_iter().map(|(key, it)| (key, millis(it))).collect(),
+        root_kind,
+        root: reader.party(root.role, &root.application_name, &root.lock_query),
+        queued,
+        waiter: Party { query, ..reader.party(role, &None, &statement) },
+    })
+}
+
+pub fn deadlocks(reader: &Reader) -> Result<Vec<DeadlockMember>> {
+    let recent = log::deadlocks()?.filter(|(_, deadlock)| reader.is_recent(deadlock.detected_at));
+    let cycles = recent.filter_map(|(deadlock_id, deadlock)| {
+        let members = deadlock.members.iter().map(|(party, lock)| {
+            let place = match lock {
+                Some(lock) => Some(place(reader, lock)?),
+                None => None,
+            };
+            let (subject, lock) = place.unzip();
+            Some(DeadlockMember {
+                subject: subject.unwrap_or_default(),
+                deadlock_id,
+                detected_at: deadlock.detected_at,
+                locktype: lock.map(|lock| lock.locktype.into()),
+                party: reader.party(party.role, &party.application_name, &party.query),
+                lock_query: reader.query(party.role, party.lock_query.text.as_deref()),
+            })
+        });
+        members.collect::<Option<Vec<_>>>()
+    });
+    Ok(cycles.flatten().collect())
+}
+
+pub fn lock_table_failures(reader: &Reader) -> Option<Failures> {
+    let history = lock_table::history()?;
+    let last = history.last.filter(|last| reader.is_recent(last.at))?;
+    let query = reader.example(last.role, last.query.as_ref().map(cells::decode).as_deref());
+    Some(Failures {
+        count: history.failures,
+        last_at: last.at,
+        last: Party { queryid: reader.queryid(last.role, last.queryid), query, ..Party::default() },
+        peak_percent: history.peak_percent.unwrap_or_default(),
+    })
+}

@@ -1,0 +1,21 @@
+//! Which locks a statement takes: `explain_locks()`, `fastpath_fit()` and `EXPLAIN (LOCKS)`.
+//!
+//! `trial` runs the statement and rolls it back, while `ledger` turns the hook's events into a
+//! list of locks. `held` supplies those that make no event because they were held already.
+
+mod blocks;
+mod fit;
+mod held;
+mod holders;
+mod ledger;
+mod listing;
+mod pg;
+mod summary;
+mod trial;
+
+pub fn init() {
+    crate::features::explain::pg::explain_option::install(summary::begin);
+}
+
+/// Events in one phase of one statement. Memory is touched only as it fills.
+const TRACE_CAPACITY: usize = 1 << 20;

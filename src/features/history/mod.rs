@@ -1,0 +1,5 @@
+//! Past waits, incidents and deadlocks.
+
+pub mod incidents;
+mod views;
+pub mod waits;

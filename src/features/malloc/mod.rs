@@ -1,0 +1,3 @@
+//! The setting `malloc_top_pad`.
+
+pub mod pg;

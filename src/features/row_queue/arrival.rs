@@ -1,0 +1,60 @@
+//! Whether a backend that is about to lock a row queues for it first.
+//!
+//! A running newcomer is done with a tiny transaction before a sleeper is even awake, so strict
+//! order would leave the row idle for a context switch each time. Order comes first only once a
+//! turn is overdue.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use pglockext_turns::{Key, Status};
+
+use super::pg::{Row, Sighting, Standing, sleep, transaction};
+use crate::pg::process;
+use crate::store::row_queues::{self, Relation};
+
+/// How long newcomers may take a free row from under whoever has the turn, in microseconds.
+const OVERTAKING_TIME: u64 = 2_000;
+/// How long a newcomer waits on the processor for a running holder: about the cost of a sleep.
+const SPIN_TIME: u64 = 30;
+/// Behind this many, nobody spins. The queue pays for its hand-overs by then.
+const CROWD: u32 = 32;
+
+/// The queue to join, and how the row stood. `None` to go ahead as with the setting off.
+pub fn queue_for(row: &Row) -> Option<(Key, Sighting)> {
+    let relation = Relation::new(process::database(), row.relid());
+    let may_have_queue = relation.may_have_queue();
+    if row.is_known_free() && !may_have_queue {
+        return None;
+    }
+    let mut sighting = row.look();
+    let key = match sighting.standing {
+        Standing::HeldBy(_) => key_of(relation, row)?,
+        Standing::Free if may_have_queue => key_of(relation, row)?,
+        _ => return None,
+    };
+    if let Standing::HeldBy(holder) = sighting.standing
+        && row_queues::status(key).is_none_or(|queue| queue.waiting < CROWD && !is_overdue(queue))
+        && transaction::may_end_within(holder, SPIN_TIME)
+    {
+        sighting = row.look_again(sighting);
+    }
+    // Whoever has to sleep gets a place: in the lock manager it could lose every round.
+    match sighting.standing {
+        Standing::HeldBy(_) => true,
+        Standing::Free => row_queues::status(key).is_some_and(is_overdue),
+        Standing::Mine | Standing::Gone => false,
+    }
+    .then_some((key, sighting))
+}
+
+fn is_overdue(queue: Status) -> bool {
+    sleep::now().saturating_sub(queue.since) > OVERTAKING_TIME
+}
+
+fn key_of(relation: Relation, row: &Row) -> Option<Key> {
+    let mut hasher = DefaultHasher::new();
+    row.hash_primary_key(&mut hasher)?;
+    // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
+    (relation, row.excludes_key_sharers()).hash(&mut hasher);
+    relation.key(hasher.finish())
+}

@@ -1,0 +1,19 @@
+//! What the row queue needs from the executor, the heap and the latches.
+//!
+//! Errors pass through this code on their way out of a statement, so it calls the server through
+//! raw externs, and none of it, nor any caller, may hold a value that has a destructor.
+
+#![allow(unsafe_code)]
+
+mod columns;
+mod plan;
+mod primary_key;
+mod row;
+pub mod setting;
+mod shortcut;
+pub mod sleep;
+mod target;
+pub mod transaction;
+
+pub use plan::{Ticket, Watcher, watch};
+pub use row::{Row, Sighting, Standing};

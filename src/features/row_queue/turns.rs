@@ -1,0 +1,58 @@
+//! The queues that this backend is in, so that it leaves each however its transaction ends.
+
+use std::cell::Cell;
+
+use pglockext_turns::{Joined, Key};
+
+use super::pg::{Row, transaction};
+use crate::store::row_queues;
+
+/// A transaction that wants more turns than this gives up an earlier one, and keeps that row.
+const MAX_TURNS: usize = 16;
+
+#[derive(Clone, Copy)]
+struct Membership {
+    key: Key,
+    subtransaction: u32,
+}
+
+thread_local! {
+    static MEMBERSHIPS: [Cell<Option<Membership>>; MAX_TURNS] =
+        const { [const { Cell::new(None) }; MAX_TURNS] };
+}
+
+pub fn join(key: Key, row: &Row) -> Joined {
+    transaction::on_end(|first| leave_where(|membership| membership.subtransaction >= first));
+    // A seat is in one queue at most, even if C code has caught an error and aborted nothing.
+    if let Some(earlier) = row_queues::waits_in() {
+        leave(earlier);
+    }
+    remember(Membership { key, subtransaction: transaction::current_subtransaction() });
+    row_queues::join(key, row)
+}
+
+pub fn leave(key: Key) {
+    leave_where(|membership| membership.key == key);
+}
+
+fn remember(new: Membership) {
+    MEMBERSHIPS.with(|places| {
+        let vacant = places.iter().find(|place| place.get().is_none());
+        let same = places.iter().find(|place| place.get().is_some_and(|old| old.key == new.key));
+        let place = same.or(vacant).unwrap_or(&places[MAX_TURNS - 1]);
+        if let Some(old) = place.replace(Some(new)).filter(|old| old.key != new.key) {
+            row_queues::leave(old.key);
+        }
+    });
+}
+
+fn leave_where(wanted: impl Fn(&Membership) -> bool) {
+    MEMBERSHIPS.with(|places| {
+        for place in places {
+            if let Some(membership) = place.get().filter(&wanted) {
+                place.set(None);
+                row_queues::leave(membership.key);
+            }
+        }
+    });
+}

@@ -1,0 +1,51 @@
+//! `info` and `reset()`.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::stat_backends;
+use crate::sql::error::{Error, Result};
+use crate::sql::{Args, Rows, Time, sql_rows, sql_value};
+use crate::store::{self, history, status};
+
+sql_rows!(pglockext_info, read);
+sql_value!(pglockext_reset, reset);
+
+fn read(_: &Args, rows: &mut Rows) -> Result<()> {
+    let status = status::get()?;
+    let lockers = stat_backends::lockers()?;
+    let hooked = lockers.iter().filter(|locker| locker.counters.is_some()).count();
+    let history_since = history::log::complete_since()?;
+    rows.push(|row| {
+        row.set("version", env!("CARGO_PKG_VERSION"));
+        row.set("hooked_backends", hooked);
+        row.set("unhooked_backends", lockers.len() - hooked);
+        row.set("sampler_pid", history::log::sampler_pid());
+        row.set("samples", history::log::samples());
+        row.set("evicted", status.evicted.get());
+        row.set("dropped", status.total_dropped());
+        row.set("history_since", Time(history_since));
+        row.set("stats_reset", Time(status.stats_reset.load(Relaxed)));
+    })
+}
+
+fn reset(args: &Args) -> Result<()> {
+    let target: String = args.required("target")?;
+    let (of_statistics, of_history) = match target.trim().to_ascii_lowercase().as_str() {
+        "statistics" => (true, false),
+        "history" => (false, true),
+        "all" => (true, true),
+        _ => {
+            let hint = "Use \"statistics\", \"history\" or \"all\".";
+            return Err(Error::invalid_argument("target", format_args!("\"{target}\""), hint));
+        }
+    };
+    status::get()?;
+    if of_statistics {
+        crate::capture::settle();
+        store::reset_statistics()?;
+    }
+    if of_history {
+        history::log::reset()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,204 @@
+//! The history in shared memory.
+//!
+//! Waits, incidents, causes and deadlocks have an LWLock each, and none is taken while another is held.
+//! Records are encoded and decoded outside it, and readers let go after each small batch. A backend
+//! takes one only after a long wait or a deadlock.
+
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
+
+use pglockext_history::causes::{Cause, MAX_CAUSE};
+use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, Wait};
+use pglockext_history::ring::{Cursor, Ring};
+use pglockext_history::shelf::{self, Place, Shelved};
+use serde::de::DeserializeOwned;
+use zerocopy::FromZeros;
+
+use super::{count_dropped, settings};
+use crate::pg::clock::{self, Timestamp};
+use crate::sql::error::Result;
+use crate::store::segment::{self, Locked, Segment};
+
+const BYTES_PER_WAIT: usize = 1000;
+const MIN_RING_BYTES: usize = 256 * 1024;
+const MIN_INCIDENTS: usize = 256;
+/// The sampler searches all places under the lock.
+const MAX_INCIDENTS: usize = 4096;
+const CAUSES_KEPT: usize = 192;
+/// Incidents and deadlocks each have room for this fraction of `history_size`.
+const SHARE: usize = 10;
+/// A deadlock that would push out much of the ring is kept without its query texts.
+const MAX_DEADLOCK_BYTES: usize = MIN_RING_BYTES / 2;
+const BATCH_BYTES: u64 = 32 * 1024;
+const BATCH_PLACES: usize = 16;
+
+#[derive(FromZeros)]
+struct Header {
+    sampler_pid: AtomicI32,
+    /// When the server started or the history was reset.
+    began_at: AtomicI64,
+    last_pile_up: AtomicU64,
+    samples: AtomicU64,
+}
+
+static HEADER: Segment<Header> = Segment::new(c"pglockext history");
+static WAITS: Locked<u8> = Locked::new(c"pglockext_wait_history");
+static INCIDENTS: Locked<Place<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
+static CAUSES: Locked<Place<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
+static DEADLOCKS: Locked<u8> = Locked::new(c"pglockext_deadlocks");
+
+pub fn request() {
+    let ring_bytes = |records: usize| (records * BYTES_PER_WAIT).max(MIN_RING_BYTES);
+    HEADER.request(|| 1);
+    WAITS.request(move || ring_bytes(settings::size()));
+    INCIDENTS.request(|| (settings::size() / SHARE).clamp(MIN_INCIDENTS, MAX_INCIDENTS));
+    CAUSES.request(|| CAUSES_KEPT);
+    DEADLOCKS.request(move || ring_bytes(settings::size() / SHARE));
+    segment::after_creation(begin);
+}
+
+fn header() -> Option<&'static Header> {
+    HEADER.items().first()
+}
+
+fn begin() {
+    header().inspect(|header| header.began_at.store(clock::now(), Relaxed));
+}
+
+pub fn began_at() -> Timestamp {
+    header().map_or(0, |header| header.began_at.load(Relaxed))
+}
+
+/// Every long wait that ended after this is still there.
+pub fn complete_since() -> Result<Timestamp> {
+    Ok(Ring(&*WAITS.read()?).lost_until().max(began_at()))
+}
+
+pub fn sampler_pid() -> Option<i32> {
+    Some(header()?.sampler_pid.load(Relaxed)).filter(|&pid| pid != 0)
+}
+
+pub fn set_sampler_pid(pid: Option<i32>) {
+    header().inspect(|header| header.sampler_pid.store(pid.unwrap_or(0), Relaxed));
+}
+
+pub fn samples() -> u64 {
+    header().map_or(0, |header| header.samples.load(Relaxed))
+}
+
+pub fn count_sample() {
+    header().inspect(|header| _ = header.samples.fetch_add(1, Relaxed));
+}
+
+pub fn last_pile_up() -> u64 {
+    header().map_or(0, |header| header.last_pile_up.load(Relaxed))
+}
+
+pub fn set_last_pile_up(id: u64) {
+    header().inspect(|header| header.last_pile_up.store(id, Relaxed));
+}
+
+/// Ids go on rising, and an incident that still lasts comes back with the next sample.
+pub fn reset() -> Result<()> {
+    begin();
+    Ring(&mut *WAITS.write()?).clear();
+    Ring(&mut *DEADLOCKS.write()?).clear();
+    INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(Place::clear);
+    CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(Place::clear);
+    Ok(())
+}
+
+pub fn add_wait(wait: &Wait) {
+    let ended_at = wait.started_at.saturating_add_unsigned(wait.duration);
+    push(&WAITS, &records::encode(wait), ended_at, settings::size());
+}
+
+pub fn add_deadlock(mut deadlock: Deadlock) {
+    let mut bytes = records::encode(&deadlock);
+    if bytes.len() > MAX_DEADLOCK_BYTES {
+        count_dropped();
+        for (party, _) in &mut deadlock.members {
+            (party.query.text, party.lock_query.text) = (None, None);
+        }
+        bytes = records::encode(&deadlock);
+    }
+    push(&DEADLOCKS, &bytes, deadlock.detected_at, usize::MAX);
+}
+
+fn push(ring: &Locked<u8>, record: &[u8], at: Timestamp, max_records: usize) {
+    if !ring.write().is_ok_and(|mut bytes| Ring(&mut *bytes).push(record, at, max_records)) {
+        count_dropped();
+    }
+}
+
+/// Adds or updates an incident, unless it was last seen before a reset. False if there is no room.
+pub fn put_incident(incident: &Incident) -> bool {
+    shelve(&INCIDENTS, incident, incident.last_seen)
+}
+
+/// As [`put_incident`].
+pub fn put_cause(cause: &Cause) -> bool {
+    shelve(&CAUSES, cause, cause.last_seen)
+}
+
+fn shelve<const N: usize>(
+    shelf: &Locked<Place<N>>,
+    record: &impl Shelved,
+    seen: Timestamp,
+) -> bool {
+    let Some(place) = Place::of(record) else { return false };
+    let Ok(mut places) = shelf.write() else { return false };
+    seen < began_at() || shelf::put(&mut places, &place)
+}
+
+/// With their ids, oldest first.
+pub fn waits() -> Result<impl DoubleEndedIterator<Item = (u64, Wait)>> {
+    read_ring(&WAITS)
+}
+
+/// With their ids, oldest first.
+pub fn deadlocks() -> Result<impl DoubleEndedIterator<Item = (u64, Deadlock)>> {
+    read_ring(&DEADLOCKS)
+}
+
+fn read_ring<T: DeserializeOwned>(
+    ring: &Locked<u8>,
+) -> Result<impl DoubleEndedIterator<Item = (u64, T)> + use<T>> {
+    let end = Ring(&*ring.read()?).end();
+    let (mut cursor, mut copies) = (Cursor::default(), Vec::new());
+    loop {
+        let batch = Ring(&*ring.read()?).read(&mut cursor, end, BATCH_BYTES);
+        if batch.is_empty() {
+            break;
+        }
+        copies.extend(batch);
+    }
+    Ok(copies.into_iter().filter_map(|(id, bytes)| Some((id, records::decode(&bytes)?))))
+}
+
+/// In no order.
+pub fn incidents() -> Result<Vec<Incident>> {
+    read_shelf(&INCIDENTS)
+}
+
+/// In no order.
+pub fn causes() -> Result<Vec<Cause>> {
+    read_shelf(&CAUSES)
+}
+
+fn read_shelf<const N: usize, T: Shelved>(shelf: &Locked<Place<N>>) -> Result<Vec<T>> {
+    let (count, mut records) = (shelf.read()?.len(), Vec::new());
+    for first in (0..count).step_by(BATCH_PLACES) {
+        let batch: Vec<Place<N>> = {
+            let places = shelf.read()?;
+            places
+                .iter()
+                .skip(first)
+                .take(BATCH_PLACES)
+                .filter(|it| it.is_taken())
+                .cloned()
+                .collect()
+        };
+        records.extend(batch.iter().filter_map(Place::record));
+    }
+    Ok(records)
+}

@@ -1,0 +1,75 @@
+//! What backends share.
+//!
+//! The locking protocol:
+//! - A backend counts in its own [`slot::Slot`] and publishes its locks in its own
+//!   [`holdings::Holdings`]. It is their only writer, and takes no lock to write them.
+//! - [`table::Table`] finds the entry of a statement or relation without a lock. Its LWLock is taken
+//!   to add, describe or evict an entry, to fold a backend's cache into the totals, and to read.
+//! - [`lock_stats`] has an LWLock, taken when a backend exits and to read.
+//! - None of these locks is taken while another is held, nor held across anything that can wait.
+//!
+//! A debug build checks the first rule with `Slot::is_own`, and the last in `pg::protocol`. The
+//! structures that need no lock are in `pglockext_lockfree`.
+
+pub mod cells;
+pub mod databases;
+pub mod frozen_xids;
+pub mod history;
+pub mod holdings;
+pub mod lock_stats;
+pub mod lock_table;
+pub mod milestones;
+pub mod published;
+pub mod relations;
+pub mod row_queues;
+pub mod save;
+pub mod scans;
+pub mod segment;
+pub mod settings;
+pub mod slot;
+pub mod statements;
+pub mod status;
+pub mod table;
+pub mod wakeups;
+
+use crate::sql::error::Result;
+
+pub fn request() {
+    status::request();
+    slot::request();
+    holdings::request();
+    wakeups::request();
+    lock_stats::request();
+    lock_table::request();
+    frozen_xids::request();
+    databases::request();
+    statements::request();
+    relations::request();
+    segment::after_creation(save::restore);
+}
+
+/// What was counted in this database stays, until its room is needed.
+pub fn database_dropped(dbid: u32) {
+    databases::dropped(dbid);
+    lock_stats::database_dropped(dbid);
+    statements::TABLE.mark_obsolete(|key| statements::statement_key(key).dbid == dbid);
+    relations::TABLE.mark_obsolete(|key| relations::split(key).0 == dbid);
+}
+
+/// Lets what was counted before the previous call expire from the recent counts, which advice reads.
+pub fn age_counts() {
+    statements::TABLE.age_counts();
+    relations::TABLE.age_counts();
+    frozen_xids::age_counts();
+}
+
+/// Zeroes every statistic. Names and query text stay, since live locks still refer to them.
+pub fn reset_statistics() -> Result<()> {
+    lock_stats::reset()?;
+    lock_table::reset();
+    frozen_xids::reset()?;
+    statements::TABLE.reset()?;
+    relations::TABLE.reset()?;
+    status::get()?.reset();
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! The queues in shared memory.
+//!
+//! One LWLock guards every change, for a few stores. Only a backend that found its row contended
+//! takes it, and nobody is woken while it is held. Readers take no lock.
+
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use pglockext_core::tag::LockTag;
+use pglockext_turns::{Bucket, Joined, Key, Member, Queues, Seat, Status, Then};
+use zerocopy::FromZeros;
+
+use super::segment::{Segment, SharedLock};
+use crate::features::row_queue::pg::{Row, sleep};
+use crate::pg::clock::{self, Timestamp};
+use crate::pg::process;
+
+const BUCKET_COUNT: usize = 1024;
+/// A key's top bits stand for its relation.
+const RELATION_BITS: u32 = 8;
+
+static LOCK: SharedLock = SharedLock::new(c"pglockext_row_queue");
+static BUCKETS: Segment<Bucket> = Segment::new(c"pglockext row queues");
+static SEATS: Segment<Seat> = Segment::new(c"pglockext row queue seats");
+static WANTED: Segment<Wanted> = Segment::new(c"pglockext row queue rows");
+/// The number of queues for each value of a key's top bits.
+static QUEUE_COUNTS: Segment<AtomicU32> = Segment::new(c"pglockext row queue counts");
+
+/// The row that a member waits for, for the views. Only that member writes it.
+#[derive(FromZeros)]
+struct Wanted {
+    database: AtomicU32,
+    relid: AtomicU32,
+    /// The block number above the offset's 16 bits.
+    ctid: AtomicU64,
+    since: AtomicI64,
+}
+
+pub fn request() {
+    LOCK.request();
+    BUCKETS.request(|| BUCKET_COUNT);
+    SEATS.request(process::max_backends);
+    WANTED.request(process::max_backends);
+    QUEUE_COUNTS.request(|| 1 << RELATION_BITS);
+}
+
+#[derive(Clone, Copy, Hash)]
+pub struct Relation(u64);
+
+impl Relation {
+    pub fn new(database: u32, relid: u32) -> Self {
+        // Multiplying by 2^64 over the golden ratio spreads nearby OIDs over the top bits.
+        Self((u64::from(database) << 32 | u64::from(relid)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    /// False only if none of its rows has a queue.
+    pub fn may_have_queue(self) -> bool {
+        queue_count(self.0).is_some_and(|count| count.load(Relaxed) > 0)
+    }
+
+    pub fn key(self, row_hash: u64) -> Option<Key> {
+        Key::new(self.0 & !(u64::MAX >> RELATION_BITS) | row_hash >> RELATION_BITS)
+    }
+}
+
+fn queue_count(top_bits: u64) -> Option<&'static AtomicU32> {
+    QUEUE_COUNTS.items().get((top_bits >> (u64::BITS - RELATION_BITS)) as usize)
+}
+
+fn queues() -> Queues<'static> {
+    Queues { buckets: BUCKETS.items(), seats: SEATS.items() }
+}
+
+/// This backend; a number without a seat if it has no `PGPROC`.
+pub fn me() -> Member {
+    process::my_number().map_or(Member::MAX, |number| number as Member)
+}
+
+pub fn status(key: Key) -> Option<Status> {
+    queues().status(key)
+}
+
+/// The queue in which this backend waits for the turn.
+pub fn waits_in() -> Option<Key> {
+    queues().waits_in(me())
+}
+
+/// Whether this backend, which waits, must notice if its queue stops moving.
+pub fn keeps_watch() -> bool {
+    queues().keeps_watch(me())
+}
+
+pub fn join(key: Key, row: &Row) -> Joined {
+    let (me, now) = (me(), sleep::now());
+    if let Some(wanted) = WANTED.items().get(me as usize) {
+        let (block, offset) = row.ctid();
+        wanted.database.store(process::database(), Relaxed);
+        wanted.relid.store(row.relid(), Relaxed);
+        wanted.ctid.store(u64::from(block) << 16 | u64::from(offset), Relaxed);
+        wanted.since.store(clock::now(), Relaxed);
+    }
+    let Ok(_held) = LOCK.exclusive() else {
+        return Joined::Refused;
+    };
+    let joined = queues().join(key, me, now);
+    if let (Joined::Opened, Some(count)) = (joined, queue_count(key.get())) {
+        count.fetch_add(1, Relaxed);
+    }
+    joined
+}
+
+/// Gives up this backend's turn or place, if it still has either.
+pub fn leave(key: Key) {
+    let me = me();
+    change(key, |queues, now| queues.leave(key, me, now));
+}
+
+/// Takes the turn from whoever has it, and gives it to the next. False if there was no next.
+pub fn advance(key: Key) -> bool {
+    change(key, |queues, now| queues.advance(key, now)).new_owner.is_some()
+}
+
+fn change(key: Key, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
+    let now = sleep::now();
+    let then = LOCK.exclusive().map_or(Then::default(), |_held| apply(queues(), now));
+    then.new_owner.iter().chain(&then.new_watcher).for_each(|&it| sleep::wake(it as usize));
+    if let Some(count) = queue_count(key.get()).filter(|_| then.is_closed) {
+        count.fetch_sub(1, Relaxed);
+    }
+    then
+}
+
+/// A backend that sleeps in a queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Queued {
+    /// A `PGPROC` number.
+    pub waiter: usize,
+    /// The number of the one with the turn, who holds the row or is the next to get it.
+    pub ahead: usize,
+    /// The version that the waiter's snapshot sees, as the tag of a tuple lock.
+    pub row: LockTag,
+    pub since: Timestamp,
+}
+
+/// Everyone who sleeps in a queue. Takes no lock, so a queue may move while it is read.
+pub fn queued() -> impl Iterator<Item = Queued> {
+    // The turn moves on during the scan. Reading it once keeps a queue behind one backend.
+    let mut owners = std::collections::HashMap::new();
+    let seats = SEATS.items().iter().zip(WANTED.items()).enumerate();
+    seats.filter_map(move |(waiter, (seat, wanted))| {
+        let owner = owners.entry(seat.waits_in()?);
+        let ahead = (*owner.or_insert_with_key(|&key| Some(status(key)?.owner as usize)))?;
+        let (database, relid) = (wanted.database.load(Relaxed), wanted.relid.load(Relaxed));
+        let ctid = wanted.ctid.load(Relaxed);
+        let row = LockTag::tuple(database, relid, (ctid >> 16) as u32, ctid as u16);
+        (ahead != waiter).then(|| Queued { waiter, ahead, row, since: wanted.since.load(Relaxed) })
+    })
+}
