@@ -12,6 +12,10 @@ $(error PROFILE must be release or dev, not "$(PROFILE)")
 endif
 export PROFILE
 
+# Cargo's optional features. "make FEATURES=" leaves the load generators out.
+FEATURES ?= load
+export FEATURES
+
 ifneq ($(filter-out $(TASKS),$(or $(MAKECMDGOALS),all)),)
 
 EXTENSION = pglockext

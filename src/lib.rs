@@ -1,4 +1,10 @@
 //! Lock diagnostics for PostgreSQL. This file is start-up and wiring alone.
+//!
+//! Each module imports only from those before it: `pg`, `sql`, `store`, `lookup`, `graph`, `capture`,
+//! `sampler`, and then the features, of which none imports another. See docs/internals.
+
+// Some of what the layers offer has no user but the load generators.
+#![cfg_attr(not(feature = "load"), allow(dead_code))]
 
 mod capture;
 mod graph;
@@ -8,15 +14,29 @@ mod sampler;
 mod sql;
 mod store;
 
-mod features {
-    pub mod advice;
-    pub mod explain;
-    pub mod history;
-    pub mod live;
-    pub mod load;
-    pub mod malloc;
-    pub mod row_queue;
-    pub mod stats;
+/// Declares each folder of src/features, and calls its `init` when the library is preloaded.
+macro_rules! features {
+    ($($(#[$attribute:meta])* $name:ident,)*) => {
+        mod features {
+            $($(#[$attribute])* pub mod $name;)*
+
+            pub fn init() {
+                $($name::init();)*
+            }
+        }
+    };
+}
+
+features! {
+    live,
+    stats,
+    history,
+    explain,
+    advice,
+    row_queue,
+    malloc,
+    #[cfg_attr(not(feature = "load"), path = "load/absent.rs")]
+    load,
 }
 
 pgrx::pg_module_magic!();
@@ -24,15 +44,12 @@ pgrx::pg_module_magic!();
 #[allow(unsafe_code)]
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    features::explain::init();
+    features::explain::install_option();
     if pg::startup::is_preloading() {
-        store::settings::define();
         store::request();
         capture::install();
-        store::history::init();
         sampler::register();
-        features::row_queue::init();
-        features::load::init();
+        features::init();
         pg::startup::reserve_setting_prefix();
         store::segment::install();
     }

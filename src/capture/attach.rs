@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{held, locals, naming, request, transaction};
 use crate::pg::locallock::LocalLockTable;
+use crate::pg::protocol::MayRaise;
 use crate::pg::{lifecycle, process, report};
 use crate::store::lock_stats;
 use crate::store::slot::{self, Slot};
@@ -26,13 +27,10 @@ pub fn backend() -> Option<Backend> {
     BACKEND.get()
 }
 
-/// The server has just released a transaction's locks; the first time, those of the login.
 #[inline]
-#[allow(unsafe_code)]
-pub fn between_transactions() {
+pub fn between_transactions(frame: MayRaise) {
     if !IS_DECIDED.get() {
-        // SAFETY: the server's callback calls this, and holds no destructor.
-        unsafe { lifecycle::guarded(attach) };
+        frame.guarded(attach);
     }
 }
 
@@ -62,7 +60,7 @@ fn own_places() -> Option<Backend> {
 }
 
 fn start(backend: Backend) {
-    lifecycle::detach_at_exit();
+    lifecycle::watch_exit::<super::Capture>();
     backend.slot.locks.restart();
     backend.slot.awaited_row.publish(0, None);
     backend.slot.dbid.store(process::database(), Relaxed);
@@ -76,10 +74,10 @@ fn start(backend: Backend) {
 }
 
 /// The callbacks stay in the table, but from here on they only compare, copy and hash.
-pub fn detach() {
-    transaction::aborted();
+pub fn detach(frame: MayRaise) {
+    transaction::aborted(frame);
     if let Some(backend) = BACKEND.take() {
         held::stop(&backend.slot.holdings);
-        lock_stats::retire(backend.slot);
+        frame.guarded(|| lock_stats::retire(backend.slot));
     }
 }

@@ -10,9 +10,10 @@ use pglockext_history::records::{Blame, Deadlock, Lock, Party, Wait};
 use super::{attach, deadlock, locals, statement};
 use crate::graph::{Actors, Reason, party};
 use crate::pg::clock::{self, Timestamp};
+use crate::pg::protocol::MayRaise;
 use crate::pg::wait_queues::Process;
 use crate::pg::waiting::OpenReport;
-use crate::pg::{lifecycle, process, statement as server};
+use crate::pg::{process, statement as server};
 use crate::store::history::notes::{self, Copied};
 use crate::store::history::{count_dropped, log, releases, settings};
 
@@ -85,21 +86,17 @@ fn set_aside(wait: &FinishedWait) {
 /// Runs in the victim's error callback, while the other members still wait. The server has let go
 /// of the lock partitions by then.
 #[cold]
-#[allow(unsafe_code)]
-pub fn deadlock_found(tag: LockTag, mode: LockMode, report: &OpenReport) {
-    // SAFETY: the error callback calls this, and holds no destructor.
-    unsafe {
-        lifecycle::guarded(|| {
-            let mut pids = Vec::new();
-            report.deadlock_members(|pid| pids.push(pid));
-            // The same SQLSTATE comes with a conflict with recovery, and when a leader passes on the
-            // error of a parallel worker, which has recorded it.
-            if pids.len() >= 2 && (pids[0] == process::pid() || server::is_parallel_worker()) {
-                DEADLOCK.set(Some(deadlock::describe(&pids, tag, mode)));
-                statement::defer_work();
-            }
-        })
-    };
+pub fn deadlock_found(frame: MayRaise, tag: LockTag, mode: LockMode, report: &OpenReport) {
+    frame.guarded(|| {
+        let mut pids = Vec::new();
+        report.deadlock_members(|pid| pids.push(pid));
+        // The same SQLSTATE comes with a conflict with recovery, and when a leader passes on the
+        // error of a parallel worker, which has recorded it.
+        if pids.len() >= 2 && (pids[0] == process::pid() || server::is_parallel_worker()) {
+            DEADLOCK.set(Some(deadlock::describe(&pids, tag, mode)));
+            statement::defer_work();
+        }
+    });
 }
 
 /// Runs after `statement::defer_work`, once the statement is named or has failed. It may lock.

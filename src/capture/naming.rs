@@ -15,6 +15,7 @@ use super::relations::{self as queue, Event};
 use super::statement::{self, records};
 use super::{Local, locals, request};
 use crate::pg::catalog::{self, Catalogs, NewRelation};
+use crate::pg::protocol::MayRaise;
 use crate::pg::{activity, lifecycle, memory, process, text};
 use crate::store::databases;
 use crate::store::relations::{self, TABLE, TEMPORARY};
@@ -195,21 +196,17 @@ pub fn created(relid: u32, relation: &NewRelation) {
 }
 
 /// The last chance to read this relation's name.
-#[allow(unsafe_code)]
-pub(super) fn publish_before_drop(relid: u32) {
+pub(super) fn publish_before_drop(frame: MayRaise, relid: u32) {
     let dbid = process::database();
     if is_published(dbid, relid) {
         return;
     }
     request::settle();
-    // SAFETY: the object access hook calls this, and neither holds a destructor.
-    unsafe {
-        lifecycle::guarded(|| {
-            let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
-            (!TABLE.is_crowded() || catalogs.relation(relid)?.is_temporary)
-                .then(|| publish(&catalogs, dbid, relid))
-        })
-    };
+    frame.guarded(|| {
+        let catalogs = Catalogs::try_open(catalog::RELATION_LINEAGE)?;
+        (!TABLE.is_crowded() || catalogs.relation(relid)?.is_temporary)
+            .then(|| publish(&catalogs, dbid, relid))
+    });
 }
 
 /// Runs in a lock callback. A standby replays a rename without our hooks, but whoever uses the

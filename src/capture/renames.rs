@@ -5,24 +5,12 @@ use std::cell::RefCell;
 use super::naming::{self, LazyCatalogs, is_published, publish, publish_database};
 use super::{Local, attach, locals, relations as counting, statement, transaction};
 use crate::pg::invalidation::{self, Invalidated};
-use crate::pg::{lifecycle, memory, process};
+use crate::pg::object_access::Change;
+use crate::pg::protocol::MayRaise;
+use crate::pg::{memory, process};
 use crate::store::relations::{self, Identity, TABLE, TEMPORARY};
 use crate::store::table::Handle;
 use crate::store::{self};
-
-/// A catalog change that alters what has been published.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
-    Relation(u32),
-    Schema(u32),
-    /// Any name in this database may have changed.
-    Unknown,
-    Database(u32),
-    /// This relation was attached to a parent, or detached.
-    Parent(u32),
-    DroppedRelation(u32),
-    DroppedDatabase(u32),
-}
 
 locals! {
     static HAS_CHANGES: bool = false;
@@ -32,19 +20,14 @@ locals! {
 
 static CHANGES: Local<RefCell<Vec<Change>>> = Local::new(RefCell::new(Vec::new()));
 
-pub fn dropping(relid: u32) {
+pub fn dropping(frame: MayRaise, relid: u32) {
     if attach::backend().is_some() && counting::counted_as(process::database(), relid) == relid {
         changed(Change::DroppedRelation(relid));
-        naming::publish_before_drop(relid);
+        naming::publish_before_drop(frame, relid);
     }
 }
 
-/// COMMIT PREPARED has just made another transaction's changes visible.
-///
-/// # Safety
-/// No frame up to the server holds a destructor.
-#[allow(unsafe_code)]
-pub unsafe fn committed_prepared() {
+pub fn committed_prepared(frame: MayRaise) {
     let note = |invalidated| match invalidated {
         Invalidated::Relation(relid) => {
             changed(Change::Relation(relid));
@@ -52,8 +35,7 @@ pub unsafe fn committed_prepared() {
         }
         Invalidated::Unknown => changed(Change::Unknown),
     };
-    // SAFETY: the caller's promise.
-    unsafe { lifecycle::guarded(|| invalidation::receive().into_iter().for_each(note)) };
+    frame.guarded(|| invalidation::receive().into_iter().for_each(note));
 }
 
 /// Changes are published at commit, so that one that is rolled back never shows.
@@ -88,11 +70,9 @@ pub fn forget_changes() {
     }
 }
 
-#[allow(unsafe_code)]
-pub fn publish_changes() {
+pub fn publish_changes(frame: MayRaise) {
     if HAS_CHANGES.take() {
-        // SAFETY: the commit callback calls this, and holds no destructor.
-        unsafe { lifecycle::guarded(|| republish(CHANGES.take())) };
+        frame.guarded(|| republish(CHANGES.take()));
     }
 }
 

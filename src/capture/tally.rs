@@ -11,6 +11,7 @@ use super::{held, locals, naming, relations, skipped_rows, statement, witness, w
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::LocalLock;
+use crate::pg::protocol::InLockCallback;
 use crate::store::frozen_xids;
 
 locals! {
@@ -46,7 +47,7 @@ fn cell(backend: Backend, tag: LockTag, mode: LockMode) -> Option<&'static LockC
     backend.slot.locks.cell(tag.kind, mode as u8)
 }
 
-/// Whether events need no more than [`granted_plainly`] and [`released_plainly`] do.
+/// Whether events need no more than [`granted_eligible`] and [`released_eligible`] do.
 #[inline(always)]
 pub fn is_plain() -> bool {
     !catalog::is_probing() && !trace::is_on()
@@ -54,7 +55,7 @@ pub fn is_plain() -> bool {
 
 /// [`granted`] for an eligible lock, when all [`is_plain`] and the slot has not been reset.
 #[inline(always)]
-pub fn granted_plainly(backend: Backend, entry: LocalLock, path: Path) {
+pub fn granted_eligible(backend: Backend, entry: LocalLock, path: Path) {
     let (tag, mode) = (entry.tag(), entry.raw_mode());
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(1));
     if let Some(cell) = backend.slot.locks.cell(LockType::Relation as u8, mode) {
@@ -95,12 +96,12 @@ pub fn granted(
 
 /// [`released`] for an eligible lock, when all [`is_plain`].
 #[inline(always)]
-pub fn released_plainly(backend: Backend, entry: LocalLock) {
+pub fn released_eligible(_: InLockCallback, backend: Backend, entry: LocalLock) {
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(1));
     held::remove(backend, entry);
 }
 
-pub fn released(backend: Backend, entry: LocalLock, is_eligible: bool) {
+pub fn released(_: InLockCallback, backend: Backend, entry: LocalLock, is_eligible: bool) {
     let (tag, mode) = (entry.tag(), entry.mode());
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(tag.is(LockType::Relation).into()));
     if catalog::is_probing() {

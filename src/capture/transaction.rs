@@ -5,7 +5,8 @@ use super::attach::{self, Backend};
 use super::{
     locals, milestones, outside_wait, relations, renames, request, statement, witness, written,
 };
-use crate::pg::{lifecycle, statement as server};
+use crate::pg::protocol::MayRaise;
+use crate::pg::statement as server;
 
 locals! {
     static LEVEL: i32 = 1;
@@ -38,64 +39,61 @@ fn settled() -> Option<Backend> {
 }
 
 #[inline(always)]
-pub fn committing() {
+pub fn committing(frame: MayRaise) {
     #[inline(never)]
-    #[allow(unsafe_code)]
-    fn in_full() {
+    fn in_full(frame: MayRaise) {
         if let Some(backend) = settled() {
-            statement::committing(backend);
-            renames::publish_changes();
-            // SAFETY: the commit callback calls this, and holds no destructor.
-            unsafe { lifecycle::guarded(witness::measure) };
+            statement::committing(frame, backend);
+            renames::publish_changes(frame);
+            frame.guarded(witness::measure);
         }
     }
     milestones::committing();
-    if request::is_open() || ENDS_IN_FULL.get() || !statement::commits_quietly() {
-        in_full();
+    if request::is_open() || ENDS_IN_FULL.get() || !statement::try_commit_fast() {
+        in_full(frame);
     }
 }
 
 #[inline(always)]
-pub fn committed() {
+pub fn committed(frame: MayRaise) {
     #[inline(never)]
-    fn in_full() {
+    fn in_full(frame: MayRaise) {
         if let Some(backend) = settled() {
-            statement::committed(backend);
+            statement::committed(frame, backend);
             forget_transaction(backend);
         }
     }
     if request::is_open() || ENDS_IN_FULL.get() || !statement::is_quiet() {
-        in_full()
+        in_full(frame)
     } else {
         statement::leave_transaction()
     }
 }
 
 #[inline(never)]
-pub fn preparing() {
+pub fn preparing(frame: MayRaise) {
     // It may yet be rolled back. Whoever commits it finds out what it changed.
     renames::forget_changes();
-    committing();
+    committing(frame);
     request::set_preparing(true);
 }
 
 #[inline(never)]
-pub fn prepared() {
+pub fn prepared(frame: MayRaise) {
     request::set_preparing(false);
-    committed();
+    committed(frame);
 }
 
 #[inline(never)]
-pub fn aborted() {
+pub fn aborted(frame: MayRaise) {
     LEVEL.set(1);
     request::set_preparing(false);
     renames::forget_changes();
     // A procedure's ROLLBACK ends the transaction, but no statement.
-    abort_level(if server::is_in_portal() && !crate::pg::process::is_exiting() {
-        i32::MAX
-    } else {
-        0
-    });
+    abort_level(
+        frame,
+        if server::is_in_portal() && !crate::pg::process::is_exiting() { i32::MAX } else { 0 },
+    );
     attach::backend().inspect(|&backend| forget_transaction(backend));
 }
 
@@ -108,16 +106,16 @@ pub fn savepoint_committed() {
     LEVEL.set(server::transaction_level() - 1);
 }
 
-pub fn savepoint_aborted() {
+pub fn savepoint_aborted(frame: MayRaise) {
     LEVEL.set(server::transaction_level() - 1);
     renames::doubt_changes();
     attach::backend().inspect(|&backend| written::forget(backend, server::transaction_level()));
-    abort_level(server::transaction_level());
+    abort_level(frame, server::transaction_level());
 }
 
-fn abort_level(level: i32) {
+fn abort_level(frame: MayRaise, level: i32) {
     if let Some(backend) = settled() {
         outside_wait::abort();
-        statement::aborted(backend, level);
+        statement::aborted(frame, backend, level);
     }
 }

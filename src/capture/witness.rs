@@ -9,7 +9,6 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::LockMode;
 
 use super::{locals, statement, tally, transaction};
-use crate::features::advice::pg;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::{own_locks, process};
 use crate::store::relations::{self, Streak, TABLE, Trouble};
@@ -102,7 +101,7 @@ pub fn name(statement: StatementKey) {
 pub fn measure() {
     let mut missed = noted(0).filter(|&(_, trouble)| trouble == Trouble::Missed).peekable();
     // Older versions have 16 slots whatever the setting.
-    if pg::MAJOR < 18 || missed.peek().is_none() {
+    if crate::pg::MAJOR < 18 || missed.peek().is_none() {
         return;
     }
     MEASURED.set((MEASURED.get().0 + 1, tally::relation_locks()));

@@ -8,10 +8,10 @@ use pglockext_graph::{Edge, EdgeKind, Graph, Holder, Party, PartyId, Queue, Wait
 
 use super::hooked::{self, LockQuery};
 use super::wait::Wait;
-use crate::features::row_queue::{self, Queued};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::{self, Process, WaitQueues};
 use crate::pg::{activity, process, safe_snapshot};
+use crate::store::row_queues::{self, Queued};
 
 /// Each copy holds the lock partitions, and with many busy row queues some turn always moves.
 const MAX_COPIES: usize = 3;
@@ -135,10 +135,10 @@ impl Snapshot {
 /// could show as a waiter under one root, and its sleepers under another.
 fn copy_with_turns() -> (WaitQueues, Vec<Queued>) {
     let owners = |turns: &[Queued]| turns.iter().map(|it| it.ahead).collect::<BTreeSet<_>>();
-    let mut before: Vec<_> = row_queue::queued().collect();
+    let mut before: Vec<_> = row_queues::queued().collect();
     let mut tries = 1;
     loop {
-        let (copy, after) = (WaitQueues::copy(), row_queue::queued().collect::<Vec<_>>());
+        let (copy, after) = (WaitQueues::copy(), row_queues::queued().collect::<Vec<_>>());
         if tries == MAX_COPIES || copy.locks.is_empty() || owners(&before) == owners(&after) {
             return (copy, after);
         }

@@ -6,3 +6,4 @@ pub mod describe;
 pub mod gids;
 pub mod names;
 pub mod privileges;
+pub mod report_lists;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys::{self, SysCacheIdentifier as Cache};
 
+use super::local::locals;
 use super::process;
 
 /// A catalog or catalog index, and whether all databases share it.
@@ -44,6 +45,15 @@ pub const MEMBERSHIPS: &[Catalog] =
 const MAX_LINEAGE: usize = 64;
 
 static OPEN_PROBES: AtomicU32 = AtomicU32::new(0);
+
+locals! {
+    static AROUND_PROBES: fn() = || {};
+}
+
+/// Has `callback` called just before [`is_probing`] changes.
+pub fn around_probes(callback: fn()) {
+    AROUND_PROBES.set(callback);
+}
 
 /// Whether the locks being taken now are ours. The hook leaves those out of its counts.
 #[inline]
@@ -85,7 +95,7 @@ impl Catalogs {
         if !process::in_live_transaction() {
             return None;
         }
-        crate::capture::settle();
+        AROUND_PROBES.get()();
         OPEN_PROBES.fetch_add(1, Relaxed);
         let mut open = Self { held: Vec::new() };
         for tag in tags {
@@ -175,7 +185,7 @@ impl Drop for Catalogs {
                 unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), *mode as i32, false) };
             }
         }
-        crate::capture::settle();
+        AROUND_PROBES.get()();
         OPEN_PROBES.fetch_sub(1, Relaxed);
     }
 }

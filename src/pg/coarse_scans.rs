@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, NodeTag};
 
+use super::plan_walk::walk_children;
 use super::process::global;
 
 #[derive(Clone, Copy)]
@@ -18,12 +19,11 @@ pub fn is_serializable() -> bool {
     global!(XactIsoLevel) == pg_sys::XACT_SERIALIZABLE as i32
 }
 
-/// Calls `found` with the table of each. It needs a guard above it.
+/// Calls `found` with the table of each. Frames are small, since a plan can be as deep as the stack allows.
 ///
 /// # Safety
-/// `query` has been started.
-pub unsafe fn of(query: *const pg_sys::QueryDesc, mut found: &mut dyn FnMut(u32, CoarseScan)) {
-    #[pgrx::pg_guard]
+/// `query` has been started, and an error may jump over the caller.
+pub unsafe fn of(query: *const pg_sys::QueryDesc, found: &dyn Fn(u32, CoarseScan)) {
     unsafe extern "C-unwind" fn visit(state: *mut pg_sys::PlanState, found: *mut c_void) -> bool {
         // SAFETY: the walker passes live nodes, whose tags say that they start with a `ScanState`,
         // and the context that it was given.
@@ -39,11 +39,11 @@ pub unsafe fn of(query: *const pg_sys::QueryDesc, mut found: &mut dyn FnMut(u32,
                 && let Some(table) =
                     (*state.cast::<pg_sys::ScanState>()).ss_currentRelation.as_ref()
             {
-                (*found.cast::<&mut dyn FnMut(u32, CoarseScan)>())(table.rd_id.to_u32(), scan);
+                (*found.cast::<&dyn Fn(u32, CoarseScan)>())(table.rd_id.to_u32(), scan);
             }
-            pg_sys::planstate_tree_walker(state, Some(visit), found)
+            walk_children(state, visit, found)
         }
     }
     // SAFETY: the caller's promise.
-    unsafe { visit((*query).planstate, (&raw mut found).cast()) };
+    unsafe { visit((*query).planstate, (&raw const found).cast_mut().cast()) };
 }

@@ -10,7 +10,7 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pgrx::pg_sys;
 
 use super::process::global;
-use super::protocol::in_lock_callback;
+use super::protocol::{InLockCallback, in_lock_callback};
 
 const TABLE_NAME: &CStr = c"LOCALLOCK hash";
 /// The size of an `HTAB`, behind which dynahash stores the table's name.
@@ -64,9 +64,9 @@ pub trait Observer {
     /// The search added an entry, of which only the tag and mode are set yet.
     fn added(entry: LocalLock);
     /// The search found an entry.
-    fn found(entry: LocalLock);
+    fn found(callback: InLockCallback, entry: LocalLock);
     /// The entry is being removed. It means nothing after this call.
-    fn removed(entry: LocalLock);
+    fn removed(callback: InLockCallback, entry: LocalLock);
 }
 
 pub struct LocalLockTable(NonNull<Htab>);
@@ -123,7 +123,7 @@ unsafe extern "C-unwind" fn hash<O: Observer>(key: *const c_void, _size: usize) 
     // Apart, so that the usual case needs no stack frame.
     #[inline(never)]
     fn observed<O: Observer>(key: SearchKey) -> u32 {
-        in_lock_callback(|| O::searching(key));
+        in_lock_callback(|_| O::searching(key));
         key.hash()
     }
     // SAFETY: dynahash passes a key of this table, which nothing changes during the call.
@@ -166,14 +166,14 @@ unsafe extern "C-unwind" fn matches<O: Observer>(
 ) -> c_int {
     let lock = LocalLock(entry.cast());
     if entry == key {
-        in_lock_callback(|| O::removed(lock));
+        in_lock_callback(|callback| O::removed(callback, lock));
         return 0;
     }
     // SAFETY: dynahash passes an entry, which starts with its key, and a key.
     if unsafe { differ(&*entry.cast(), &*key.cast()) } {
         return 1;
     }
-    in_lock_callback(|| O::found(lock));
+    in_lock_callback(|callback| O::found(callback, lock));
     0
 }
 
@@ -189,7 +189,7 @@ unsafe extern "C-unwind" fn key_copy<O: Observer>(
             .cast::<pg_sys::LOCALLOCK>()
             .write(pg_sys::LOCALLOCK { tag: *key.cast(), ..std::mem::zeroed() })
     };
-    in_lock_callback(|| O::added(LocalLock(entry.cast())));
+    in_lock_callback(|_| O::added(LocalLock(entry.cast())));
     entry
 }
 

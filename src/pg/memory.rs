@@ -22,12 +22,29 @@ pub fn try_reserve<T>(items: &mut Vec<T>, more: usize) -> bool {
     has_room
 }
 
+super::local::locals! {
+    static TOP_PAD: Option<i32> = None;
+}
+
+/// Has malloc keep this many freed bytes for reuse, or go back to its default.
+pub fn set_top_pad(bytes: Option<i32>) {
+    const GLIBC_DEFAULT: i32 = 128 * 1024;
+    // Any call to mallopt stops glibc from adapting its thresholds, so none is made unasked.
+    if let Some(_bytes) = bytes.or(TOP_PAD.replace(bytes).map(|_| GLIBC_DEFAULT)) {
+        // SAFETY: mallopt accepts any value.
+        #[cfg(target_env = "gnu")]
+        unsafe {
+            libc::mallopt(libc::M_TOP_PAD, _bytes)
+        };
+    }
+}
+
 /// Returns freed memory to the kernel. glibc would keep it for as long as the backend lives.
 pub fn give_back() {
     // SAFETY: it only releases pages that hold nothing.
     #[cfg(target_env = "gnu")]
     unsafe {
-        libc::malloc_trim(crate::features::malloc::pg::bytes())
+        libc::malloc_trim(TOP_PAD.get().unwrap_or(0) as usize)
     };
 }
 

@@ -1,4 +1,5 @@
-//! Every version difference, raw extern and private layout, behind safe functions.
+//! What several modules need from the server: version differences, raw externs and private layouts,
+//! behind safe functions. It calls nothing above it but what has been registered.
 
 #![allow(unsafe_code)]
 
@@ -8,15 +9,20 @@ pub mod clock;
 pub mod coarse_scans;
 pub mod fastpath_state;
 pub mod invalidation;
+pub mod latch;
 pub mod lifecycle;
+pub mod local;
 pub mod locallock;
 pub mod lock_status;
 pub mod lock_table_fill;
 pub mod lockers;
 pub mod memory;
 pub mod multixact;
+pub mod object_access;
 pub mod objects;
 pub mod own_locks;
+pub mod partitions;
+pub mod plan_walk;
 pub mod prepared;
 pub mod process;
 pub mod protocol;
@@ -31,8 +37,12 @@ pub mod startup;
 pub mod statement;
 mod status_array;
 pub mod text;
+pub mod transaction_events;
 pub mod tuples;
 pub mod utc;
+mod utility_ids;
 pub mod wait_queues;
 pub mod waiting;
 pub mod worker;
+
+pub const MAJOR: u32 = pgrx::pg_sys::PG_VERSION_NUM / 10_000;

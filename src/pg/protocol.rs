@@ -1,4 +1,8 @@
-//! Holds a debug build to the rules in `hook` and `shmem`. A release build has none of this.
+//! The two rules for code that the server calls without a guard.
+//!
+//! A lock callback never raises, panics, allocates or locks, and a frame that an error may jump
+//! over holds no destructor. Code that needs a guard needs a [`MayRaise`], which no lock callback
+//! is given. A debug build also checks the allocator and our locks.
 
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
@@ -8,15 +12,46 @@ static IS_IN_CALLBACK: AtomicBool = AtomicBool::new(false);
 /// Ours do not nest, so only the latest can be held.
 static LATEST_LOCK: AtomicPtr<pg_sys::LWLock> = AtomicPtr::new(std::ptr::null_mut());
 
+/// Says that the caller runs inside a callback of the server's table of local locks.
+#[derive(Clone, Copy)]
+pub struct InLockCallback(());
+
+/// Says that the caller is outside lock callbacks, and that an error may jump over every frame up to
+/// the server. Whoever takes one holds no destructor while passing it on.
+#[derive(Clone, Copy)]
+pub struct MayRaise(());
+
+impl MayRaise {
+    /// # Safety
+    /// The server has called this frame directly, and it holds no destructor.
+    #[inline(always)]
+    pub(super) unsafe fn new() -> Self {
+        Self(())
+    }
+
+    /// Runs Rust code that calls the server, allocates or can panic. Interrupts wait, so that our
+    /// work is never what a cancel fails.
+    pub fn guarded<T>(self, work: impl FnOnce() -> T) -> T {
+        assert_may_wait();
+        // SAFETY: the token vouches for the frames that an error jumps over. An error zeroes the count.
+        unsafe {
+            pg_sys::InterruptHoldoffCount += 1;
+            let result = pgrx::pgrx_extern_c_guard(std::panic::AssertUnwindSafe(work));
+            pg_sys::InterruptHoldoffCount -= 1;
+            result
+        }
+    }
+}
+
 /// Runs code that a lock callback reaches.
 #[inline(always)]
-pub fn in_lock_callback<T>(work: impl FnOnce() -> T) -> T {
+pub fn in_lock_callback<T>(work: impl FnOnce(InLockCallback) -> T) -> T {
     if !cfg!(debug_assertions) {
-        return work();
+        return work(InLockCallback(()));
     }
     require(!holds_own_lock(), "a lock of ours is held across the lock manager, which can wait");
     let was_in_callback = IS_IN_CALLBACK.swap(true, Relaxed);
-    let result = work();
+    let result = work(InLockCallback(()));
     IS_IN_CALLBACK.store(was_in_callback, Relaxed);
     result
 }

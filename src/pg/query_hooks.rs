@@ -7,10 +7,47 @@ use std::ffi::{c_char, c_int};
 
 use pgrx::pg_sys::{self, NodeTag, PlannedStmt, Query, QueryDesc};
 
-use super::statement::{PreparedName, Source};
-use super::{coarse_scans, lifecycle};
-use crate::capture::statement::{self as attribution, Scope, Stage};
-use crate::capture::{Local, renames, serializable, utility_ids};
+use super::coarse_scans::{self, CoarseScan};
+use super::local::{Local, locals};
+use super::protocol::MayRaise;
+use super::statement::{PreparedName, Source, Stage};
+use super::{object_access, utility_ids};
+
+/// Every statement calls these, so they are resolved at compile time.
+pub trait StatementObserver: object_access::ObjectObserver {
+    /// What [`Self::leave`] must undo.
+    type Scope: Copy;
+
+    /// Parse analysis has ended.
+    fn analyzed(frame: MayRaise, source: &Source<'_>);
+    fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> Self::Scope;
+    /// A cheaper [`Self::enter`] for [`Stage::Run`], which may decline.
+    fn goes_on(queryid: i64) -> Option<Self::Scope>;
+    /// An error skips this.
+    fn leave(frame: MayRaise, scope: Self::Scope, stage: Stage);
+    /// Whether some statement has been entered and not left.
+    fn is_running() -> bool;
+    fn executing(name: PreparedName);
+    /// A query starts in a serializable transaction. The result is told of its coarse scans.
+    fn serializable() -> impl Fn(u32, CoarseScan);
+    /// COMMIT PREPARED has just made another transaction's changes visible.
+    fn committed_prepared(frame: MayRaise);
+}
+
+/// It gets a query that has just been started, and an error may jump over it.
+pub type StartCallback = unsafe fn(*mut QueryDesc, MayRaise);
+
+locals! {
+    static AFTER_START: [Option<StartCallback>; 4] = None;
+}
+
+/// From now on, calls `callback` for each query of this process and of those that it forks. A feature
+/// registers once, when it is first turned on, and so costs nothing until then.
+pub fn after_start(callback: StartCallback) {
+    let free = AFTER_START.iter().find(|place| place.get().is_none());
+    debug_assert!(free.is_some());
+    free.inspect(|place| place.set(Some(callback)));
+}
 
 type Cell<T> = Local<std::cell::Cell<T>>;
 
@@ -18,11 +55,11 @@ macro_rules! chain {
     ($install:ident, $previous:ident, $hook:ident: $hook_type:ident, $ours:ident, $standard:expr) => {
         static $previous: Cell<pg_sys::$hook_type> = Local::new(std::cell::Cell::new(None));
 
-        fn $install() {
+        fn $install<O: StatementObserver>() {
             // SAFETY: hooks are set by the postmaster, in one thread, before it forks.
             unsafe {
                 $previous.set(pg_sys::$hook.or($standard));
-                pg_sys::$hook = Some($ours);
+                pg_sys::$hook = Some($ours::<O>);
             }
         }
     };
@@ -64,14 +101,15 @@ unsafe extern "C-unwind" {
 
 /// Call it after every preloaded library has set its hooks. Ours are then outermost whatever the
 /// order of loading, and see a utility statement's id before pg_stat_statements zeroes it.
-pub fn install() {
+pub fn install<O: StatementObserver>() {
     static INSTALLED: std::sync::Once = std::sync::Once::new();
     INSTALLED.call_once(|| {
-        for chain in
-            [chain_analyze, chain_planner, chain_start, chain_run, chain_finish, chain_utility]
-        {
-            chain();
-        }
+        chain_analyze::<O>();
+        chain_planner::<O>();
+        chain_start::<O>();
+        chain_run::<O>();
+        chain_finish::<O>();
+        chain_utility::<O>();
     });
 }
 
@@ -85,7 +123,7 @@ unsafe fn wraps_statement(node: *const pg_sys::Node) -> bool {
         .is_some_and(|node| matches!(node.type_, NodeTag::T_ExecuteStmt | NodeTag::T_PrepareStmt))
 }
 
-unsafe extern "C-unwind" fn analyzed(
+unsafe extern "C-unwind" fn analyzed<O: StatementObserver>(
     state: *mut pg_sys::ParseState,
     query: *mut Query,
     jumble: *mut pg_sys::JumbleState,
@@ -96,12 +134,12 @@ unsafe extern "C-unwind" fn analyzed(
             previous(state, query, jumble);
         }
         if !wraps_statement((*query).utilityStmt) {
-            attribution::analyzed(&Source::of_query(&*query, (*state).p_sourcetext));
+            O::analyzed(MayRaise::new(), &Source::of_query(&*query, (*state).p_sourcetext));
         }
     }
 }
 
-unsafe extern "C-unwind" fn plan(
+unsafe extern "C-unwind" fn plan<O: StatementObserver>(
     query: *mut Query,
     string: *const c_char,
     options: c_int,
@@ -109,9 +147,9 @@ unsafe extern "C-unwind" fn plan(
 ) -> *mut PlannedStmt {
     // SAFETY: the server passes a valid query, and the arguments go on unchanged.
     unsafe {
-        let scope = attribution::enter(&Source::of_query(&*query, string), Stage::Plan);
+        let scope = O::enter(MayRaise::new(), &Source::of_query(&*query, string), Stage::Plan);
         let plan = PLANNER.get().unwrap_or(standard_planner)(query, string, options, params);
-        attribution::leave(scope, Stage::Plan);
+        O::leave(MayRaise::new(), scope, Stage::Plan);
         plan
     }
 }
@@ -124,30 +162,49 @@ unsafe fn executed<'a>(query: *const QueryDesc) -> Source<'a> {
     unsafe { Source::of_plan(&*(*query).plannedstmt, (*query).sourceText) }
 }
 
-unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
+unsafe extern "C-unwind" fn start<O: StatementObserver>(query: *mut QueryDesc, flags: c_int) {
     // SAFETY: the server passes a valid query, and the arguments go on unchanged.
     unsafe {
-        let scope = attribution::enter(&executed(query), Stage::Start);
+        let scope = O::enter(MayRaise::new(), &executed(query), Stage::Start);
         START.get().unwrap_or(standard_ExecutorStart)(query, flags);
         if coarse_scans::is_serializable() {
-            serializable::started(query);
+            started_serializable::<O>(query);
         }
-        if crate::features::row_queue::enabled() {
-            crate::features::row_queue::pg::watch::<crate::features::row_queue::RowQueue>(query);
+        if AFTER_START[0].get().is_some() {
+            call_after_start(query);
         }
-        attribution::leave(scope, Stage::Start);
+        O::leave(MayRaise::new(), scope, Stage::Start);
+    }
+}
+
+/// # Safety
+/// `query` has been started, and an error may jump over the caller.
+#[cold]
+#[inline(never)]
+unsafe fn started_serializable<O: StatementObserver>(query: *mut QueryDesc) {
+    // SAFETY: the caller's promise.
+    unsafe { coarse_scans::of(query, &O::serializable()) };
+}
+
+/// # Safety
+/// As for [`started_serializable`].
+#[inline(never)]
+unsafe fn call_after_start(query: *mut QueryDesc) {
+    for callback in AFTER_START.iter().map_while(|place| place.get()) {
+        // SAFETY: the caller's promise.
+        unsafe { callback(query, MayRaise::new()) };
     }
 }
 
 /// # Safety
 /// `query` is valid.
 #[inline(never)]
-unsafe fn enter_run(query: *const QueryDesc) -> Scope {
+unsafe fn enter_run<O: StatementObserver>(frame: MayRaise, query: *const QueryDesc) -> O::Scope {
     // SAFETY: the caller's promise.
-    attribution::enter(&unsafe { executed(query) }, Stage::Run)
+    O::enter(frame, &unsafe { executed(query) }, Stage::Run)
 }
 
-unsafe extern "C-unwind" fn run(
+unsafe extern "C-unwind" fn run<O: StatementObserver>(
     query: *mut QueryDesc,
     direction: pg_sys::ScanDirection::Type,
     count: u64,
@@ -155,21 +212,20 @@ unsafe extern "C-unwind" fn run(
 ) {
     // SAFETY: the server passes a valid query, and the arguments go on unchanged.
     unsafe {
-        let scope = if attribution::goes_on(executed(query).queryid) {
-            Scope::Top
-        } else {
-            enter_run(query)
+        let scope = match O::goes_on(executed(query).queryid) {
+            Some(scope) => scope,
+            None => enter_run::<O>(MayRaise::new(), query),
         };
         let previous = RUN.get().unwrap_or(standard_ExecutorRun);
         #[cfg(feature = "pg18")]
         previous(query, direction, count);
         #[cfg(not(feature = "pg18"))]
         previous(query, direction, count, once);
-        attribution::leave(scope, Stage::Run);
+        O::leave(MayRaise::new(), scope, Stage::Run);
     }
 }
 
-unsafe extern "C-unwind" fn finish(query: *mut QueryDesc) {
+unsafe extern "C-unwind" fn finish<O: StatementObserver>(query: *mut QueryDesc) {
     // SAFETY: the server passes a valid query with its executor state, and it goes on unchanged.
     unsafe {
         let previous = FINISH.get().unwrap_or(standard_ExecutorFinish);
@@ -177,14 +233,14 @@ unsafe extern "C-unwind" fn finish(query: *mut QueryDesc) {
         if (*(*query).estate).es_top_eflags & pg_sys::EXEC_FLAG_SKIP_TRIGGERS as c_int != 0 {
             return previous(query);
         }
-        let scope = enter_run(query);
+        let scope = enter_run::<O>(MayRaise::new(), query);
         previous(query);
-        attribution::leave(scope, Stage::Run);
+        O::leave(MayRaise::new(), scope, Stage::Run);
     }
 }
 
 #[allow(clippy::too_many_arguments)] // The server's signature.
-unsafe extern "C-unwind" fn utility(
+unsafe extern "C-unwind" fn utility<O: StatementObserver>(
     plan: *mut PlannedStmt,
     string: *const c_char,
     read_only: bool,
@@ -203,9 +259,7 @@ unsafe extern "C-unwind" fn utility(
             || context == pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
         {
             if (*node).type_ == NodeTag::T_ExecuteStmt {
-                attribution::executing(PreparedName::new(
-                    (*node.cast::<pg_sys::ExecuteStmt>()).name,
-                ));
+                O::executing(PreparedName::new((*node.cast::<pg_sys::ExecuteStmt>()).name));
             }
             return previous(
                 plan,
@@ -222,18 +276,22 @@ unsafe extern "C-unwind" fn utility(
         if read_only {
             source.queryid = utility_ids::recall(plan.addr(), source.queryid);
         }
-        let is_watching = (*node).type_ != NodeTag::T_TransactionStmt && lifecycle::watch_objects();
+        let may_change_objects = (*node).type_ != NodeTag::T_TransactionStmt;
+        if may_change_objects {
+            object_access::watch::<O>();
+        }
+        let is_watching = may_change_objects && !O::is_running();
         let commits_prepared = (*node).type_ == NodeTag::T_TransactionStmt
             && (*node.cast::<pg_sys::TransactionStmt>()).kind
                 == pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED;
-        let scope = attribution::enter(&source, Stage::Utility);
+        let scope = O::enter(MayRaise::new(), &source, Stage::Utility);
         previous(plan, string, read_only, context, params, environment, destination, completion);
         if commits_prepared {
-            renames::committed_prepared();
+            O::committed_prepared(MayRaise::new());
         }
-        attribution::leave(scope, Stage::Utility);
+        O::leave(MayRaise::new(), scope, Stage::Utility);
         if is_watching {
-            lifecycle::stop_watching_objects();
+            object_access::stop_watching();
         }
     }
 }

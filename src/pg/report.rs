@@ -2,10 +2,9 @@
 
 use std::ffi::{c_char, c_int};
 
-use pgrx::pg_sys;
+use pgrx::{PgSqlErrorCode as Code, pg_sys};
 
 use super::text;
-use crate::sql::error::{Code, Error};
 
 unsafe extern "C-unwind" {
     fn errstart(level: c_int, domain: *const c_char) -> bool;
@@ -15,24 +14,6 @@ unsafe extern "C-unwind" {
     fn errhint(format: *const c_char, ...) -> c_int;
     fn errhidestmt(hide: bool) -> c_int;
     fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
-}
-
-/// Raises `error` as an `ERROR`. It unwinds like any error from `pg_sys`, so a guard must be above.
-pub fn raise(error: &Error) -> ! {
-    raise_as(error.code as c_int, error)
-}
-
-/// With a packed SQLSTATE, which may be one that [`Code`] does not have.
-pub fn raise_as(sqlstate: c_int, error: &Error) -> ! {
-    emit(
-        pg_sys::PGERROR,
-        Some(sqlstate),
-        &error.message,
-        error.detail.as_deref(),
-        Some(&error.hint),
-    );
-    // errfinish() does not return from an ERROR.
-    std::process::abort()
 }
 
 /// Ends this backend, without allocating.
@@ -55,11 +36,6 @@ pub(super) fn out_of_memory() -> ! {
     std::process::abort()
 }
 
-pub fn warning(error: &Error) {
-    let (detail, hint) = (error.detail.as_deref(), Some(error.hint.as_str()));
-    emit(pg_sys::WARNING, Some(error.code as c_int), &error.message, detail, hint);
-}
-
 pub fn notice(message: &str) {
     emit(pg_sys::NOTICE, None, message, None, None);
 }
@@ -69,7 +45,14 @@ pub fn log(message: &str, hint: Option<&str>) {
     emit(pg_sys::LOG_SERVER_ONLY, None, message, None, hint);
 }
 
-fn emit(level: u32, code: Option<c_int>, message: &str, detail: Option<&str>, hint: Option<&str>) {
+/// An `ERROR` unwinds like any from `pg_sys`, so a guard must be above.
+pub fn emit(
+    level: u32,
+    code: Option<c_int>,
+    message: &str,
+    detail: Option<&str>,
+    hint: Option<&str>,
+) {
     let message = text::to_c_string(message);
     let (detail, hint) = (detail.map(text::to_c_string), hint.map(text::to_c_string));
     let (message, detail, hint) = (message.as_c_str(), detail.as_deref(), hint.as_deref());

@@ -80,7 +80,10 @@ pub fn on_clean_shutdown(save: fn()) {
         if code == 0 && has_shut_down() {
             // SAFETY: the argument is the function that was registered below, and the server calls
             // this frame.
-            unsafe { super::lifecycle::guarded(std::mem::transmute::<usize, fn()>(save.value())) };
+            unsafe {
+                super::protocol::MayRaise::new()
+                    .guarded(std::mem::transmute::<usize, fn()>(save.value()))
+            };
         }
     }
     // SAFETY: the callback has the server's signature. Children drop the postmaster's callbacks.

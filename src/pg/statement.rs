@@ -20,6 +20,15 @@ unsafe extern "C" {
     fn pg_trigger_depth(call: pg_sys::FunctionCallInfo) -> usize;
 }
 
+/// The hook that a statement is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Plan,
+    Start,
+    Run,
+    Utility,
+}
+
 /// A statement whose text is valid for `'a`.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -101,7 +110,7 @@ impl<'a> Source<'a> {
 unsafe fn reaches(string: *const c_char, length: usize) -> bool {
     /// Cheaper to read again each time.
     const SHORT: usize = 4096;
-    crate::capture::locals! {
+    super::local::locals! {
         /// A string's address and the arrival of its message, and how many bytes it is known to have.
         static CHECKED: ((usize, Timestamp), usize) = ((0, 0), 0);
     }

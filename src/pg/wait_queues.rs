@@ -7,11 +7,13 @@
 
 use std::mem::offset_of;
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pglockext_core::tag::{LockMode, LockTag, LockType};
-use pgrx::pg_sys::{self, LOCK, LWLockMode, PGPROC, PROCLOCK, dlist_node};
+use pgrx::pg_sys::{self, LOCK, PGPROC, PROCLOCK, dlist_node};
 
+use super::clock;
+use super::partitions::Partitions;
 use super::process;
 
 /// How many of a waiter's latest locks in each partition are searched for its [`Clue`].
@@ -77,7 +79,12 @@ impl WaitQueues {
                 waiters: Vec::with_capacity(room),
                 held_for: Duration::ZERO,
             };
-            if queues.fill().is_some() {
+            let partitions = Partitions::shared();
+            let start = clock::monotonic_nanos();
+            let filled = queues.fill(&partitions);
+            queues.held_for = Duration::from_nanos(clock::monotonic_nanos() - start);
+            drop(partitions);
+            if filled.is_some() {
                 return queues;
             }
             room = processes().count();
@@ -86,25 +93,13 @@ impl WaitQueues {
     }
 
     /// `None` if there is too little room.
-    fn fill(&mut self) -> Option<()> {
-        // SAFETY: the locks are taken in the server's order, and nothing in between can raise.
-        // While they are held, every `waitLock` and the lists that hang from it are stable.
-        unsafe {
-            for partition in partitions() {
-                pg_sys::LWLockAcquire(partition, LWLockMode::LW_SHARED);
-            }
-            let start = Instant::now();
-            let filled = waiting_processes().try_for_each(|waiter| {
-                let lock = (*waiter).waitLock;
-                // Only the first in a queue copies it.
-                if wait_queue(lock).next() == Some(waiter) { self.add(lock) } else { Some(()) }
-            });
-            self.held_for = start.elapsed();
-            for partition in partitions().rev() {
-                pg_sys::LWLockRelease(partition);
-            }
-            filled
-        }
+    fn fill(&mut self, _held: &Partitions) -> Option<()> {
+        // SAFETY: while the partitions are held, every `waitLock` and the lists that hang from it are stable.
+        waiting_processes().try_for_each(|waiter| unsafe {
+            let lock = (*waiter).waitLock;
+            // Only the first in a queue copies it.
+            if wait_queue(lock).next() == Some(waiter) { self.add(lock) } else { Some(()) }
+        })
     }
 
     /// # Safety
@@ -200,12 +195,6 @@ pub(super) unsafe fn is_idling(proc: *const PGPROC) -> bool {
         !lock.is_null()
             && mode.is_some_and(|mode| lock.cast::<LockTag>().read_volatile().is_idle_wait(mode))
     }
-}
-
-fn partitions() -> impl DoubleEndedIterator<Item = *mut pg_sys::LWLock> {
-    let first = pg_sys::LOCK_MANAGER_LWLOCK_OFFSET as usize;
-    let locks = process::global!(MainLWLockArray);
-    (0..pg_sys::NUM_LOCK_PARTITIONS as usize).map(move |n| locks.wrapping_add(first + n).cast())
 }
 
 fn push<T>(items: &mut Vec<T>, item: T) -> Option<()> {

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use pglockext_core::counters::Outcome;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
+use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys::{self, ErrorContextCallback};
 use zerocopy::FromZeros;
 
 use super::catalog;
 use super::clock::{self, Timestamp};
 use super::process::global;
-use crate::sql::error::Code;
+use super::protocol::MayRaise;
 
 // From utils/timeout.h, which pgrx does not bind.
 const DEADLOCK_TIMEOUT: c_int = 1;
@@ -139,6 +140,12 @@ fn statement_timed_out() -> bool {
 pub struct OpenReport(());
 
 impl OpenReport {
+    /// The error callback is no lock callback, and holds no destructor.
+    pub fn frame(&self) -> MayRaise {
+        // SAFETY: only `on_report` lends a report, and the server calls that.
+        unsafe { MayRaise::new() }
+    }
+
     /// The name of the function that is raising the current report, and its detail.
     fn function_and_detail(&self) -> Option<(&CStr, &CStr)> {
         unsafe extern "C-unwind" {

@@ -1,12 +1,13 @@
 //! Background workers, from the side that starts them and from the inside.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use pgrx::pg_sys::{self, BgwHandleStatus};
 
 use super::{process, text};
+
+const RESTART_SECONDS: c_int = 1;
 
 /// Exports `fn(u64)` as a worker's main function.
 macro_rules! worker_main {
@@ -30,8 +31,15 @@ pub struct Launch<'a> {
     pub name: &'a str,
     pub symbol: &'a str,
     pub argument: u64,
-    /// Whether this process wants to be woken when the worker starts and stops.
-    pub notify: bool,
+    pub lifetime: Lifetime,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lifetime {
+    /// It runs whenever the server takes queries, on a standby too. Only for the time of preloading.
+    Server,
+    /// It runs once, on a primary. `notify` wakes this process when it starts and stops.
+    Once { notify: bool },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,15 +53,14 @@ pub enum Status {
 pub struct Worker(*mut pg_sys::BackgroundWorkerHandle);
 
 impl Worker {
-    /// `None` if no slot is free.
+    /// `None` if no slot is free, and for [`Lifetime::Server`], where the postmaster starts it later.
     pub fn start(launch: &Launch<'_>) -> Option<Self> {
-        let mut worker = pg_sys::BackgroundWorker {
-            bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
-            bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
-            bgw_main_arg: launch.argument.into(),
-            bgw_notify_pid: if launch.notify { process::pid() } else { 0 },
-            ..definition(launch.kind, launch.name, launch.symbol)
-        };
+        let mut worker = definition(launch);
+        if launch.lifetime == Lifetime::Server {
+            // SAFETY: the server copies the definition, whose strings are terminated.
+            unsafe { pg_sys::RegisterBackgroundWorker(&mut worker) };
+            return None;
+        }
         let mut handle = std::ptr::null_mut();
         // SAFETY: the server copies `worker`, and allocates the handle in a context that stays.
         unsafe {
@@ -94,17 +101,29 @@ impl Drop for Worker {
     }
 }
 
-/// A worker of this library that can connect to a database. The caller says when it starts.
-pub(super) fn definition(kind: &str, name: &str, symbol: &str) -> pg_sys::BackgroundWorker {
+fn definition(launch: &Launch<'_>) -> pg_sys::BackgroundWorker {
+    use pg_sys::BgWorkerStartTime::{
+        BgWorkerStart_ConsistentState, BgWorkerStart_RecoveryFinished,
+    };
+    let (bgw_start_time, bgw_restart_time, notify) = match launch.lifetime {
+        Lifetime::Server => (BgWorkerStart_ConsistentState, RESTART_SECONDS, false),
+        Lifetime::Once { notify } => {
+            (BgWorkerStart_RecoveryFinished, pg_sys::BGW_NEVER_RESTART, notify)
+        }
+    };
     let mut worker = pg_sys::BackgroundWorker {
         bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION)
             as c_int,
+        bgw_start_time,
+        bgw_restart_time,
+        bgw_main_arg: launch.argument.into(),
+        bgw_notify_pid: if notify { process::pid() } else { 0 },
         ..Default::default()
     };
-    fill(&mut worker.bgw_type, kind);
-    fill(&mut worker.bgw_name, name);
+    fill(&mut worker.bgw_type, launch.kind);
+    fill(&mut worker.bgw_name, launch.name);
     fill(&mut worker.bgw_library_name, "pglockext");
-    fill(&mut worker.bgw_function_name, symbol);
+    fill(&mut worker.bgw_function_name, launch.symbol);
     worker
 }
 
@@ -158,7 +177,7 @@ type Handler = unsafe extern "C-unwind" fn(c_int);
 
 unsafe extern "C-unwind" {
     fn die(signal: c_int);
-    fn SetLatch(latch: *mut c_void);
+    fn SignalHandlerForConfigReload(signal: c_int);
 }
 
 /// Makes SIGTERM end this worker as it ends a client's backend, also while it waits for a lock.
@@ -170,8 +189,7 @@ pub fn die_on_termination() {
 pub fn defer_termination() {
     unsafe extern "C-unwind" fn note(_: c_int) {
         TERMINATION_REQUESTED.store(true, Relaxed);
-        // SAFETY: setting a latch is allowed in a signal handler.
-        unsafe { SetLatch(pg_sys::MyLatch.cast()) }
+        super::latch::wake_self();
     }
     // SAFETY: ignoring a signal needs no handler.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
@@ -205,7 +223,7 @@ fn handle_termination(handler: Handler) {
 
 /// # Safety
 /// `handler` does only what a signal handler may.
-pub(super) unsafe fn handle(signal: c_int, handler: Handler) {
+unsafe fn handle(signal: c_int, handler: Handler) {
     // SAFETY: the caller's promise.
     unsafe {
         #[cfg(feature = "pg18")]
@@ -213,51 +231,6 @@ pub(super) unsafe fn handle(signal: c_int, handler: Handler) {
         #[cfg(not(feature = "pg18"))]
         pg_sys::pqsignal(signal, Some(handler));
     }
-}
-
-/// Sleeps until this process is woken or `limit` has passed, then serves interrupts.
-pub fn nap(limit: Duration) {
-    wait_on_latch(limit, pg_sys::PG_WAIT_EXTENSION);
-}
-
-/// As [`nap`], but a cancel is ignored, as by a backend that waits for its client.
-pub fn nap_idle(limit: Duration) {
-    // SAFETY: the globals are this process's own, and only a FATAL error can come between.
-    unsafe {
-        pg_sys::QueryCancelHoldoffCount += 1;
-        nap(limit);
-        pg_sys::QueryCancelHoldoffCount -= 1;
-    }
-}
-
-/// Sleeps for all of `length`, unless an interrupt raises.
-pub fn sleep(length: Duration) {
-    let start = std::time::Instant::now();
-    while let Some(left) = length.checked_sub(start.elapsed()) {
-        wait_on_latch(left, pg_sys::WaitEventTimeout::WAIT_EVENT_PG_SLEEP);
-    }
-}
-
-fn wait_on_latch(limit: Duration, event: u32) {
-    super::protocol::assert_may_wait();
-    let wake_on =
-        (pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH) as c_int;
-    // SAFETY: the latch and the wait event are this process's own.
-    unsafe {
-        match limit.as_millis().min(60_000) {
-            // A latch's timeout has no finer unit than the millisecond.
-            0 => {
-                pg_sys::my_wait_event_info.write_volatile(event);
-                std::thread::sleep(limit);
-                pg_sys::my_wait_event_info.write_volatile(0);
-            }
-            millis => {
-                pg_sys::WaitLatch(pg_sys::MyLatch, wake_on, millis as _, event);
-                pg_sys::ResetLatch(pg_sys::MyLatch);
-            }
-        }
-    }
-    pgrx::check_for_interrupts!();
 }
 
 /// Runs `callback` when this process exits, while shared memory can still be used.
@@ -272,4 +245,45 @@ pub fn at_exit(callback: fn()) {
     }
     // SAFETY: `run` has the signature that the server expects.
     unsafe { pg_sys::before_shmem_exit(Some(run), (callback as usize).into()) }
+}
+
+pub fn listen_for_reloads() {
+    // SAFETY: the handler is the server's own, and only sets a flag and a latch.
+    unsafe { handle(libc::SIGHUP, SignalHandlerForConfigReload) }
+}
+
+pub fn reload_if_asked() {
+    let pending = &raw mut pg_sys::ConfigReloadPending;
+    // SAFETY: the flag is a `sig_atomic_t` of this process, which is between transactions.
+    unsafe {
+        if pending.read_volatile() != 0 {
+            pending.write_volatile(0);
+            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
+        }
+    }
+}
+
+/// The server restarts a worker that exits with 1, unless it is shutting down.
+pub fn exit_to_restart() {
+    // SAFETY: the caller holds nothing that the server's exit callbacks do not release.
+    unsafe { pg_sys::proc_exit(1) }
+}
+
+/// Memory for the server's allocations during one sample. Make just one: pgrx never frees its name.
+pub struct Scratch(pgrx::PgMemoryContexts);
+
+impl Scratch {
+    pub fn create() -> Self {
+        Self(pgrx::PgMemoryContexts::new("pglockext sample"))
+    }
+
+    /// Runs `work`, and frees what the server allocated for it.
+    pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: safe functions hand out the server's memory only under a `Leased`, which the reset ends.
+        unsafe {
+            let result = self.0.switch_to(|_| work());
+            self.0.reset();
+            result
+        }
+    }
 }

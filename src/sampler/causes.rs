@@ -1,54 +1,17 @@
-//! Keeps the causes of waiting, which advice reads, up to date.
+//! The causes of waiting, as a picture shows them.
 
 use pglockext_core::tag::{LockMode, LockTag, LockType};
-use pglockext_history::causes::{Cause, Causes, Chain, Description, Link, RootKind};
-use pglockext_history::pile_ups::Sample;
+use pglockext_history::causes::{Cause, Chain, Description, Link, RootKind};
 use pglockext_history::records::{Culprit, Lock};
 
 use super::picture::Picture;
 use crate::graph::{Actor, Kind, Reason, Wait, party};
-use crate::pg::clock::{self, Timestamp};
+use crate::pg::clock::{self};
 use crate::sql::error::Result;
-use crate::store::history::notes::PileUp;
-use crate::store::history::{count_dropped, log};
+use crate::store::history::log;
 
 /// Between its statements every session is idle for a moment, in microseconds.
 const MOMENT: u64 = 100_000;
-
-pub struct CauseKeeper {
-    causes: Causes,
-    history_began_at: Timestamp,
-}
-
-impl CauseKeeper {
-    /// Ends what an earlier sampler left open.
-    pub fn resume() -> Self {
-        let earlier = log::causes().unwrap_or_default();
-        let causes = Causes::after(earlier.iter().map(|cause| cause.id).max().unwrap_or(0));
-        for cause in earlier.into_iter().filter(|cause| !cause.has_ended) {
-            log::put_cause(&Cause { has_ended: true, ..cause });
-        }
-        Self { causes, history_began_at: log::began_at() }
-    }
-
-    /// `pile_ups` has one for each root.
-    pub fn observe(&mut self, sample: &Sample, picture: &Picture, pile_ups: &[PileUp]) {
-        if std::mem::replace(&mut self.history_began_at, log::began_at()) != self.history_began_at {
-            self.causes = Causes::after(self.causes.last_id);
-        }
-        let mut chains = chains(picture);
-        for (chain, pile_up) in chains.iter_mut().zip(pile_ups) {
-            chain.incident_id = pile_up.incident_id(0);
-        }
-        let changed =
-            self.causes.observe(sample, &chains, |it, subject| describe(picture, it, subject));
-        for cause in changed {
-            if !log::put_cause(&cause) && cause.has_ended {
-                count_dropped();
-            }
-        }
-    }
-}
 
 /// The causes on record, with a look of our own at those that last: only these have not ended.
 pub fn until_now() -> Result<Vec<Cause>> {
@@ -93,7 +56,7 @@ fn subject(wait: &Wait) -> LockTag {
 }
 
 /// One for each root, in order.
-fn chains(picture: &Picture) -> Vec<Chain> {
+pub fn chains(picture: &Picture) -> Vec<Chain> {
     let chain = |&root| Chain { root: picture.member(root), incident_id: None, links: Vec::new() };
     let mut chains: Vec<_> = picture.roots.iter().map(chain).collect();
     for waiter in &picture.waiters {
@@ -111,7 +74,7 @@ fn chains(picture: &Picture) -> Vec<Chain> {
     chains
 }
 
-fn describe(picture: &Picture, group: usize, wanted: LockTag) -> Option<Description> {
+pub fn describe(picture: &Picture, group: usize, wanted: LockTag) -> Option<Description> {
     let (root, graph) = (*picture.roots.get(group)?, &picture.snapshot.graph);
     let gates = picture.waiters.iter().filter(|it| it.group == group && it.party == it.gate);
     let mut waits = gates.filter_map(|it| Some((it.party, picture.wait_of(it.party)?)));

@@ -11,6 +11,7 @@ use pglockext_history::records::{Blame, Culprit, Lock, Party, Queued, Statement}
 
 use crate::graph::{Actors, Reason, Snapshot, Wait, party};
 use crate::pg::clock::Timestamp;
+use crate::pg::sleepers::Sleeper;
 use crate::pg::wait_queues::Process;
 use crate::pg::{activity, sleepers};
 use crate::store::published;
@@ -154,9 +155,19 @@ impl Picture {
         *self.charged.borrow_mut().entry(self.conflict(blocker, blocked)?).or_insert_with(find)
     }
 
-    /// The process that sleeps for the waiter, which may be a parallel worker.
-    pub fn sleeper(&self, waiter: &Waiter) -> Option<Process> {
-        Some(self.wait_of(waiter.party)?.process)
+    /// Each process that sleeps, with its waiter and since when. The graph has one waiter for a
+    /// whole parallel group.
+    pub fn sleeps(&self, sleepers: &[Sleeper]) -> Vec<(&Waiter, Process, Timestamp)> {
+        let in_groups: Vec<_> = sleepers.iter().filter(|it| it.leader.is_some()).collect();
+        let mut sleeps = Vec::with_capacity(self.waiters.len());
+        for waiter in &self.waiters {
+            let Some(Wait { process, .. }) = self.wait_of(waiter.party) else { continue };
+            let leader = Some(self.snapshot.process(waiter.party).proc);
+            let others = in_groups.iter().filter(|it| it.leader == leader && it.process != process);
+            sleeps.extend(others.map(|it| (waiter, it.process, it.since)));
+            sleeps.push((waiter, process, waiter.since));
+        }
+        sleeps
     }
 
     pub fn still_waits(&self, waiter: PartyId) -> bool {

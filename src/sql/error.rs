@@ -3,10 +3,13 @@
 use std::fmt::Display;
 
 pub use pgrx::PgSqlErrorCode as Code;
+use pgrx::pg_sys;
+
+use crate::pg::report;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Raised as an `ERROR` when it reaches the SQL entry point; see [`crate::pg::report`].
+/// Raised as an `ERROR` when it reaches the SQL entry point.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -24,6 +27,32 @@ impl Error {
     #[must_use]
     pub fn with_detail(self, detail: impl Into<String>) -> Self {
         Self { detail: Some(detail.into()), ..self }
+    }
+
+    /// It unwinds like any error from `pg_sys`, so a guard must be above.
+    pub fn raise(&self) -> ! {
+        self.raise_as(self.code as i32)
+    }
+
+    /// With a packed SQLSTATE, which may be one that [`Code`] does not have.
+    pub fn raise_as(&self, sqlstate: i32) -> ! {
+        self.emit(pg_sys::PGERROR, sqlstate);
+        // errfinish() does not return from an ERROR.
+        std::process::abort()
+    }
+
+    pub fn warn(&self) {
+        self.emit(pg_sys::WARNING, self.code as i32);
+    }
+
+    fn emit(&self, level: u32, sqlstate: i32) {
+        report::emit(
+            level,
+            Some(sqlstate),
+            &self.message,
+            self.detail.as_deref(),
+            Some(&self.hint),
+        );
     }
 
     pub fn not_preloaded() -> Self {

@@ -13,7 +13,6 @@ pub use args::Args;
 pub use rows::{Row, Rows};
 pub use value::{Interval, Time, Value, Xid};
 
-use crate::pg::report;
 use crate::sql::error::Result;
 
 /// Exports a C function for the server to call.
@@ -63,7 +62,7 @@ pub unsafe fn call_rows(
     let (args, rows) = unsafe { (Args::new(call), Rows::new(call)) };
     match rows.and_then(|mut rows| body(&args, &mut rows)) {
         Ok(()) => pg_sys::Datum::from(0),
-        Err(error) => report::raise(&error),
+        Err(error) => error.raise(),
     }
 }
 
@@ -81,7 +80,7 @@ pub unsafe fn call_value<T: Into<Value<'static>>>(
                 (*call).isnull = datum.is_none();
                 datum.unwrap_or(pg_sys::Datum::from(0))
             }
-            Err(error) => report::raise(&error),
+            Err(error) => error.raise(),
         }
     }
 }

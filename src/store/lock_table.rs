@@ -7,7 +7,7 @@ use pglockext_lockfree::count::Count;
 use zerocopy::FromZeros;
 
 use super::published::Statement;
-use super::segment::{self, Locked, Segment};
+use super::segment::{self, Locked, SharedCell};
 use super::statements::Example;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::{lock_status, lock_table_fill, process, text};
@@ -27,18 +27,18 @@ struct LastFailure {
     example: Example,
 }
 
-static PRESSURE: Segment<Pressure> = Segment::new(c"pglockext lock table");
+static PRESSURE: SharedCell<Pressure> = SharedCell::new(c"pglockext lock table");
 static LAST: Locked<LastFailure> = Locked::new(c"pglockext_lock_table");
 
 pub fn request() {
-    PRESSURE.request(|| 1);
+    PRESSURE.request();
     LAST.request(|| 1);
     segment::after_creation(lock_table_fill::attach);
 }
 
 /// Safe in lock callbacks.
 pub fn note_peak() {
-    if let (Some(pressure), Some(used)) = (PRESSURE.items().first(), lock_table_fill::used()) {
+    if let (Some(pressure), Some(used)) = (PRESSURE.get(), lock_table_fill::used()) {
         pressure.peak.raise_to(used);
     }
 }
@@ -46,7 +46,7 @@ pub fn note_peak() {
 /// Safe in lock callbacks. [`name_failure`] should follow.
 pub fn count_failure() {
     note_peak();
-    if let Some(pressure) = PRESSURE.items().first() {
+    if let Some(pressure) = PRESSURE.get() {
         pressure.failures.add(1);
         pressure.failed_at.store(clock::now(), Relaxed);
     }
@@ -66,7 +66,7 @@ pub fn name_failure(statement: Option<Statement>) {
 }
 
 pub fn reset() {
-    PRESSURE.items().iter().flat_map(|it| [&it.peak, &it.failures]).for_each(|it| it.set(0));
+    PRESSURE.get().iter().flat_map(|it| [&it.peak, &it.failures]).for_each(|it| it.set(0));
 }
 
 pub struct History {
@@ -86,7 +86,7 @@ pub struct Failure {
 /// `None` without preloading.
 pub fn history() -> Option<History> {
     note_peak();
-    let (pressure, last) = (PRESSURE.items().first()?, LAST.read().ok()?);
+    let (pressure, last) = (PRESSURE.get()?, LAST.read().ok()?);
     let percent = 100.0 * pressure.peak.get() as f64 / lock_status::nominal_capacity() as f64;
     let failures = pressure.failures.get();
     let last = last.first().filter(|_| failures > 0).map(|last| Failure {

@@ -35,6 +35,7 @@ pub mod wakeups;
 use crate::sql::error::Result;
 
 pub fn request() {
+    settings::define();
     status::request();
     slot::request();
     holdings::request();
@@ -46,6 +47,7 @@ pub fn request() {
     statements::request();
     relations::request();
     segment::after_creation(save::restore);
+    history::init();
 }
 
 /// What was counted in this database stays, until its room is needed.

@@ -1,4 +1,4 @@
-//! The queues in shared memory.
+//! The row queues in shared memory.
 //!
 //! One LWLock guards every change, for a few stores. Only a backend that found its row contended
 //! takes it, and nobody is woken while it is held. Readers take no lock.
@@ -10,8 +10,8 @@ use pglockext_turns::{Bucket, Joined, Key, Member, Queues, Seat, Status, Then};
 use zerocopy::FromZeros;
 
 use super::segment::{Segment, SharedLock};
-use crate::features::row_queue::pg::{Row, sleep};
 use crate::pg::clock::{self, Timestamp};
+use crate::pg::latch;
 use crate::pg::process;
 
 const BUCKET_COUNT: usize = 1024;
@@ -89,12 +89,11 @@ pub fn keeps_watch() -> bool {
     queues().keeps_watch(me())
 }
 
-pub fn join(key: Key, row: &Row) -> Joined {
-    let (me, now) = (me(), sleep::now());
+pub fn join(key: Key, relid: u32, (block, offset): (u32, u16)) -> Joined {
+    let (me, now) = (me(), clock::monotonic_micros());
     if let Some(wanted) = WANTED.items().get(me as usize) {
-        let (block, offset) = row.ctid();
         wanted.database.store(process::database(), Relaxed);
-        wanted.relid.store(row.relid(), Relaxed);
+        wanted.relid.store(relid, Relaxed);
         wanted.ctid.store(u64::from(block) << 16 | u64::from(offset), Relaxed);
         wanted.since.store(clock::now(), Relaxed);
     }
@@ -120,9 +119,9 @@ pub fn advance(key: Key) -> bool {
 }
 
 fn change(key: Key, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
-    let now = sleep::now();
+    let now = clock::monotonic_micros();
     let then = LOCK.exclusive().map_or(Then::default(), |_held| apply(queues(), now));
-    then.new_owner.iter().chain(&then.new_watcher).for_each(|&it| sleep::wake(it as usize));
+    then.new_owner.iter().chain(&then.new_watcher).for_each(|&it| latch::wake(it as usize));
     if let Some(count) = queue_count(key.get()).filter(|_| then.is_closed) {
         count.fetch_sub(1, Relaxed);
     }

@@ -146,6 +146,25 @@ impl<T: FromZeros + Sync> Segment<T> {
     }
 }
 
+/// One value that needs no lock.
+pub struct SharedCell<T>(Segment<T>);
+
+impl<T: FromZeros + Sync> SharedCell<T> {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self(Segment::new(name))
+    }
+
+    pub fn request(&'static self) {
+        self.0.request(|| 1);
+    }
+
+    /// `None` without preload.
+    #[inline]
+    pub fn get(&self) -> Option<&'static T> {
+        self.0.items().first()
+    }
+}
+
 /// An LWLock. Its name is its wait event.
 pub struct SharedLock {
     name: &'static CStr,

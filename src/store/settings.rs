@@ -25,7 +25,6 @@ enum SavedText {
 }
 
 static SAVE_QUERY_TEXT: GucSetting<SavedText> = GucSetting::<SavedText>::new(SavedText::Normalized);
-static ADVICE_WINDOW: GucSetting<i32> = GucSetting::<i32>::new(1800);
 static TRACK: GucSetting<Track> = GucSetting::<Track>::new(Track::Top);
 static TRACK_QUERY_TEXT: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static MAX_STATEMENTS: GucSetting<i32> = GucSetting::<i32>::new(5000);
@@ -54,11 +53,6 @@ pub fn keeps_constants() -> bool {
     SAVE_QUERY_TEXT.get() == SavedText::Full
 }
 
-/// In microseconds.
-pub fn advice_window() -> u64 {
-    u64::from(ADVICE_WINDOW.get().unsigned_abs()) * 1_000_000
-}
-
 pub fn define() {
     GucRegistry::define_enum_guc(
         c"pglockext.save_query_text",
@@ -67,16 +61,6 @@ pub fn define() {
         &SAVE_QUERY_TEXT,
         GucContext::Suset,
         GucFlags::default(),
-    );
-    GucRegistry::define_int_guc(
-        c"pglockext.advice_window",
-        c"Sets how far back pglockext.advice looks.",
-        c"A finding goes once its evidence is older than this.",
-        &ADVICE_WINDOW,
-        1,
-        7 * 86_400,
-        GucContext::Sighup,
-        GucFlags::UNIT_S,
     );
     GucRegistry::define_enum_guc(
         c"pglockext.track",

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use pglockext_lockfree::count::Count;
 use zerocopy::FromZeros;
 
-use super::segment::Segment;
+use super::segment::SharedCell;
 use super::slot;
 use crate::pg::clock;
 use crate::pg::waiting::RowWaitCallback;
@@ -22,10 +22,10 @@ pub struct Status {
     pub row_wait_callback: RowWaitCallback,
 }
 
-static STATUS: Segment<Status> = Segment::new(c"pglockext status");
+static STATUS: SharedCell<Status> = SharedCell::new(c"pglockext status");
 
 pub fn request() {
-    STATUS.request(|| 1);
+    STATUS.request();
 }
 
 pub fn get() -> Result<&'static Status> {
@@ -34,7 +34,7 @@ pub fn get() -> Result<&'static Status> {
 
 #[inline]
 pub fn peek() -> Option<&'static Status> {
-    STATUS.items().first()
+    STATUS.get()
 }
 
 impl Status {

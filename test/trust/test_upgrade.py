@@ -83,7 +83,7 @@ def new_version(request):
     if request.param == "shipped":
         yield schema.default_version()
         return
-    features = [grown(feature) for feature in load(ROOT / "schema")]
+    features = [grown(feature) for feature in load(ROOT / "src")]
     features[0].views.append(View("novel", "New.", [Field("a", "text", "It's new; really.")]))
     script = schema_sql.render(features).replace("'pglockext_novel'", "'pglockext_info'")
     version = f"next{os.getpid()}"

@@ -18,6 +18,7 @@ use super::attach::{self, Backend};
 use super::{locals, statement, tally};
 use crate::pg::clock::Timestamp;
 use crate::pg::locallock::{LocalLock, Observer, SearchKey};
+use crate::pg::protocol::InLockCallback;
 use crate::pg::waiting::{self, ErrorWatch};
 use crate::pg::{process, protocol};
 
@@ -66,28 +67,28 @@ impl Observer for Requests {
     #[inline(always)]
     fn added(entry: LocalLock) {
         let is_known =
-            || statement::is_plain() || attach::backend().is_some_and(statement::starts_plainly);
+            || statement::is_plain() || attach::backend().is_some_and(statement::try_first_lock);
         if is_eligible(entry) && tally::is_plain() && is_known() {
             ERRORS.renew();
-            open_plainly(entry);
+            open_eligible(entry);
         } else {
             open(entry);
         }
     }
 
     #[inline(always)]
-    fn found(entry: LocalLock) {
+    fn found(callback: InLockCallback, entry: LocalLock) {
         FOUND_HELD.set(entry.address());
         if entry.holds() == 0
             || entry.raw_mode() != LockMode::AccessShare as u8
             || entry.shared_modes().1 != 0
         {
-            unusual::found(entry);
+            unusual::found(callback, entry);
         }
     }
 
     #[inline(always)]
-    fn removed(entry: LocalLock) {
+    fn removed(callback: InLockCallback, entry: LocalLock) {
         match attach::backend() {
             // The end of the transaction, which releases locks without zeroing their counts.
             Some(backend)
@@ -99,9 +100,9 @@ impl Observer for Requests {
             {
                 FOUND_HELD.set(0);
                 use_counts::forget(entry.tag().field2);
-                tally::released_plainly(backend, entry);
+                tally::released_eligible(callback, backend, entry);
             }
-            _ => unusual::removed(entry),
+            _ => unusual::removed(callback, entry),
         }
     }
 }
@@ -112,7 +113,7 @@ fn is_eligible(entry: LocalLock) -> bool {
 }
 
 #[inline(always)]
-fn open_plainly(entry: LocalLock) {
+fn open_eligible(entry: LocalLock) {
     ENTRY.set(entry);
     STATE.set(State::Plain);
 }
@@ -123,7 +124,7 @@ fn open(entry: LocalLock) {
     ERRORS.renew();
     let context_depth = statement::requesting(backend, entry.tag());
     if context_depth == 0 && is_eligible(entry) && tally::is_plain() {
-        open_plainly(entry);
+        open_eligible(entry);
     } else {
         unusual::open(backend, entry, context_depth);
     }
@@ -139,7 +140,7 @@ pub fn is_open() -> bool {
 pub fn settle() {
     #[inline(never)]
     fn outside_search() {
-        protocol::in_lock_callback(|| settle_open(None));
+        protocol::in_lock_callback(|_| settle_open(None));
     }
     if is_open() {
         outside_search();
@@ -156,7 +157,7 @@ fn settle_open(key: Option<SearchKey>) {
     } else {
         STATE.set(State::Closed);
         use_counts::granted(entry.tag().field2);
-        tally::granted_plainly(backend, entry, Path::Fastpath);
+        tally::granted_eligible(backend, entry, Path::Fastpath);
     }
 }
 
@@ -164,7 +165,7 @@ fn settle_open(key: Option<SearchKey>) {
 fn settle_miss(backend: Backend, entry: LocalLock) {
     if use_counts::has_no_free_slot(entry.tag().field2) && !has_slept() {
         STATE.set(State::Closed);
-        tally::granted_plainly(backend, entry, Path::GroupFull);
+        tally::granted_eligible(backend, entry, Path::GroupFull);
     } else {
         unusual::settle(backend, None);
     }

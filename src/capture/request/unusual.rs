@@ -13,6 +13,7 @@ use crate::capture::{held, locals, milestones, outside_wait, statement, tally};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, SearchKey};
+use crate::pg::protocol::InLockCallback;
 use crate::pg::waiting::{self, ErrorObserver, OpenReport};
 use crate::store::{status, wakeups};
 
@@ -80,7 +81,7 @@ pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
 }
 
 #[inline(never)]
-pub fn found(entry: LocalLock) {
+pub fn found(callback: InLockCallback, entry: LocalLock) {
     // After an error the server keeps the dead entry, so a retry adds none.
     if entry.holds() == 0 {
         FOUND_HELD.set(0);
@@ -88,7 +89,7 @@ pub fn found(entry: LocalLock) {
     }
     // This may be the search that starts a release, after which the waiters are gone.
     if entry.holds() == 1 {
-        stamp_if_awaited(entry);
+        stamp_if_awaited(callback, entry);
     }
     if matches!(entry.mode(), LockMode::RowShare | LockMode::RowExclusive) {
         attach::backend().inspect(|&backend| held::taken_again(backend, entry));
@@ -98,7 +99,7 @@ pub fn found(entry: LocalLock) {
 }
 
 #[inline(never)]
-pub fn removed(entry: LocalLock) {
+pub fn removed(callback: InLockCallback, entry: LocalLock) {
     let was_held = FOUND_HELD.replace(0) == entry.address() || entry.holds() > 0;
     let Some(backend) = attach::backend().filter(|_| was_held) else { return };
     if IS_PREPARING.get() {
@@ -107,8 +108,8 @@ pub fn removed(entry: LocalLock) {
     if is_eligible(entry) {
         use_counts::released(entry.tag().field2);
     }
-    stamp_if_awaited(entry);
-    tally::released(backend, entry, is_eligible(entry));
+    stamp_if_awaited(callback, entry);
+    tally::released(callback, backend, entry, is_eligible(entry));
 }
 
 pub fn set_preparing(is_preparing: bool) {
@@ -126,7 +127,7 @@ fn can_wake_unnoticed(tag: LockTag) -> bool {
     !matches!(tag.lock_type(), Some(Transaction | Tuple | VirtualXid | SpecToken))
 }
 
-fn stamp_if_awaited(entry: LocalLock) {
+fn stamp_if_awaited(_: InLockCallback, entry: LocalLock) {
     let awaited = entry.shared_modes().1;
     if awaited != 0 {
         history::releasing(entry.tag(), entry.mode(), awaited);
@@ -202,7 +203,7 @@ impl ErrorObserver for Requests {
         };
         keep_open(request);
         if is_unexplained && outcome == Some(Outcome::Deadlock) {
-            history::deadlock_found(request.tag, request.mode, report);
+            history::deadlock_found(report.frame(), request.tag, request.mode, report);
         }
     }
 }

@@ -5,22 +5,23 @@ use super::{
     is_nested, is_running, leaders_account, ledger, nested, records, resume, top_key,
 };
 use crate::capture::attach::Backend;
+use crate::pg::protocol::MayRaise;
 use crate::pg::statement::{self as server, Source};
 use crate::pg::{clock, process};
 
 /// The transaction is about to commit or be prepared, and the catalog can still be read.
-pub fn committing(backend: Backend) {
+pub fn committing(frame: MayRaise, backend: Backend) {
     match PHASE.get() {
         Phase::Over => PHASE.set(Phase::Committing),
         Phase::Unnamed => resume(backend),
         _ => {}
     }
-    do_deferred_work(backend, true);
+    do_deferred_work(frame, backend, true);
 }
 
 /// [`committing`] in the usual case. False if it did nothing.
 #[inline(always)]
-pub fn commits_quietly() -> bool {
+pub fn try_commit_fast() -> bool {
     let is_usual = PHASE.get() == Phase::Over && !HAS_DEFERRED_WORK.get();
     if is_usual {
         PHASE.set(Phase::Committing);
@@ -34,12 +35,12 @@ pub fn is_quiet() -> bool {
     ledger::is_empty() && !HAS_DEFERRED_WORK.get()
 }
 
-pub fn committed(backend: Backend) {
+pub fn committed(frame: MayRaise, backend: Backend) {
     if !ledger::is_empty() {
-        claim_at_commit(backend);
+        claim_at_commit(frame, backend);
     }
     leave_transaction();
-    do_deferred_work(backend, true);
+    do_deferred_work(frame, backend, true);
 }
 
 #[inline(always)]
@@ -51,62 +52,63 @@ pub fn leave_transaction() {
     }
 }
 
-fn claim_at_commit(backend: Backend) {
+fn claim_at_commit(frame: MayRaise, backend: Backend) {
     if is_running() {
-        nested::claim_for_innermost(backend);
+        nested::claim_for_innermost(frame, backend);
     } else if matches!(PHASE.get(), Phase::Over | Phase::Unnamed) {
-        claim_without_statement(backend);
+        claim_without_statement(frame, backend);
     } else {
-        ledger::claim(backend, &TOP, 0);
+        ledger::claim(frame, backend, &TOP, 0);
     }
 }
 
 /// Autovacuum and the like run no statement; nor do the workers of a parallel index build or vacuum.
 #[inline(never)]
-fn claim_without_statement(backend: Backend) {
+fn claim_without_statement(frame: MayRaise, backend: Backend) {
     if server::is_parallel_worker() {
-        TOP.set(leaders_account(TOP.get().key));
-        ledger::claim(backend, &TOP, 0);
+        TOP.set(leaders_account(frame, TOP.get().key));
+        ledger::claim(frame, backend, &TOP, 0);
     }
     ledger::discard(backend);
 }
 
 /// The transaction or savepoint at `level` aborts, and with it every hook that was entered inside it.
-pub fn aborted(backend: Backend, level: i32) {
-    nested::abort(backend, level);
+pub fn aborted(frame: MayRaise, backend: Backend, level: i32) {
+    nested::abort(frame, backend, level);
     if RUNNING_AT.get() >= level {
         RUNNING_AT.set(0);
     }
     if !is_nested() {
-        fail_top(backend);
+        fail_top(frame, backend);
         EXECUTING.set(None);
         MESSAGE.set(0);
     }
-    do_deferred_work(backend, !is_running());
+    do_deferred_work(frame, backend, !is_running());
 }
 
-fn fail_top(backend: Backend) {
+fn fail_top(frame: MayRaise, backend: Backend) {
     match PHASE.replace(Phase::Over) {
         Phase::Started | Phase::Committing => {}
         Phase::Named => ledger::count_execution(),
         Phase::Unnamed if !server::is_parallel_worker() && process::serves_statements() => {
-            name_failed(backend)
+            name_failed(frame, backend)
         }
-        Phase::Unnamed | Phase::Over => return claim_without_statement(backend),
+        Phase::Unnamed | Phase::Over => return claim_without_statement(frame, backend),
     }
-    ledger::claim(backend, &TOP, 0);
+    ledger::claim(frame, backend, &TOP, 0);
 }
 
 /// The statement failed before any hook named it. A prepared one has an id all the same.
 #[allow(unsafe_code)]
-fn name_failed(backend: Backend) {
+fn name_failed(frame: MayRaise, backend: Backend) {
     let (message, reported) = (clock::message_start(), server::reported_queryid());
     let is_commit = MESSAGE.get() == message && reported != 0 && reported == TOP.get().key.queryid;
     if is_commit {
         return records::set_key(backend, TOP.get().key);
     }
-    let open =
-        |source: &Source<'_>| ledger::open(top_key(process::outer_user(), source.queryid), source);
+    let open = |source: &Source<'_>| {
+        ledger::open(frame, top_key(process::outer_user(), source.queryid), source)
+    };
     // SAFETY: opening an account runs no SQL.
     let executed = EXECUTING.get().and_then(|name| unsafe { name.with_source(open) });
     TOP.set(executed.unwrap_or_else(|| ledger::reopen(top_key(process::outer_user(), reported))));

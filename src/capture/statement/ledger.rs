@@ -8,8 +8,9 @@ use pglockext_core::saved::StatementKey;
 use super::{cache_is_full, defer_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::{locals, tally};
+use crate::pg::protocol::MayRaise;
 use crate::pg::statement::Source;
-use crate::pg::{lifecycle, text};
+use crate::pg::text;
 use crate::store::statements::{self, TABLE};
 use crate::store::table::{EXECUTIONS, Handle, Increments, Key};
 use crate::store::{published, settings};
@@ -74,22 +75,20 @@ pub fn count_conflict(depth: u8, counters: &Counters) {
 
 /// The account of a statement, which is entered in the table with its text if it is new.
 #[inline(always)]
-pub fn open(key: StatementKey, source: &Source<'_>) -> Account {
+pub fn open(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Account {
     if !is_tracked(key.toplevel) {
         return Account { key, ..Account::NONE };
     }
     let is_complete = |entry: &Handle| entry.is_described() || !settings::tracks_query_text();
-    let entry = statements::find(key).filter(is_complete).or_else(|| enter(key, source));
+    let entry = statements::find(key).filter(is_complete).or_else(|| enter(frame, key, source));
     Account { key, entry, is_tracked: true }
 }
 
 #[cold]
 #[inline(never)]
-#[allow(unsafe_code)]
-fn enter(key: StatementKey, source: &Source<'_>) -> Option<Handle> {
+fn enter(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Option<Handle> {
     let text = settings::tracks_query_text().then(|| source.text(MAX_READ));
-    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
-    unsafe { lifecycle::guarded(|| statements::enter(key, text)) }
+    frame.guarded(|| statements::enter(key, text))
 }
 
 /// The account of a top-level statement whose text is no longer at hand.
@@ -104,24 +103,24 @@ pub fn is_empty() -> bool {
 
 /// Moves what was counted at `depth` and deeper to a statement.
 #[inline(always)]
-pub fn claim(backend: Backend, account: &Cell<Account>, depth: usize) {
+pub fn claim(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: usize) {
     if depth != 0 || HAS_MORE.get() {
-        return claim_slowly(backend, account, depth);
+        return claim_slowly(frame, backend, account, depth);
     }
     if !COUNTS[0].get().is_zero() {
         match account.get().entry.filter(Handle::is_current) {
             Some(entry) => transfer(backend, entry, COUNTS[0].take()),
-            None => claim_slowly(backend, account, depth),
+            None => claim_slowly(frame, backend, account, depth),
         }
     }
 }
 
 #[inline(never)]
-fn claim_slowly(backend: Backend, account: &Cell<Account>, depth: usize) {
+fn claim_slowly(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: usize) {
     let is_empty = |depth: usize| COUNTS[depth].get().is_zero() && CONFLICTS[depth].get().is_zero();
     if !(depth..DEPTHS).all(is_empty) {
         let entry = account.get().entry.filter(Handle::is_current);
-        transfer_all(backend, entry.or_else(|| find_again(backend, account)), depth);
+        transfer_all(backend, entry.or_else(|| find_again(frame, backend, account)), depth);
     }
 }
 
@@ -138,22 +137,18 @@ pub fn discard(backend: Backend) {
 }
 
 /// The entry was evicted or reset while the statement ran, or was never found.
-#[allow(unsafe_code)]
-fn find_again(backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
+fn find_again(frame: MayRaise, backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
     let account = cell.get();
     if !account.is_tracked {
         return None;
     }
     let key = account.key;
     let entry = statements::find(key).or_else(|| {
-        // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
-        unsafe {
-            lifecycle::guarded(|| {
-                let own = published::current_statement(backend.number).filter(|own| own.key == key);
-                let text = own.and_then(|own| own.text);
-                statements::enter(key, text.as_deref().map(text::encode).as_deref())
-            })
-        }
+        frame.guarded(|| {
+            let own = published::current_statement(backend.number).filter(|own| own.key == key);
+            let text = own.and_then(|own| own.text);
+            statements::enter(key, text.as_deref().map(text::encode).as_deref())
+        })
     });
     backend.slot.dropped.add_own(entry.is_none().into());
     cell.set(Account { entry, ..account });

@@ -11,28 +11,21 @@ pub mod records;
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::LockTag;
 
-pub use ending::{aborted, commits_quietly, committed, committing, is_quiet, leave_transaction};
+pub use ending::{aborted, committed, committing, is_quiet, leave_transaction, try_commit_fast};
 pub use ledger::{count_conflict, count_grant};
 
 use super::attach::{self, Backend};
 use super::{history, locals, naming, request, transaction, witness};
 use crate::pg::clock::{self, Timestamp};
-use crate::pg::statement::{self as server, PreparedName, Source};
-use crate::pg::{lifecycle, process};
+use crate::pg::process;
+use crate::pg::protocol::MayRaise;
+use crate::pg::statement::{self as server, PreparedName, Source, Stage};
 use crate::store::settings::{self, Track};
 use crate::store::{lock_table, published, relations, statements};
 use ledger::Account;
 
 /// A backend whose cache is too small for its workload empties it at most this often, in microseconds.
 const FOLD_INTERVAL: u64 = 1_000_000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Plan,
-    Start,
-    Run,
-    Utility,
-}
 
 /// Where the top-level statement stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,7 +100,7 @@ pub fn is_plain() -> bool {
 
 /// Does the work of [`requesting`] for a statement's first lock, in the usual case. False if it did nothing.
 #[inline(always)]
-pub fn starts_plainly(backend: Backend) -> bool {
+pub fn try_first_lock(backend: Backend) -> bool {
     let is_usual = PHASE.get() == Phase::Over
         && !is_running()
         && !is_tracked(false)
@@ -164,17 +157,17 @@ pub fn executing(name: PreparedName) {
 
 /// Parse analysis has ended.
 #[inline]
-pub fn analyzed(source: &Source<'_>) {
+pub fn analyzed(frame: MayRaise, source: &Source<'_>) {
     let Some(backend) = attach::backend() else { return };
     request::settle();
     if is_nested() {
         resume_in_trigger(backend);
-        nested::analyzed(backend, source);
+        nested::analyzed(frame, backend, source);
     } else {
-        name_top(backend, source, false);
-        ledger::claim(backend, &TOP, 0);
+        name_top(frame, backend, source, false);
+        ledger::claim(frame, backend, &TOP, 0);
     }
-    do_deferred_work(backend, false);
+    do_deferred_work(frame, backend, false);
 }
 
 /// Deferred triggers run outside the hooks of their statement, once that has ended.
@@ -207,7 +200,7 @@ pub fn goes_on(queryid: i64) -> bool {
 }
 
 #[inline(always)]
-pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
+pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> Scope {
     let Some(backend) = attach::backend() else { return Scope::Merged };
     request::settle();
     if stage == Stage::Plan {
@@ -215,9 +208,9 @@ pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
     }
     if is_nested() {
         resume_in_trigger(backend);
-        return nested::enter(backend, source, stage);
+        return nested::enter(frame, backend, source, stage);
     }
-    name_top(backend, source, stage == Stage::Run);
+    name_top(frame, backend, source, stage == Stage::Run);
     if stage != Stage::Plan {
         let is_new = PHASE.replace(Phase::Started) != Phase::Started && stage != Stage::Run;
         if is_new && !server::is_parallel_worker() {
@@ -226,25 +219,25 @@ pub fn enter(source: &Source<'_>, stage: Stage) -> Scope {
     }
     nested::enter_top();
     RUNNING_AT.set(transaction::level());
-    do_deferred_work(backend, false);
+    do_deferred_work(frame, backend, false);
     Scope::Top
 }
 
 #[inline(always)]
-pub fn leave(scope: Scope, stage: Stage) {
+pub fn leave(frame: MayRaise, scope: Scope, stage: Stage) {
     let Some(backend) = attach::backend() else { return };
     request::settle();
     match scope {
         Scope::Merged => {}
-        Scope::Nested(depth) => nested::leave(backend, depth),
+        Scope::Nested(depth) => nested::leave(frame, backend, depth),
         Scope::Top => {
             RUNNING_AT.set(0);
             nested::leave_top();
             let has_ended = matches!(stage, Stage::Run | Stage::Utility);
             if has_ended {
-                ledger::claim(backend, &TOP, 0);
+                ledger::claim(frame, backend, &TOP, 0);
             }
-            do_deferred_work(backend, has_ended);
+            do_deferred_work(frame, backend, has_ended);
             if has_ended {
                 EXECUTING.set(None);
                 PHASE.set(Phase::Over);
@@ -255,36 +248,36 @@ pub fn leave(scope: Scope, stage: Stage) {
 
 /// Makes `source` the top-level statement. `goes_on` says that it may have started earlier.
 #[inline(always)]
-fn name_top(backend: Backend, source: &Source<'_>, goes_on: bool) {
+fn name_top(frame: MayRaise, backend: Backend, source: &Source<'_>, goes_on: bool) {
     let can_be_same = match PHASE.get() {
         Phase::Named => true,
         Phase::Unnamed | Phase::Committing => false,
         Phase::Started | Phase::Over => goes_on,
     };
     if !can_be_same || TOP.get().key.queryid != source.queryid {
-        switch_top(backend, source);
+        switch_top(frame, backend, source);
     }
     MESSAGE.set(clock::message_start());
 }
 
 #[inline(always)]
-fn switch_top(backend: Backend, source: &Source<'_>) {
+fn switch_top(frame: MayRaise, backend: Backend, source: &Source<'_>) {
     if PHASE.replace(Phase::Named) != Phase::Unnamed {
-        leave_previous(backend);
+        leave_previous(frame, backend);
     }
     let key = top_key(process::user(), source.queryid);
     records::name(backend, key, source);
     TOP.set(if server::is_parallel_worker() {
-        leaders_account(key)
+        leaders_account(frame, key)
     } else {
-        ledger::open(key, source)
+        ledger::open(frame, key, source)
     });
 }
 
 #[inline(never)]
-fn leave_previous(backend: Backend) {
-    ledger::claim(backend, &TOP, 0);
-    do_deferred_work(backend, false);
+fn leave_previous(frame: MayRaise, backend: Backend) {
+    ledger::claim(frame, backend, &TOP, 0);
+    do_deferred_work(frame, backend, false);
     records::begin(backend);
 }
 
@@ -295,45 +288,38 @@ fn top_key(userid: u32, queryid: i64) -> StatementKey {
 
 /// A parallel worker's locks count on its leader's top-level statement.
 #[cold]
-#[allow(unsafe_code)]
-fn leaders_account(own: StatementKey) -> Account {
-    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
-    let leaders =
-        unsafe { lifecycle::guarded(|| published::current_statement(server::parallel_leader()?)) };
+fn leaders_account(frame: MayRaise, own: StatementKey) -> Account {
+    let leaders = frame.guarded(|| published::current_statement(server::parallel_leader()?));
     ledger::reopen(leaders.map_or(own, |statement| statement.key))
 }
 
 #[inline(always)]
-fn do_deferred_work(backend: Backend, is_final: bool) {
+fn do_deferred_work(frame: MayRaise, backend: Backend, is_final: bool) {
     if HAS_DEFERRED_WORK.get() {
-        deferred_work(backend, is_final);
+        deferred_work(frame, backend, is_final);
     }
 }
 
 #[cold]
 #[inline(never)]
-#[allow(unsafe_code)]
-fn deferred_work(backend: Backend, is_final: bool) {
+fn deferred_work(frame: MayRaise, backend: Backend, is_final: bool) {
     HAS_DEFERRED_WORK.set(false);
-    // SAFETY: statement hooks and transaction callbacks call this, and hold no destructor.
-    unsafe {
-        lifecycle::guarded(|| {
-            naming::catch_up(backend, is_final);
-            history::flush();
-            ledger::keep_example(backend);
-            witness::name(TOP.get().key);
-            if FOUND_LOCK_TABLE_FULL.take() {
-                lock_table::name_failure(published::current_statement(backend.number));
-            }
-            if CACHE_IS_FULL.take()
-                && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
-            {
-                FOLDED_AT.set(clock::message_start());
-                statements::TABLE.fold(backend.slot);
-                relations::TABLE.fold(backend.slot);
-            }
-        })
-    };
+    frame.guarded(|| {
+        naming::catch_up(backend, is_final);
+        history::flush();
+        ledger::keep_example(backend);
+        witness::name(TOP.get().key);
+        if FOUND_LOCK_TABLE_FULL.take() {
+            lock_table::name_failure(published::current_statement(backend.number));
+        }
+        if CACHE_IS_FULL.take()
+            && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
+        {
+            FOLDED_AT.set(clock::message_start());
+            statements::TABLE.fold(backend.slot);
+            relations::TABLE.fold(backend.slot);
+        }
+    });
 }
 
 /// Whether statements at this level have entries.

@@ -12,12 +12,13 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockTag, LockType};
 
 use super::ledger::{self, Account, DEPTHS};
-use super::{Scope, Stage, TOP, do_deferred_work, is_tracked};
+use super::{Scope, TOP, do_deferred_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::request::ERRORS;
 use crate::capture::{locals, transaction};
 use crate::pg::process;
-use crate::pg::statement::{self as server, Source};
+use crate::pg::protocol::MayRaise;
+use crate::pg::statement::{self as server, Source, Stage};
 
 /// Statements that are nested deeper count as the one at this depth.
 const MAX_NESTING: usize = 64;
@@ -67,20 +68,20 @@ fn innermost() -> &'static Cell<Account> {
 }
 
 #[inline(never)]
-pub fn claim_for_innermost(backend: Backend) {
-    ledger::claim(backend, innermost(), 0);
+pub fn claim_for_innermost(frame: MayRaise, backend: Backend) {
+    ledger::claim(frame, backend, innermost(), 0);
 }
 
 #[inline]
-pub fn analyzed(backend: Backend, source: &Source<'_>) {
+pub fn analyzed(frame: MayRaise, backend: Backend, source: &Source<'_>) {
     if is_tracked(false) {
-        split(backend, source);
+        split(frame, backend, source);
     }
 }
 
 /// Divides the unclaimed counts, and returns the nested statement's account if it has its own.
 #[inline(never)]
-fn split(backend: Backend, source: &Source<'_>) -> Option<&'static Cell<Account>> {
+fn split(frame: MayRaise, backend: Backend, source: &Source<'_>) -> Option<&'static Cell<Account>> {
     let is_own = source.queryid != 0 && !server::is_parallel_worker();
     let account = ACCOUNTS.get(NESTING.get()).filter(|_| is_own)?;
     let key = StatementKey {
@@ -89,28 +90,29 @@ fn split(backend: Backend, source: &Source<'_>) -> Option<&'static Cell<Account>
         queryid: source.queryid,
         toplevel: false,
     };
-    account.set(ledger::open(key, source));
+    account.set(ledger::open(frame, key, source));
     // At depth 0 it is the query of an EXPLAIN, a COPY or the like, whose locks that statement took.
-    ledger::claim(backend, account, current_depth().max(1));
-    claim_for_innermost(backend);
+    ledger::claim(frame, backend, account, current_depth().max(1));
+    claim_for_innermost(frame, backend);
     Some(account)
 }
 
 #[inline(always)]
-pub fn enter(backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
-    let scope = if is_tracked(false) { push(backend, source, stage) } else { Scope::Merged };
-    do_deferred_work(backend, false);
+pub fn enter(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
+    let scope = if is_tracked(false) { push(frame, backend, source, stage) } else { Scope::Merged };
+    do_deferred_work(frame, backend, false);
     scope
 }
 
 #[inline(never)]
-fn push(backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
+fn push(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
     let nesting = NESTING.get();
-    let (Some(_), Some(frame)) = (split(backend, source), FRAMES.get(nesting)) else {
+    let (Some(_), Some(nesting_frame)) = (split(frame, backend, source), FRAMES.get(nesting))
+    else {
         return Scope::Merged;
     };
     let outer_context = CONTEXT.replace(ERRORS.mark());
-    frame.set(Frame { transaction_level: transaction::level(), outer_context });
+    nesting_frame.set(Frame { transaction_level: transaction::level(), outer_context });
     NESTING.set(nesting + 1);
     if matches!(stage, Stage::Start | Stage::Utility) {
         ledger::count_execution();
@@ -119,20 +121,22 @@ fn push(backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
 }
 
 #[inline(never)]
-pub fn leave(backend: Backend, nesting: usize) {
-    let (Some(account), Some(frame)) = (ACCOUNTS.get(nesting), FRAMES.get(nesting)) else { return };
-    ledger::claim(backend, account, 0);
-    CONTEXT.set(frame.get().outer_context);
+pub fn leave(frame: MayRaise, backend: Backend, nesting: usize) {
+    let (Some(account), Some(nesting_frame)) = (ACCOUNTS.get(nesting), FRAMES.get(nesting)) else {
+        return;
+    };
+    ledger::claim(frame, backend, account, 0);
+    CONTEXT.set(nesting_frame.get().outer_context);
     NESTING.set(nesting);
 }
 
 /// Leaves the statements that were entered at this transaction level or deeper.
 #[inline]
-pub fn abort(backend: Backend, level: i32) {
-    while let Some(frame) = FRAMES.get(NESTING.get().wrapping_sub(1)) {
-        if frame.get().transaction_level < level {
+pub fn abort(frame: MayRaise, backend: Backend, level: i32) {
+    while let Some(nesting_frame) = FRAMES.get(NESTING.get().wrapping_sub(1)) {
+        if nesting_frame.get().transaction_level < level {
             break;
         }
-        leave(backend, NESTING.get() - 1);
+        leave(frame, backend, NESTING.get() - 1);
     }
 }

@@ -6,7 +6,7 @@ use pglockext_advice::evidence::{Evidence, Hoard, LockTable, Server, Table};
 
 use super::reader::Reader;
 use super::select::{first, rows};
-use super::{counters, pg, waiting};
+use super::{counters, waiting};
 use crate::lookup::privileges::HIDDEN_QUERY;
 use crate::pg::catalog::{self, Catalogs};
 use crate::pg::process;
@@ -67,7 +67,7 @@ fn server() -> Result<Server> {
         process::database()
     ))?;
     Ok(Server {
-        major: pg::MAJOR,
+        major: crate::pg::MAJOR,
         dbid: process::database(),
         fastpath_groups: process::fastpath_groups(),
         ..settings.unwrap_or_default()

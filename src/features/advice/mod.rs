@@ -1,12 +1,15 @@
-//! The view `advice`. Its rules are in `crates/advice`.
+//! The view `advice`, whose rules are in `crates/advice`, and `report()`.
 
 mod counters;
 mod gather;
-pub mod pg;
+mod pg;
 mod reader;
 mod report;
 mod select;
 mod waiting;
+mod window;
+
+pub use window::init;
 
 use crate::sql::error::Result;
 use crate::sql::{Args, Rows, Time, sql_rows};

@@ -6,8 +6,6 @@ use pgrx::pg_sys;
 
 use crate::pg::text;
 
-pub const MAJOR: u32 = pg_sys::PG_VERSION_NUM / 10_000;
-
 /// The first column of each row, as text; NULLs are left out. It assigns no XID. An error is the caller's.
 pub fn first_column(query: &str) -> Vec<String> {
     assert!(crate::pg::process::in_live_transaction());

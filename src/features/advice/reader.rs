@@ -6,7 +6,6 @@ use pglockext_history::records::Statement;
 use crate::lookup::names::Names;
 use crate::pg::clock::{self, Timestamp};
 use crate::store::relations::{self, TABLE};
-use crate::store::settings;
 
 /// Counters have stopped growing after this share of the window without a count.
 const PAUSE_SHARE: u64 = 10;
@@ -24,13 +23,12 @@ impl Reader {
     }
 
     pub fn is_recent(&self, time: Timestamp) -> bool {
-        clock::elapsed(time, self.now) < settings::advice_window()
+        clock::elapsed(time, self.now) < super::window::length()
     }
 
     /// For counters that last grew at `time`.
     pub fn still_grows(&self, time: Timestamp) -> bool {
-        clock::elapsed(time, self.now)
-            < (settings::advice_window() / PAUSE_SHARE).max(SHORTEST_PAUSE)
+        clock::elapsed(time, self.now) < (super::window::length() / PAUSE_SHARE).max(SHORTEST_PAUSE)
     }
 
     /// `None` if the database or the relation has been dropped. `relid` is 0 for the database itself.

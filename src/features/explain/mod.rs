@@ -13,7 +13,11 @@ mod pg;
 mod summary;
 mod trial;
 
-pub fn init() {
+/// Nothing here needs shared memory.
+pub fn init() {}
+
+/// The option also works after `LOAD`.
+pub fn install_option() {
     crate::features::explain::pg::explain_option::install(summary::begin);
 }
 

@@ -15,7 +15,7 @@ use crate::capture::trace::{Event, Trace};
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 use crate::pg::own_locks::{self, OwnLock};
-use crate::pg::{lock_status, report, text};
+use crate::pg::{lock_status, text};
 use crate::sql::error::{Code, Error, Result};
 
 pub struct Options {
@@ -114,7 +114,7 @@ impl Trial<'_> {
             self.ledger.strike_parents_of(xid);
         }
         if self.trace.as_ref().is_some_and(|trace| trace.dropped() != 0) {
-            report::warning(&too_many_events());
+            too_many_events().warn();
         }
         Ok(())
     }

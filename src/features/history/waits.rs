@@ -13,7 +13,7 @@ use crate::pg::clock::{self, Timestamp};
 use crate::pg::safe_snapshot;
 use crate::pg::sleepers::Sleeper;
 use crate::pg::wait_queues::Process;
-use crate::sampler::picture::{Charge, Picture, Waiter};
+use crate::sampler::picture::{Picture, Waiter};
 use crate::store::history::notes::{self, PileUp};
 use crate::store::history::{log, settings};
 use crate::store::published;
@@ -44,39 +44,25 @@ struct Unhooked {
 pub struct Waits(HashMap<usize, Watch>);
 
 impl Waits {
-    /// `pile_ups` has one for each root. Returns, for each wait, the statements to charge with it.
+    /// `pile_ups` has one for each root.
     pub fn observe(
         &mut self,
         sample: &Sample,
         picture: &Picture,
         pile_ups: &[PileUp],
         sleepers: &[Sleeper],
-    ) -> Vec<Charge> {
+    ) {
         let mut earlier = std::mem::take(&mut self.0);
-        let in_groups: Vec<_> = sleepers.iter().filter(|it| it.leader.is_some()).collect();
-        let mut blamed = Vec::with_capacity(picture.waiters.len());
-        for waiter in &picture.waiters {
-            let (Some(process), Some(&pile_up)) =
-                (picture.sleeper(waiter), pile_ups.get(waiter.group))
-            else {
-                continue;
-            };
-            // The graph has one wait for a parallel group. Its other members share the blame.
-            let leader = Some(picture.snapshot.process(waiter.party).proc);
-            let others = in_groups.iter().filter(|it| it.leader == leader && it.process != process);
-            let others = others.map(|it| (it.process, it.since));
-            for (process, since) in others.chain([(process, waiter.since)]) {
-                let is_same = |it: &Watch| (it.pid, it.since) == (process.pid, since);
-                let known = earlier.get(&process.proc).is_some_and(is_same);
-                let watch = known.then(|| earlier.remove(&process.proc)).flatten();
-                let mut watch = watch.unwrap_or_else(|| Watch::new(process, since, picture));
-                watch.follow(process.proc, sample, picture, waiter, pile_up);
-                self.0.insert(process.proc, watch);
-                blamed.push(picture.charge(waiter));
-            }
+        for (waiter, process, since) in picture.sleeps(sleepers) {
+            let Some(&pile_up) = pile_ups.get(waiter.group) else { continue };
+            let is_same = |it: &Watch| (it.pid, it.since) == (process.pid, since);
+            let known = earlier.get(&process.proc).is_some_and(is_same);
+            let watch = known.then(|| earlier.remove(&process.proc)).flatten();
+            let mut watch = watch.unwrap_or_else(|| Watch::new(process, since, picture));
+            watch.follow(process.proc, sample, picture, waiter, pile_up);
+            self.0.insert(process.proc, watch);
         }
         earlier.into_values().for_each(|watch| watch.finish(sample));
-        blamed
     }
 }
 

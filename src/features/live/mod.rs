@@ -7,3 +7,17 @@ mod locks;
 mod predicate_locks;
 mod strong_locks;
 mod waits;
+
+use crate::sampler::{self, Consumer, Tick};
+
+pub fn init() {
+    sampler::add_consumer(|| Box::new(LockTablePeak));
+}
+
+struct LockTablePeak;
+
+impl Consumer for LockTablePeak {
+    fn tick(&mut self, _: &Tick) {
+        crate::store::lock_table::note_peak();
+    }
+}

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pglockext_load::run::{Run, State};
 
-use super::pg::server::{self, monotonic_now};
+use super::pg::server;
 use super::plan::SECOND;
 use super::verdict::{self, announce};
 use super::workers::TICK;
 use super::{registry, runner};
 use crate::lookup::privileges::Viewer;
+use crate::pg::clock::monotonic_nanos;
+use crate::pg::latch;
 use crate::pg::{process, report, roles, worker};
 use crate::sql::error::{Code, Error, Result};
 use crate::sql::{Args, sql_value};
@@ -105,7 +107,7 @@ fn find(id: u64) -> Result<Run> {
 }
 
 fn await_end(id: u64) -> Result<Run> {
-    let mut next_notice = monotonic_now() + NOTICE_INTERVAL;
+    let mut next_notice = monotonic_nanos() + NOTICE_INTERVAL;
     let mut told = None;
     loop {
         let run = find(id)?;
@@ -117,12 +119,12 @@ fn await_end(id: u64) -> Result<Run> {
         if run.state.is_over() {
             return Ok(run);
         }
-        if monotonic_now() >= next_notice {
+        if monotonic_nanos() >= next_notice {
             report::notice(&format!("load run {id}: {}", describe_progress(&run)));
-            next_notice = monotonic_now() + NOTICE_INTERVAL;
+            next_notice = monotonic_nanos() + NOTICE_INTERVAL;
         }
         runner::tend();
-        worker::nap(TICK);
+        latch::nap(TICK);
     }
 }
 

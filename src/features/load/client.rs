@@ -8,12 +8,14 @@ use pglockext_load::latency::Latencies;
 use pglockext_load::tally::{Locks, Tally};
 
 use super::pg::last_words;
-use super::pg::server::{self, monotonic_now};
+use super::pg::server;
 use super::pg::session::Session;
 use super::plan::{Board, Job, Report, SECOND, Seat};
 use super::player::Player;
 use super::scratch;
 use crate::capture::own_counters;
+use crate::pg::clock::monotonic_nanos;
+use crate::pg::latch;
 use crate::pg::process;
 use crate::pg::worker::{self, Database, worker_main};
 
@@ -68,7 +70,7 @@ impl Hand<'_> {
         self.configure(&[])?;
         let script = plan.compile(plan.program.holder.as_deref().unwrap_or_default())?;
         let mut player = Player::new(&script, plan, 0);
-        while !seat.must_stop(monotonic_now()) {
+        while !seat.must_stop(monotonic_nanos()) {
             player.transaction(&mut self.session, || seat.ready.store(true, Release))?;
         }
         Ok(())
@@ -105,10 +107,10 @@ impl Hand<'_> {
     }
 
     fn warm_up(&mut self, player: &mut Player<'_>) -> Result<(), Fault> {
-        let start = monotonic_now();
+        let start = monotonic_nanos();
         self.seat.warm_up_start.store(start, Release);
         for _ in 0..WARM_UP_TRANSACTIONS {
-            let now = monotonic_now();
+            let now = monotonic_nanos();
             if now >= start + WARM_UP_TIME || self.seat.must_stop(now) {
                 break;
             }
@@ -122,9 +124,10 @@ impl Hand<'_> {
 
     fn await_start(&mut self) {
         self.seat.ready.store(true, Release);
-        while self.board.common().start.load(Acquire) == 0 && !self.seat.must_stop(monotonic_now())
+        while self.board.common().start.load(Acquire) == 0
+            && !self.seat.must_stop(monotonic_nanos())
         {
-            worker::nap_idle(Duration::from_secs(1));
+            latch::nap_idle(Duration::from_secs(1));
         }
         self.seat.ready.store(false, Release);
         self.session.forget_cancel();
@@ -144,10 +147,10 @@ impl Hand<'_> {
     }
 
     fn repeat(&mut self, player: &mut Player<'_>, latencies: &mut Latencies) -> Result<(), Fault> {
-        let mut now = monotonic_now();
+        let mut now = monotonic_nanos();
         while !self.seat.must_stop(now) {
             let outcome = player.transaction(&mut self.session, || {});
-            let start = std::mem::replace(&mut now, monotonic_now());
+            let start = std::mem::replace(&mut now, monotonic_nanos());
             match outcome {
                 Ok(()) => {
                     self.tally.count_transaction(now - start);

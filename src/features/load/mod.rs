@@ -1,8 +1,9 @@
 //! Load generators. They are only clients of the server, on background workers.
 //!
 //! A caller checks its arguments, writes a `plan` to dynamic shared memory, and queues it in the
-//! `registry`. One `runner` takes the runs in turn, and exits when there are none. For each it has
-//! a `scratch` database built, starts a `crew` of `client`s, observes them, and has the
+//! `registry`. One `runner` takes the runs in turn, and exits when there are none. For each, the
+//! `supervisor` has
+//! a `scratch` database built, starts its `workers` as `client`s, observes them, and has the
 //! `sweeper` clean up. The caller then gives its `verdict`.
 
 mod caller;
@@ -24,9 +25,25 @@ mod verdict;
 mod view;
 mod workers;
 
-pub use runner::tend;
+use crate::lookup::report_lists::{self, List};
+use crate::sampler::{self, Consumer, Tick};
 
 pub fn init() {
     registry::request();
-    crate::features::malloc::pg::define();
+    sampler::add_consumer(|| Box::new(RunnerStarter));
+    report_lists::add(List {
+        view: "load_runs",
+        order: "ORDER BY run_id DESC",
+        limit: 200,
+        query: Some("/params/script"),
+    });
+}
+
+/// Starts a runner that found no free slot before, or has leftovers to sweep after a restart.
+struct RunnerStarter;
+
+impl Consumer for RunnerStarter {
+    fn tick(&mut self, _: &Tick) {
+        runner::tend();
+    }
 }

@@ -9,8 +9,8 @@ use pglockext_load::run::{Progress, Results, WAIT_EVENTS};
 use pglockext_load::tally::Tally;
 
 use super::pg::peer::Peer;
-use super::pg::server::monotonic_now;
 use super::plan::{Board, Report, Seat};
+use crate::pg::clock::monotonic_nanos;
 use crate::pg::clock::{self, Timestamp};
 
 pub struct Observer<'a> {
@@ -56,7 +56,7 @@ impl<'a> Observer<'a> {
             self.board.client_seats().iter().map(|seat| seat.transactions.load(Relaxed)).sum();
         Progress {
             started_at: self.started_at,
-            elapsed: monotonic_now() - self.start,
+            elapsed: monotonic_nanos() - self.start,
             transactions,
         }
     }

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use pglockext_core::tag::LockTag;
 use pglockext_load::run::{Blocker, Obstacle};
 
-use super::pg::server::monotonic_now;
 use super::plan::{MILLISECOND, SECOND};
 use crate::lookup::describe::Described;
 use crate::lookup::gids::Gids;
 use crate::lookup::names::Names;
+use crate::pg::clock::monotonic_nanos;
 use crate::pg::lock_status::{self, Entry};
 use crate::pg::{clock, process, text};
 
@@ -28,7 +28,7 @@ pub struct Lookout {
 
 impl Lookout {
     pub fn look(&mut self, pids: impl Iterator<Item = i32>) {
-        let start = monotonic_now();
+        let start = monotonic_nanos();
         if start < self.next_look {
             return;
         }
@@ -36,7 +36,7 @@ impl Lookout {
         self.is_stuck = found.is_some_and(|(_, waited)| waited >= LOCK_PATIENCE);
         self.latest = found.map(|(obstacle, _)| obstacle).or(self.latest);
         // With many locks a copy is slow, and holds up everyone.
-        self.next_look = start + (100 * (monotonic_now() - start)).max(100 * MILLISECOND);
+        self.next_look = start + (100 * (monotonic_nanos() - start)).max(100 * MILLISECOND);
     }
 
     /// A wait that is over within this time is not worth a word.

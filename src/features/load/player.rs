@@ -7,7 +7,7 @@ use pglockext_script::{Capture, Client, Script, Statement, Step, Value};
 use super::pg::session::{Options, Prepared, Session};
 use super::pg::two_phase;
 use super::plan::{Plan, script_fault};
-use crate::pg::worker;
+use crate::pg::latch;
 
 pub struct Player<'s> {
     script: &'s Script,
@@ -52,7 +52,7 @@ impl<'s> Player<'s> {
                     Step::Sql(index) => self.execute(session, index)?,
                     Step::Sleep(length) => {
                         before_sleep();
-                        worker::sleep(length);
+                        latch::sleep(length);
                     }
                     Step::End if session.in_transaction_block() => {
                         let message = "the script ends inside a transaction";

@@ -4,10 +4,10 @@
 use pglockext_load::fault::Fault;
 use pglockext_load::run::Run;
 
-use super::pg::server;
 use super::plan::SECOND;
 use super::registry::{self, Registry};
 use super::{supervisor, sweeper};
+use crate::pg::clock::monotonic_nanos;
 use crate::pg::process;
 use crate::pg::worker::{self, Database, Launch, Worker, worker_main};
 
@@ -18,7 +18,7 @@ const RELAUNCH_AFTER: u64 = SECOND;
 
 /// Starts a runner if there is work and none is on its way. It is cheap, and needs no transaction.
 pub fn tend() {
-    let now = server::monotonic_now();
+    let now = monotonic_nanos();
     let is_needed = |registry: &Registry| {
         let launched = registry.runner_launched_at;
         registry.runner_pid == 0
@@ -40,7 +40,7 @@ pub fn tend() {
             name: kind,
             symbol: "pglockext_load_runner",
             argument: 0,
-            notify: false,
+            lifetime: worker::Lifetime::Once { notify: false },
         });
     }
 }
@@ -53,18 +53,18 @@ fn main(_argument: u64) {
     worker::defer_cancel();
     worker::connect(&Database::None, None, false);
     worker::at_exit(resign);
-    if !registry::write(take_office).unwrap_or(false) {
+    if !registry::write(become_runner).unwrap_or(false) {
         return;
     }
     sweeper::sweep(|_| {});
     while let Ok(Some(run)) = registry::write(next_run) {
-        supervisor::conduct(&run);
+        supervisor::supervise(&run);
     }
     // If it was terminated, runs may still be queued.
     tend();
 }
 
-fn take_office(registry: &mut Registry) -> bool {
+fn become_runner(registry: &mut Registry) -> bool {
     if registry.runner_pid != 0 {
         return false;
     }

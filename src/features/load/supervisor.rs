@@ -7,11 +7,12 @@ use pglockext_load::run::{Progress, Run, State};
 
 use super::observer::Observer;
 use super::obstacle::Lookout;
-use super::pg::server::monotonic_now;
 use super::pg::two_phase;
 use super::plan::{Board, Job, SECOND};
-use super::workers::{Crew, TICK};
+use super::workers::{TICK, Workers};
 use super::{registry, sweeper};
+use crate::pg::clock::monotonic_nanos;
+use crate::pg::latch;
 use crate::pg::worker;
 
 /// How long a transaction may go on past the deadline. It may be waiting for the caller, which is
@@ -34,17 +35,17 @@ impl From<Fault> for Stop {
     }
 }
 
-pub fn conduct(run: &Run) {
+pub fn supervise(run: &Run) {
     let Some(board) = Board::attach(run.area) else {
         let fault = Fault::new("XX000", "the plan of the run is gone", "See the server log.");
         let _ = registry::write(|registry| registry.update(run.id, |run| run.fail(fault)));
         return;
     };
-    let mut conductor = Conductor {
+    let mut conductor = Supervisor {
         run_id: run.id,
         board: &board,
-        helpers: Crew::new(&board, run.id),
-        clients: Crew::new(&board, run.id),
+        helpers: Workers::new(&board, run.id),
+        clients: Workers::new(&board, run.id),
         observer: None,
         lookout: Lookout::default(),
     };
@@ -83,40 +84,40 @@ fn clean_up(run_id: u64) {
     sweeper::sweep(|obstacle| update(&|run| run.clean_up.obstacle = Some(obstacle)));
 }
 
-struct Conductor<'a> {
+struct Supervisor<'a> {
     run_id: u64,
     board: &'a Board,
     /// Those that are not measured.
-    helpers: Crew<'a>,
-    clients: Crew<'a>,
+    helpers: Workers<'a>,
+    clients: Workers<'a>,
     observer: Option<Observer<'a>>,
     lookout: Lookout,
 }
 
-impl<'a> Conductor<'a> {
+impl<'a> Supervisor<'a> {
     fn perform(&mut self) -> Result<(), Stop> {
         let plan = &self.board.plan;
         if plan.scratch.is_some() {
             for job in [Job::CreateDatabase, Job::SetUp] {
                 self.helpers.hire(job)?;
-                self.await_helpers(Crew::has_exited)?;
+                self.await_helpers(Workers::has_exited)?;
                 self.helpers.members.clear();
             }
         }
         if plan.program.holder.is_some() {
             self.helpers.hire(Job::Holder)?;
-            self.await_helpers(Crew::is_ready)?;
+            self.await_helpers(Workers::is_ready)?;
         }
         (0..plan.clients).try_for_each(|id| self.clients.hire(Job::Client(id)))?;
         self.warm_up()?;
         self.measure()
     }
 
-    fn await_helpers(&mut self, is_done: fn(&Crew<'a>) -> bool) -> Result<(), Stop> {
-        let deadline = monotonic_now() + SET_UP_PATIENCE;
+    fn await_helpers(&mut self, is_done: fn(&Workers<'a>) -> bool) -> Result<(), Stop> {
+        let deadline = monotonic_nanos() + SET_UP_PATIENCE;
         self.watch_until(|this| {
             this.lookout.look(this.helpers.pids());
-            is_done(&this.helpers) || this.lookout.is_stuck || monotonic_now() > deadline
+            is_done(&this.helpers) || this.lookout.is_stuck || monotonic_nanos() > deadline
         })?;
         self.check_not_stuck()?;
         if is_done(&self.helpers) {
@@ -139,9 +140,9 @@ impl<'a> Conductor<'a> {
 
     fn warm_up(&mut self) -> Result<(), Stop> {
         let allowed = self.board.plan.duration.max(SECOND);
-        let mut last_arrival = monotonic_now();
+        let mut last_arrival = monotonic_nanos();
         self.watch_until(|this| {
-            let now = monotonic_now();
+            let now = monotonic_nanos();
             for member in
                 this.clients.members.iter().filter(|member| !member.seat.ready.load(Acquire))
             {
@@ -167,7 +168,7 @@ impl<'a> Conductor<'a> {
     }
 
     fn measure(&mut self) -> Result<(), Stop> {
-        let start = monotonic_now();
+        let start = monotonic_nanos();
         let deadline = start + self.board.plan.duration;
         self.observer = Some(Observer::new(self.board, start));
         self.lookout = Lookout::default();
@@ -176,7 +177,7 @@ impl<'a> Conductor<'a> {
         self.board.common().start.store(start, Release);
         self.clients.wake();
         self.watch_until(|this| {
-            let now = monotonic_now();
+            let now = monotonic_nanos();
             if let Some(observer) = this.observer.as_mut().filter(|_| now < deadline) {
                 observer.sample();
             }
@@ -200,7 +201,7 @@ impl<'a> Conductor<'a> {
             if done {
                 return Ok(());
             }
-            worker::nap(TICK);
+            latch::nap(TICK);
         }
     }
 

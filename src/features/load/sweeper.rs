@@ -4,12 +4,13 @@ use pglockext_load::run::Obstacle;
 
 use super::markers::{self, Marker};
 use super::obstacle::{self, Lookout};
-use super::pg::server::monotonic_now;
 use super::pg::session::{Options, Session};
 use super::pg::two_phase;
 use super::plan::SECOND;
 use super::scratch;
 use super::workers::{self, TICK};
+use crate::pg::clock::monotonic_nanos;
+use crate::pg::latch;
 use crate::pg::worker::{self, Database, Launch, Status, worker_main};
 use crate::pg::{process, report};
 
@@ -49,15 +50,20 @@ pub fn sweep(mut on_wait: impl FnMut(Obstacle)) {
 /// Whether a worker in another database might get further.
 fn run_worker(argument: u64, on_wait: &mut impl FnMut(Obstacle)) -> bool {
     let kind = "pglockext load clean-up";
-    let launch =
-        Launch { kind, name: kind, symbol: "pglockext_load_sweeper", argument, notify: true };
+    let launch = Launch {
+        kind,
+        name: kind,
+        symbol: "pglockext_load_sweeper",
+        argument,
+        lifetime: worker::Lifetime::Once { notify: true },
+    };
     let Ok(sweeper) = workers::start_when_slot_is_free(&launch) else { return false };
-    let limit = monotonic_now() + START_PATIENCE;
+    let limit = monotonic_nanos() + START_PATIENCE;
     let (mut lookout, mut told) = (Lookout::default(), None);
     loop {
         match sweeper.status() {
             Status::Stopped => return told.is_none_or(|it: Obstacle| it.tag.field1 != 0),
-            Status::Starting if monotonic_now() > limit => {
+            Status::Starting if monotonic_nanos() > limit => {
                 sweeper.terminate();
                 return true;
             }
@@ -73,7 +79,7 @@ fn run_worker(argument: u64, on_wait: &mut impl FnMut(Obstacle)) -> bool {
         if lookout.is_stuck {
             sweeper.terminate();
         }
-        worker::nap(TICK);
+        latch::nap(TICK);
     }
 }
 

@@ -4,7 +4,6 @@ use pglockext_load::fault::Fault;
 use pglockext_load::run::{Run, State};
 
 use super::obstacle;
-use crate::pg::report;
 use crate::sql::error::{Code, Error};
 
 const FREE_THE_LOCK: &str = "End the transaction that has the lock, and start the run again.";
@@ -18,23 +17,23 @@ pub fn announce(run: &Run) {
         if run.progress.is_none() {
             let when = format!("Load run {} failed before its measured period.", run.id);
             let detail = Vec::from_iter([when].into_iter().chain(blocked)).join(" ");
-            report::raise_as(fault.packed_sqlstate(), &error.with_detail(detail));
+            error.with_detail(detail).raise_as(fault.packed_sqlstate());
         }
         let message = format!("load run {} failed: {}", run.id, error.message);
-        report::warning(&Error { message, ..error });
+        Error { message, ..error }.warn();
     } else if run.state == State::Done && run.progress.is_some_and(|it| it.transactions == 0) {
         let (detail, hint) = why_none_finished(run, blocked);
         let message = format!("no transaction of load run {} finished", run.id);
-        report::warning(&warning(message, hint).with_detail(detail));
+        warning(message, hint).with_detail(detail).warn();
     }
     if run.results.as_ref().is_some_and(|results| results.horizon_held) {
-        report::warning(&warning(
+        warning(
             format!(
                 "the caller of load run {} kept its dead rows from being pruned, which slows writes",
                 run.id
             ),
             "Start the run with wait => false, and CALL pglockext.load_wait() outside a transaction block.",
-        ));
+        ).warn();
     }
 }
 
@@ -62,24 +61,25 @@ pub fn warn_of_waiting_clean_up(run: &Run) {
     if let Some(found) = &run.clean_up.obstacle {
         let message = format!("the clean-up of load run {} waits for a lock", run.id);
         let hint = "End the transaction that has the lock. The clean-up gives up after 10 seconds.";
-        report::warning(&warning(message, hint).with_detail(obstacle::describe(found)));
+        warning(message, hint).with_detail(obstacle::describe(found)).warn();
     }
 }
 
 fn warn_of_leftovers(run: &Run) {
     if run.clean_up.is_incomplete {
-        report::warning(&warning(
+        warning(
             format!("load run {} could not clean up", run.id),
             "The server log says what is left. It goes before the next run, or when the server next starts.",
-        ));
+        ).warn();
     } else if let count @ 1.. = run.clean_up.prepared {
-        report::warning(&warning(
+        warning(
             format!(
                 "load run {} left {count} of its transactions prepared; they were rolled back",
                 run.id
             ),
             "Have the script end each with COMMIT PREPARED or ROLLBACK PREPARED.",
-        ));
+        )
+        .warn();
     }
 }
 

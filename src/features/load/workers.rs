@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use pglockext_load::fault::Fault;
 
-use super::pg::server::monotonic_now;
 use super::plan::{Board, Job, Report, SECOND, Seat};
 use super::runner::WORKER_PREFIX;
+use crate::pg::clock::monotonic_nanos;
+use crate::pg::latch;
 use crate::pg::worker::{self, Launch, Status, Worker};
 
 /// How often the runner looks at its workers, and samples their wait events.
@@ -18,12 +19,12 @@ const CANCEL_PATIENCE: u64 = 5 * SECOND;
 const SLOT_PATIENCE: u64 = 5 * SECOND;
 
 pub fn start_when_slot_is_free(launch: &Launch<'_>) -> Result<Worker, Fault> {
-    let limit = monotonic_now() + SLOT_PATIENCE;
+    let limit = monotonic_nanos() + SLOT_PATIENCE;
     loop {
         if let Some(worker) = Worker::start(launch) {
             return Ok(worker);
         }
-        if monotonic_now() > limit || worker::termination_requested() {
+        if monotonic_nanos() > limit || worker::termination_requested() {
             let message = "no background worker slot became free for the run";
             return Err(Fault::new(
                 "53400",
@@ -31,7 +32,7 @@ pub fn start_when_slot_is_free(launch: &Launch<'_>) -> Result<Worker, Fault> {
                 "Raise max_worker_processes, or use fewer clients.",
             ));
         }
-        worker::nap(TICK);
+        latch::nap(TICK);
     }
 }
 
@@ -71,13 +72,13 @@ impl Member<'_> {
     }
 }
 
-pub struct Crew<'a> {
+pub struct Workers<'a> {
     board: &'a Board,
     run_id: u64,
     pub members: Vec<Member<'a>>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> Workers<'a> {
     pub fn new(board: &'a Board, run_id: u64) -> Self {
         Self { board, run_id, members: Vec::new() }
     }
@@ -93,7 +94,7 @@ impl<'a> Crew<'a> {
             name: &format!("{kind} of run {}", self.run_id),
             symbol: "pglockext_load_worker",
             argument: u64::from(self.board.area.handle()) << 32 | job.seat_number() as u64,
-            notify: true,
+            lifetime: worker::Lifetime::Once { notify: true },
         })?;
         self.members.push(Member { seat: self.board.seat(job), worker });
         Ok(())
@@ -125,18 +126,18 @@ impl<'a> Crew<'a> {
 
     /// Stops every member at once, and waits until they are gone.
     pub fn dismiss(&self) {
-        let limit = monotonic_now();
+        let limit = monotonic_nanos();
         self.stop_at(limit);
         self.wake();
         while !self.has_exited() {
-            worker::nap(TICK);
-            let now = monotonic_now();
+            latch::nap(TICK);
+            let now = monotonic_nanos();
             self.members.iter().for_each(|member| member.enforce(limit, now));
         }
     }
 }
 
-impl Drop for Crew<'_> {
+impl Drop for Workers<'_> {
     /// Nobody is left unless the runner has raised an error.
     fn drop(&mut self) {
         self.members

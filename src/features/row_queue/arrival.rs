@@ -8,7 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use pglockext_turns::{Key, Status};
 
-use super::pg::{Row, Sighting, Standing, sleep, transaction};
+use super::pg::{Row, Sighting, Standing, transaction};
+use crate::pg::clock;
 use crate::pg::process;
 use crate::store::row_queues::{self, Relation};
 
@@ -48,7 +49,7 @@ pub fn queue_for(row: &Row) -> Option<(Key, Sighting)> {
 }
 
 fn is_overdue(queue: Status) -> bool {
-    sleep::now().saturating_sub(queue.since) > OVERTAKING_TIME
+    clock::monotonic_micros().saturating_sub(queue.since) > OVERTAKING_TIME
 }
 
 fn key_of(relation: Relation, row: &Row) -> Option<Key> {

@@ -12,50 +12,23 @@
 //! Errors pass through all of this module, so nothing in it holds a destructor across a server call.
 
 mod arrival;
-pub mod pg;
+mod pg;
+mod setting;
 mod turns;
 mod wait;
 
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
-
 use pglockext_core::tag::LockTag;
 use pglockext_turns::{Joined, Key};
-use pgrx::{GucContext, GucFlags, GucRegistry};
 
 use crate::capture::outside_wait;
-use crate::features::row_queue::pg::{Row, Ticket, Watcher, setting};
 use crate::pg::{clock, process};
-
-pub use crate::store::row_queues::{Queued, queued};
-
-/// The index of `pglockext.row_queue` among its choices.
-static METHOD: AtomicI32 = AtomicI32::new(OFF);
-const OFF: i32 = 0;
-const KEY_LOCK: i32 = 1;
+use crate::store::row_queues;
+use pg::{Row, Ticket, Watcher};
+use setting::Method;
 
 pub fn init() {
-    setting::define_choice(
-        c"pglockext.row_queue",
-        c"Queues the transactions that want the same row, so that a commit wakes only one.",
-        &[c"off", c"key_lock", c"chain"],
-        &METHOD,
-    );
-    GucRegistry::define_int_guc(
-        c"pglockext.row_queue_patience",
-        c"Sets how long a row may keep one holder before its queue is dissolved.",
-        c"Those who were queued then wait as usual. At most a twentieth of deadlock_timeout is used.",
-        &wait::PATIENCE,
-        1,
-        i32::MAX,
-        GucContext::Userset,
-        GucFlags::UNIT_MS,
-    );
-    crate::store::row_queues::request();
-}
-
-#[inline]
-pub fn enabled() -> bool {
-    METHOD.load(Relaxed) != OFF
+    setting::define();
+    row_queues::request();
 }
 
 /// Makes a query queue for the contended rows that it locks.
@@ -80,7 +53,7 @@ unsafe impl Watcher for RowQueue {
 
     fn after_lock(key: Key, locked: bool) {
         // This is all that the methods differ in: `key_lock` keeps the turn as long as the row.
-        if !(locked && METHOD.load(Relaxed) == KEY_LOCK) {
+        if !(locked && setting::is(Method::KeyLock)) {
             turns::leave(key);
         }
     }

@@ -5,6 +5,8 @@ use std::cell::Cell;
 use pglockext_turns::{Joined, Key};
 
 use super::pg::{Row, transaction};
+use crate::pg::protocol::MayRaise;
+use crate::pg::transaction_events::{self, TransactionObserver};
 use crate::store::row_queues;
 
 /// A transaction that wants more turns than this gives up an earlier one, and keeps that row.
@@ -17,18 +19,43 @@ struct Membership {
 }
 
 thread_local! {
+    static IS_REGISTERED: Cell<bool> = const { Cell::new(false) };
     static MEMBERSHIPS: [Cell<Option<Membership>>; MAX_TURNS] =
         const { [const { Cell::new(None) }; MAX_TURNS] };
 }
 
+/// A process that exits aborts first.
+struct Leaver;
+
+impl TransactionObserver for Leaver {
+    fn committed(_: MayRaise) {
+        leave_where(|_| true);
+    }
+
+    fn prepared(_: MayRaise) {
+        leave_where(|_| true);
+    }
+
+    fn aborted(_: MayRaise) {
+        leave_where(|_| true);
+    }
+
+    fn savepoint_aborted(_: MayRaise, id: u32) {
+        leave_where(|membership| membership.subtransaction >= id);
+    }
+}
+
 pub fn join(key: Key, row: &Row) -> Joined {
-    transaction::on_end(|first| leave_where(|membership| membership.subtransaction >= first));
+    if !IS_REGISTERED.get() {
+        transaction_events::register::<Leaver>();
+        IS_REGISTERED.set(true);
+    }
     // A seat is in one queue at most, even if C code has caught an error and aborted nothing.
     if let Some(earlier) = row_queues::waits_in() {
         leave(earlier);
     }
     remember(Membership { key, subtransaction: transaction::current_subtransaction() });
-    row_queues::join(key, row)
+    row_queues::join(key, row.relid(), row.ctid())
 }
 
 pub fn leave(key: Key) {

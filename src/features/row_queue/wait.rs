@@ -17,6 +17,7 @@ use pglockext_turns::{Key, Status};
 use pgrx::GucSetting;
 
 use super::pg::{Row, Sighting, Standing, sleep, transaction};
+use crate::pg::clock;
 use crate::store::row_queues;
 
 /// `pglockext.row_queue_patience`: the longest tick, in milliseconds.
@@ -43,7 +44,7 @@ struct Sleeper {
 pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
     let mut sleeper = Sleeper::new(sighting);
     while let Some(queue) = row_queues::waits_in().and_then(row_queues::status) {
-        let now = sleep::now();
+        let now = clock::monotonic_micros();
         let give_up = sleeper.time_to_give_up(queue);
         if now >= give_up {
             row_queues::leave(key);
@@ -57,7 +58,7 @@ pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
 
 impl Sleeper {
     fn new(sighting: Sighting) -> Self {
-        let now = sleep::now();
+        let now = clock::monotonic_micros();
         let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
             .min(PATIENCE.get() as u64 * 1_000)
             .max(SHORTEST_TICK);
@@ -95,7 +96,7 @@ impl Sleeper {
             // An older sighting says nothing about this turn, and each watcher would restart it.
             if was_in_this_turn {
                 row_queues::advance(key);
-                self.last_sighted = sleep::now();
+                self.last_sighted = clock::monotonic_micros();
             }
         } else if !self.may_await_commit(now) {
             for _ in 0..=queue.waiting {

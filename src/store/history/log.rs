@@ -16,7 +16,7 @@ use zerocopy::FromZeros;
 use super::{count_dropped, settings};
 use crate::pg::clock::{self, Timestamp};
 use crate::sql::error::Result;
-use crate::store::segment::{self, Locked, Segment};
+use crate::store::segment::{self, Locked, SharedCell};
 
 const BYTES_PER_WAIT: usize = 1000;
 const MIN_RING_BYTES: usize = 256 * 1024;
@@ -40,7 +40,7 @@ struct Header {
     samples: AtomicU64,
 }
 
-static HEADER: Segment<Header> = Segment::new(c"pglockext history");
+static HEADER: SharedCell<Header> = SharedCell::new(c"pglockext history");
 static WAITS: Locked<u8> = Locked::new(c"pglockext_wait_history");
 static INCIDENTS: Locked<Place<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
 static CAUSES: Locked<Place<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
@@ -48,7 +48,7 @@ static DEADLOCKS: Locked<u8> = Locked::new(c"pglockext_deadlocks");
 
 pub fn request() {
     let ring_bytes = |records: usize| (records * BYTES_PER_WAIT).max(MIN_RING_BYTES);
-    HEADER.request(|| 1);
+    HEADER.request();
     WAITS.request(move || ring_bytes(settings::size()));
     INCIDENTS.request(|| (settings::size() / SHARE).clamp(MIN_INCIDENTS, MAX_INCIDENTS));
     CAUSES.request(|| CAUSES_KEPT);
@@ -57,7 +57,7 @@ pub fn request() {
 }
 
 fn header() -> Option<&'static Header> {
-    HEADER.items().first()
+    HEADER.get()
 }
 
 fn begin() {

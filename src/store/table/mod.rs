@@ -21,7 +21,7 @@ use zerocopy::FromZeros;
 pub use recent::Counts;
 pub use upkeep::Editor;
 
-use super::segment::{Locked, Segment};
+use super::segment::{Locked, Segment, SharedCell};
 use super::slot::Slot;
 
 #[derive(FromZeros)]
@@ -72,7 +72,7 @@ pub trait Description: FromZeros + Sync + 'static {
 }
 
 pub struct Table<D> {
-    header: Segment<Header>,
+    header: SharedCell<Header>,
     index: Segment<AtomicU32>,
     heads: Segment<Head>,
     sums: Segment<Sums>,
@@ -84,7 +84,7 @@ impl<D: Description> Table<D> {
     pub const fn new(names: [&'static CStr; 5]) -> Self {
         Self {
             bodies: Locked::new(names[0]),
-            header: Segment::new(names[1]),
+            header: SharedCell::new(names[1]),
             index: Segment::new(names[2]),
             heads: Segment::new(names[3]),
             sums: Segment::new(names[4]),
@@ -93,7 +93,7 @@ impl<D: Description> Table<D> {
 
     pub fn request(&'static self, capacity: i32) {
         let capacity = capacity as usize;
-        self.header.request(|| 1);
+        self.header.request();
         self.index.request(move || (capacity * 4).next_power_of_two());
         self.heads.request(move || capacity);
         self.sums.request(move || capacity);

@@ -31,23 +31,19 @@ pub struct Editor<'a, D: 'static> {
 
 impl<D: Description> Table<D> {
     pub fn edit(&self) -> Result<Editor<'_, D>> {
-        let header = self.header.items().first().ok_or_else(Error::not_preloaded)?;
+        let header = self.header.get().ok_or_else(Error::not_preloaded)?;
         Ok(Editor { table: self, header, bodies: self.bodies.write()? })
     }
 
     /// `None` rather than a wait.
     pub fn try_edit(&self) -> Option<Editor<'_, D>> {
-        Some(Editor {
-            table: self,
-            header: self.header.items().first()?,
-            bodies: self.bodies.try_write()?,
-        })
+        Some(Editor { table: self, header: self.header.get()?, bodies: self.bodies.try_write()? })
     }
 
     /// Whether the table is full again, soon after it gave up entries that may be wanted.
     /// Another sweep would then only trade one for another. Takes no lock.
     pub fn is_crowded(&self) -> bool {
-        self.header.items().first().is_some_and(|header| {
+        self.header.get().is_some_and(|header| {
             header.used.load(Relaxed) as usize >= self.heads.items().len()
                 && clock::elapsed(header.crowded_at.load(Relaxed), clock::now()) < CROWDED_TIME
         })
@@ -108,7 +104,7 @@ impl<D: Description> Table<D> {
 
     /// No entry from this position on has ever been used.
     fn extent(&self) -> usize {
-        match self.header.items().first() {
+        match self.header.get() {
             Some(header) if header.swept_at.load(Relaxed) == 0 => {
                 header.used.load(Relaxed) as usize
             }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use crate::features::advice::select::{first, rows};
 use crate::lookup::names::Names;
 use crate::lookup::privileges::ForOthers;
+use crate::lookup::report_lists;
 use crate::pg::catalog::{self, Catalogs};
 use crate::pg::process;
 use crate::sql::error::Result;
@@ -52,7 +53,7 @@ const BY_BACKEND: &str = "
 /// A section's name, its source if that is not the view of that name, its order if not the view's, and its most rows.
 type List = (&'static str, Option<&'static str>, &'static str, usize);
 
-const LISTS: [List; 18] = [
+const LISTS: [List; 17] = [
     ("blockers", None, "", 20),
     ("wait_chains", None, "", 2000),
     ("wait_tree", None, "", 200),
@@ -71,7 +72,6 @@ const LISTS: [List; 18] = [
     ("wait_history", None, "ORDER BY wait_time DESC", 100),
     ("incidents", Some(INCIDENTS), "", 200),
     ("deadlocks", Some(DEADLOCKS), "ORDER BY deadlock_id DESC, position", 200),
-    ("load_runs", None, "ORDER BY run_id DESC", 200),
 ];
 
 #[derive(Deserialize)]
@@ -91,22 +91,24 @@ pub fn document() -> Result<Value> {
     // An aggregate's permission check looks its owner up, which needs a lock in the shared table.
     let can_aggregate = Catalogs::try_open(catalog::ROLES).is_some();
     let mut totals = Map::new();
-    for list @ (name, ..) in LISTS {
+    let added = report_lists::all();
+    let others = added.iter().map(|list| (list.view, None, list.order, list.limit));
+    for list @ (name, ..) in LISTS.into_iter().chain(others) {
         let listed =
             if can_aggregate { read(list, "count(*) OVER ()")? } else { read_plainly(list)? };
         let total = listed.first().map_or(can_aggregate.then_some(0), |it| it.total);
         totals.insert(name.to_owned(), total.into());
         document.insert(name.to_owned(), listed.into_iter().map(|it| it.row).collect());
     }
-    hide_constants_of_scripts(&mut document);
+    added.iter().for_each(|list| hide_constants(&mut document, list));
     document.insert("totals".to_owned(), totals.into());
     Ok(document.into())
 }
 
-fn hide_constants_of_scripts(document: &mut Map<String, Value>) {
-    for run in document.get_mut("load_runs").and_then(Value::as_array_mut).into_iter().flatten() {
-        if let Some(Value::String(script)) = run.pointer_mut("/params/script") {
-            *script = ForOthers::text(script).into_owned();
+fn hide_constants(document: &mut Map<String, Value>, list: &report_lists::List) {
+    for row in document.get_mut(list.view).and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(Value::String(query)) = list.query.and_then(|at| row.pointer_mut(at)) {
+            *query = ForOthers::text(query).into_owned();
         }
     }
 }

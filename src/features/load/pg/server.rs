@@ -134,14 +134,6 @@ pub fn random() -> Option<u64> {
         .then(|| u64::from_ne_bytes(bytes))
 }
 
-/// Nanoseconds on a clock that all processes share and nobody sets.
-pub fn monotonic_now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is valid for the call, which cannot fail for this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 /// Minor and major faults of this process so far.
 pub fn page_faults() -> u64 {
     // SAFETY: zeros are a valid `rusage`, and the pointer is valid for the call.

@@ -13,8 +13,9 @@ use super::receiver::Receiver;
 pub use super::statement::Prepared;
 use super::two_phase::Journal;
 use super::{server, statement};
+use crate::pg::clock::monotonic_nanos;
+use crate::pg::text;
 use crate::pg::waiting::STATEMENT_TIMEOUT;
-use crate::pg::{report, text};
 use crate::sql::error::{Code, Error};
 
 unsafe extern "C-unwind" {
@@ -208,11 +209,12 @@ impl Session {
             (pg_sys::GetTopTransactionId().into_inner(), CStr::from_ptr((*control).gid))
         };
         if let Err(error) = self.journal.add(xid, gid.to_bytes()) {
-            report::raise(&Error::new(
+            Error::new(
                 Code::ERRCODE_DISK_FULL,
                 format!("could not record a prepared transaction: {error}"),
                 "Check that the data directory has room and can be written.",
-            ))
+            )
+            .raise()
         }
     }
 
@@ -227,9 +229,9 @@ impl Session {
     }
 
     fn timed<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let start = server::monotonic_now();
+        let start = monotonic_nanos();
         let result = work();
-        self.plan_time += server::monotonic_now() - start;
+        self.plan_time += monotonic_nanos() - start;
         result
     }
 

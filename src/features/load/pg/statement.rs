@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, List, RawStmt};
 
-use crate::pg::{report, text};
+use crate::pg::text;
 use crate::sql::error::{Code, Error};
 
 const PLAN_OPTIONS: c_int = pg_sys::CURSOR_OPT_PARALLEL_OK as c_int;
@@ -39,7 +39,7 @@ pub(super) unsafe fn split(sql: &CStr) -> Vec<String> {
 }
 
 fn refuse(message: &str, hint: &str) -> ! {
-    report::raise(&Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message, hint))
+    Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message, hint).raise()
 }
 
 pub(super) unsafe fn parse(sql: *const c_char) -> *mut RawStmt {

@@ -9,7 +9,6 @@ mod columns;
 mod plan;
 mod primary_key;
 mod row;
-pub mod setting;
 mod shortcut;
 pub mod sleep;
 mod target;

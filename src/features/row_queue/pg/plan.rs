@@ -13,6 +13,7 @@ use pgrx::pg_sys::{self, CmdType, NodeTag, PlanState, TupleTableSlot};
 
 use super::shortcut::Shortcut;
 use super::{Row, target};
+use crate::pg::plan_walk::walk_children;
 use crate::pg::process::global;
 
 /// # Safety
@@ -32,11 +33,8 @@ pub struct Ticket {
 }
 
 type Step = unsafe extern "C-unwind" fn(*mut PlanState) -> *mut TupleTableSlot;
-type Visitor = unsafe extern "C-unwind" fn(*mut PlanState, *mut c_void) -> bool;
 
 unsafe extern "C-unwind" {
-    #[cfg_attr(any(feature = "pg14", feature = "pg15"), link_name = "planstate_tree_walker")]
-    fn planstate_tree_walker_impl(node: *mut PlanState, visit: Visitor, arg: *mut c_void) -> bool;
     fn MemoryContextAlloc(context: *mut c_void, size: usize) -> *mut c_void;
     fn MemoryContextRegisterResetCallback(context: *mut c_void, callback: *mut c_void);
 }
@@ -91,7 +89,7 @@ unsafe extern "C-unwind" fn wrap_tree<W: Watcher>(node: *mut PlanState, arg: *mu
             return false;
         }
         wrap::<W>(node);
-        planstate_tree_walker_impl(node, wrap_tree::<W>, arg)
+        walk_children(node, wrap_tree::<W>, arg)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The query ids of cached utility statements. pg_stat_statements zeroes the id in the plan itself,
 //! so from its second run on, a prepared one reaches us without.
 
-use super::locals;
+use super::local::locals;
 
 const REMEMBERED: usize = 1021;
 
