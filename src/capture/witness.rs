@@ -100,8 +100,8 @@ pub fn name(statement: StatementKey) {
 /// Runs before the commit, when the transaction has all its locks.
 pub fn measure() {
     let mut missed = noted(0).filter(|&(_, trouble)| trouble == Trouble::Missed).peekable();
-    // Older versions have 16 slots whatever the setting.
-    if crate::pg::MAJOR < 18 || missed.peek().is_none() {
+    // Older versions have 16 slots whatever the setting. After the commit, nothing may allocate.
+    if crate::pg::MAJOR < 18 || !process::in_live_transaction() || missed.peek().is_none() {
         return;
     }
     MEASURED.set((MEASURED.get().0 + 1, tally::relation_locks()));

@@ -8,6 +8,7 @@ use pglockext_core::tag::{LockMode, LockTag};
 use super::attach::Backend;
 use super::statement::records;
 use super::{locals, transaction};
+use crate::pg::process;
 use crate::store::holdings::{HeldLock, WRITTEN};
 
 /// How far from its home a catalog may stand.
@@ -20,6 +21,10 @@ locals! {
 }
 
 pub fn note(backend: Backend, catalog: LockTag) {
+    // The server is releasing the locks of a savepoint that it has rolled back.
+    if !process::in_live_transaction() {
+        return;
+    }
     let places = || (0..PROBES).map(|probe| (catalog.field2 as usize + probe) % WRITTEN);
     let with = |relid| places().find(|&place| CATALOGS[place].get().0 == relid);
     let (written, record) = (&backend.slot.holdings.written, records::current());

@@ -40,8 +40,8 @@ fn table<Key, Entry>(name: &'static CStr, capacity: usize) -> *mut pg_sys::HTAB 
 pub fn used() -> Option<u64> {
     let count = |table: &AtomicPtr<pg_sys::HTAB>| {
         let table = std::ptr::NonNull::new(table.load(Relaxed))?;
-        // SAFETY: the handle is of the current shared memory. The function adds up a few words,
-        // and the server documents that it may be called without the table's locks.
+        // SAFETY: the handle is of the current shared memory. The function only adds up counters,
+        // which without the partitions' locks gives an approximate sum.
         u64::try_from(unsafe { hash_get_num_entries(table.as_ptr()) }).ok()
     };
     Some(count(&LOCKS)?.max(count(&HOLDERS)?.div_ceil(2)))

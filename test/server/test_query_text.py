@@ -31,6 +31,14 @@ def test_constants_are_kept_only_on_request(session, connect):
     assert statement(session, "SELECT $1, $2, $3")
 
 
+def test_an_example_has_no_statement_of_another_role(scene):
+    scene.idle("CREATE ROLE low LOGIN; GRANT SELECT ON acct TO low", "BEGIN; LOCK acct")
+    message = "SELECT 1 AS private; SET ROLE low; TABLE acct"
+    assert scene.connect(lock_timeout=10).error(message).sqlstate == "55P03"
+    own = "SELECT * FROM pglockext.stat_statements WHERE usename = 'low' AND timeouts > 0"
+    assert "private" not in str(scene.connect("low").row(own))
+
+
 def test_a_long_select_list_does_not_push_out_the_table(scene):
     scene.idle(f"SELECT {', '.join(['acct.bal'] * 300)} FROM acct WHERE id = 1")
     assert statement(scene.observer, "SELECT acct.bal, % ... FROM acct WHERE id = $1")
@@ -48,7 +56,10 @@ def test_a_catalog_row_names_the_statement_that_wrote_that_catalog(scene, ending
     replace = "CREATE OR REPLACE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT {}'".format
     scene.observer.execute(replace(1))
     undone = ["SAVEPOINT s", replace(2), "ROLLBACK TO s"]
-    scene.idle("BEGIN", "COMMENT ON TABLE acct IS 'x'", *undone, replace(3), ending)
+    holder = scene.idle("BEGIN", "COMMENT ON TABLE acct IS 'x'", *undone)
+    holder.error(replace(3).replace("RETURNS int", "RETURNS text"))
+    for step in ["ROLLBACK TO s", replace(3), ending]:
+        holder.execute(step)
     scene.waiter(replace(4))
     has(scene.blocker(), lock_query=replace(3), lock_query_exact=True)
 

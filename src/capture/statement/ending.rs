@@ -40,6 +40,8 @@ pub fn committed(frame: MayRaise, backend: Backend) {
         claim_at_commit(frame, backend);
     }
     leave_transaction();
+    // Out of memory, a backend that has committed would take the server down with it.
+    ledger::forgo_example();
     do_deferred_work(frame, backend, true);
 }
 

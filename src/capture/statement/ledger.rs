@@ -9,7 +9,7 @@ use super::{cache_is_full, defer_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::{locals, tally};
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::Source;
+use crate::pg::statement::{self as server, Source};
 use crate::pg::text;
 use crate::store::statements::{self, TABLE};
 use crate::store::table::{EXECUTIONS, Handle, Increments, Key};
@@ -145,7 +145,7 @@ fn find_again(frame: MayRaise, backend: Backend, cell: &Cell<Account>) -> Option
     let key = account.key;
     let entry = statements::find(key).or_else(|| {
         frame.guarded(|| {
-            let own = published::current_statement(backend.number).filter(|own| own.key == key);
+            let own = own_statement(backend, key);
             let text = own.and_then(|own| own.text);
             statements::enter(key, text.as_deref().map(text::encode).as_deref())
         })
@@ -188,11 +188,21 @@ fn transfer_all(backend: Backend, entry: Option<Handle>, depth: usize) {
 /// Statements that differ in their schema can share an entry. Its example should be one that waited.
 pub fn keep_example(backend: Backend) {
     let Some(key) = WAITED_LONGEST.take().map(statements::statement_key) else { return };
-    let own = published::current_statement(backend.number).filter(|own| own.key == key);
-    let own = own.filter(|own| !own.is_message || key.queryid == 0);
+    let own = own_statement(backend, key).filter(|own| !own.is_message || key.queryid == 0);
     // A text that fills its record may have lost its table, which the first example still has.
     let is_whole = |text: &String| text.len() < statements::MAX_TEXT - 4;
     if let Some(text) = own.and_then(|own| own.text).filter(is_whole) {
         statements::replace_example(key, &text::encode(&text));
     }
+}
+
+pub fn forgo_example() {
+    WAITED_LONGEST.set(None);
+}
+
+/// `None` if its text may include other statements, which the entry's role may not be allowed to see.
+fn own_statement(backend: Backend, key: StatementKey) -> Option<published::Statement> {
+    let own = published::current_statement(backend.number).filter(|own| own.key == key)?;
+    let is_whole_message = own.is_message && own.login_role != key.userid;
+    (!is_whole_message && !server::is_parallel_worker()).then_some(own)
 }
