@@ -57,7 +57,9 @@ def wrong_imports(source: Path) -> Iterator[str]:
 def shared_names(files: list[Path]) -> Iterator[str]:
     places = defaultdict(list)
     for file in files:
-        for name in re.findall(r"\bpub (?:unsafe )?(?:struct|enum|trait|type) (\w+)", code_of(file)):
+        for name in re.findall(
+            r"\bpub (?:unsafe )?(?:struct|enum|trait|type) (\w+)", code_of(file)
+        ):
             places[name].append(str(file))
     for name, where in places.items():
         if len(where) > 1:

@@ -60,7 +60,7 @@ fn own_places() -> Option<Backend> {
 }
 
 fn start(backend: Backend) {
-    lifecycle::watch_exit::<super::Capture>();
+    lifecycle::watch_exit::<super::Hooks>();
     backend.slot.locks.restart();
     backend.slot.awaited_row.publish(0, None);
     backend.slot.dbid.store(process::database(), Relaxed);

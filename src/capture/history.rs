@@ -5,7 +5,7 @@
 
 use pglockext_core::counters::Outcome;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag};
-use pglockext_history::records::{Blame, Deadlock, Lock, Party, Wait};
+use pglockext_history::records::{Blame, Deadlock, LockRecord, Party, WaitRecord};
 
 use super::{attach, deadlock, locals, statement};
 use crate::graph::{Actors, Reason, party};
@@ -122,16 +122,16 @@ pub fn flush() {
     }
 }
 
-fn record(pending: &Pending, waiter: Party, blame: Option<Blame>) -> Wait {
+fn record(pending: &Pending, waiter: Party, blame: Option<Blame>) -> WaitRecord {
     let FinishedWait { tag, mode, row, started_at, ended_at, outcome } = pending.wait;
     let reason = Reason::of(&tag, row.map(|row| row.operation)).name().to_owned();
-    let own = Lock { tag, mode, about: row.map(Into::into), reason };
+    let own = LockRecord { tag, mode, about: row.map(Into::into), reason };
     let (seen, blocker, root) = match blame {
         Some(blame) => (Some(blame.awaited), Some(blame.blocker), blame.root),
         // Whoever let go was not waiting then, and so was the root too.
         None => (None, pending.ender.map(party::by_pid), None),
     };
-    Wait {
+    WaitRecord {
         incident_id: pending.note.and_then(|note| note.incident_id),
         started_at,
         duration: clock::elapsed(started_at, ended_at),

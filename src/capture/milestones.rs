@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
+
 use super::attach::{self, Backend};
 use super::locals;
 use crate::pg::activity;
@@ -20,7 +22,7 @@ pub fn committing() {
 
 /// Runs in a lock callback, at a request for a relation in ShareUpdateExclusive mode.
 #[cold]
-pub fn maintaining(backend: Backend, relid: u32) {
+pub fn maintaining(backend: Backend, relid: Oid) {
     let milestones = &backend.slot.milestones;
     let [first, second] = &milestones.maintained;
     if MAINTAINING_SINCE.replace(clock::message_start()) != clock::message_start() {

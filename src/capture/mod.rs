@@ -1,5 +1,5 @@
 //! Counts each lock request of this backend, and blames a statement and a relation for it.
-//! docs/hook.md says how, and why it is safe.
+//! docs/internals/hook.md says how, and why it is safe.
 //!
 //! `request` follows the server's table of local locks, `tally` counts what it settles, and
 //! `statement` hands the counts to the statement that they belong to.
@@ -32,14 +32,14 @@ pub use request::settle;
 use crate::pg::local::{Local, locals};
 use crate::pg::{self, catalog, lifecycle, query_hooks, transaction_events};
 use crate::store::segment;
-use observer::Capture;
+use observer::Hooks;
 
 pub fn install() {
     pg::statement::enable_query_ids();
     catalog::around_probes(settle);
-    lifecycle::watch_resources::<Capture>();
-    transaction_events::register::<Capture>();
-    segment::after_creation(query_hooks::install::<Capture>);
+    lifecycle::watch_resources::<Hooks>();
+    transaction_events::register::<Hooks>();
+    segment::after_creation(query_hooks::install::<Hooks>);
 }
 
 /// All that this backend has counted since it started, whatever was reset; `None` if it is not

@@ -6,12 +6,13 @@
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
 use pglockext_core::counters::Tally;
 use pglockext_core::saved::{RelationIdentity, Text};
 use pglockext_core::tag::{FIRST_USER_OID, LockType};
 
 use super::attach::Backend;
-use super::relations::{self as queue, Event};
+use super::relations::{self as queue, RelationEvent};
 use super::statement::{self, records};
 use super::{Local, locals, request};
 use crate::pg::catalog::{self, Catalogs, NewRelation};
@@ -19,10 +20,10 @@ use crate::pg::protocol::MayRaise;
 use crate::pg::{activity, lifecycle, memory, process, text};
 use crate::store::databases;
 use crate::store::relations::{self, TABLE, TEMPORARY};
-use crate::store::table::Handle;
+use crate::store::table::TableEntry;
 
-const PG_CLASS: u32 = 1259;
-const PG_NAMESPACE: u32 = 2615;
+const PG_CLASS: Oid = 1259;
+const PG_NAMESPACE: Oid = 2615;
 
 locals! {
     static IS_INTRODUCED: bool = true;
@@ -79,7 +80,7 @@ fn introduce() -> bool {
     request::find_row_wait_callback()
 }
 
-pub(super) fn publish_database(dbid: u32) {
+pub(super) fn publish_database(dbid: Oid) {
     if let Some(name) = Catalogs::try_open(catalog::DATABASES).and_then(|open| open.database(dbid))
     {
         databases::publish(dbid, &local_text(name));
@@ -97,15 +98,15 @@ impl LazyCatalogs {
 
 fn place(
     backend: Backend,
-    event: Event,
+    event: RelationEvent,
     catalogs: &mut LazyCatalogs,
     has_room: &mut bool,
     is_final: bool,
 ) {
     let (dbid, relid) = (event.dbid, queue::counted_as(event.dbid, event.relid));
-    let event = Event { relid, ..event };
+    let event = RelationEvent { relid, ..event };
     let known = TABLE.find(relations::key(dbid, relid));
-    if let Some(entry) = known.filter(Handle::is_described) {
+    if let Some(entry) = known.filter(TableEntry::is_described) {
         return queue::add(backend, entry, &event);
     }
     // Only a relation that met a conflict gets into a crowded table.
@@ -126,7 +127,7 @@ fn place(
     }
     if named.is_none() && is_visible && !process::in_live_transaction() {
         // The statement has failed. It is counted now, and named by the next.
-        queue::enqueue(backend, Event { tally: Tally::NOTHING, ..event });
+        queue::enqueue(backend, RelationEvent { tally: Tally::NOTHING, ..event });
     }
     match named.or(known).or_else(|| TABLE.edit().ok()?.enter(relations::key(dbid, relid))) {
         Some(entry) => queue::add(backend, entry, &event),
@@ -139,7 +140,7 @@ fn local_text(bytes: Vec<u8>) -> Text {
 }
 
 /// Publishes a relation as the catalog has it, and its root if that is new. Returns the entry that counts it.
-pub(super) fn publish(catalogs: &Catalogs, dbid: u32, relid: u32) -> Option<Handle> {
+pub(super) fn publish(catalogs: &Catalogs, dbid: Oid, relid: Oid) -> Option<TableEntry> {
     let facts = catalogs.relation(relid)?;
     if facts.is_temporary {
         queue::remember_temporary(relid);
@@ -157,13 +158,13 @@ pub(super) fn publish(catalogs: &Catalogs, dbid: u32, relid: u32) -> Option<Hand
     )
 }
 
-pub(super) fn is_published(dbid: u32, relid: u32) -> bool {
+pub(super) fn is_published(dbid: Oid, relid: Oid) -> bool {
     TABLE.find(relations::key(dbid, relid)).is_some_and(|entry| entry.is_described())
 }
 
-fn publish_temporary() -> Option<Handle> {
+fn publish_temporary() -> Option<TableEntry> {
     let dbid = process::database();
-    TABLE.find(relations::key(dbid, TEMPORARY)).filter(Handle::is_described).or_else(|| {
+    TABLE.find(relations::key(dbid, TEMPORARY)).filter(TableEntry::is_described).or_else(|| {
         let (schema, name) = (local_text(b"pg_temp".to_vec()), local_text(b"*".to_vec()));
         store(
             dbid,
@@ -173,7 +174,7 @@ fn publish_temporary() -> Option<Handle> {
     })
 }
 
-fn store(dbid: u32, relid: u32, identity: &RelationIdentity) -> Option<Handle> {
+fn store(dbid: Oid, relid: Oid, identity: &RelationIdentity) -> Option<TableEntry> {
     if relations::identity(dbid, relid).as_ref() == Some(identity) {
         return TABLE.find(relations::key(dbid, relid));
     }
@@ -184,7 +185,7 @@ fn store(dbid: u32, relid: u32, identity: &RelationIdentity) -> Option<Handle> {
 }
 
 /// So that its counts find their row even if it never becomes visible.
-pub fn created(relid: u32, relation: &NewRelation) {
+pub fn created(relid: Oid, relation: &NewRelation) {
     let dbid = process::database();
     let of_transient = relation.toast_owner.map(|owner| (owner, queue::counted_as(dbid, owner)));
     let rewritten = of_transient.filter(|(owner, table)| owner != table).map(|(_, table)| table);
@@ -196,7 +197,7 @@ pub fn created(relid: u32, relation: &NewRelation) {
 }
 
 /// The last chance to read this relation's name.
-pub(super) fn publish_before_drop(frame: MayRaise, relid: u32) {
+pub(super) fn publish_before_drop(frame: MayRaise, relid: Oid) {
     let dbid = process::database();
     if is_published(dbid, relid) {
         return;
@@ -211,7 +212,7 @@ pub(super) fn publish_before_drop(frame: MayRaise, relid: u32) {
 
 /// Runs in a lock callback. A standby replays a rename without our hooks, but whoever uses the
 /// relation next must first read one of these catalogs again.
-pub fn catalog_was_read(relid: u32) {
+pub fn catalog_was_read(relid: Oid) {
     if matches!(relid, PG_CLASS | PG_NAMESPACE) && process::is_in_recovery() {
         DOUBTS_NAMES.set(true);
         statement::defer_work();
@@ -233,7 +234,7 @@ fn check_own_names(backend: Backend) -> Option<()> {
 }
 
 /// Has the next transaction read this relation's name again.
-pub(super) fn check_later(relid: u32) {
+pub(super) fn check_later(relid: Oid) {
     RECHECKS_FROM.set(activity::own_local_xid());
     let mut rechecks = RECHECKS.borrow_mut();
     if memory::try_reserve(&mut rechecks, 1) {

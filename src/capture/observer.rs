@@ -1,6 +1,8 @@
 //! Where the server's hooks and callbacks lead. `request` has those of the lock table.
 
-use super::statement::{self, Scope};
+use pglockext_core::Oid;
+
+use super::statement::{self, HookScope};
 use super::{attach, naming, renames, transaction};
 use crate::pg::activity;
 use crate::pg::catalog::NewRelation;
@@ -12,10 +14,10 @@ use crate::pg::query_hooks::StatementObserver;
 use crate::pg::statement::{PreparedName, Source, Stage};
 use crate::pg::transaction_events::TransactionObserver;
 
-pub struct Capture;
+pub struct Hooks;
 
-impl StatementObserver for Capture {
-    type Scope = Scope;
+impl StatementObserver for Hooks {
+    type Scope = HookScope;
 
     #[inline(always)]
     fn analyzed(frame: MayRaise, source: &Source<'_>) {
@@ -23,17 +25,17 @@ impl StatementObserver for Capture {
     }
 
     #[inline(always)]
-    fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> Scope {
+    fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> HookScope {
         statement::enter(frame, source, stage)
     }
 
     #[inline(always)]
-    fn goes_on(queryid: i64) -> Option<Scope> {
-        statement::goes_on(queryid).then_some(Scope::Top)
+    fn goes_on(queryid: i64) -> Option<HookScope> {
+        statement::goes_on(queryid).then_some(HookScope::Top)
     }
 
     #[inline(always)]
-    fn leave(frame: MayRaise, scope: Scope, stage: Stage) {
+    fn leave(frame: MayRaise, scope: HookScope, stage: Stage) {
         statement::leave(frame, scope, stage);
     }
 
@@ -57,7 +59,7 @@ impl StatementObserver for Capture {
     }
 }
 
-impl TransactionObserver for Capture {
+impl TransactionObserver for Hooks {
     #[inline(always)]
     fn committing(frame: MayRaise) {
         transaction::committing(frame);
@@ -93,12 +95,12 @@ impl TransactionObserver for Capture {
     }
 }
 
-impl ObjectObserver for Capture {
-    fn created(relid: u32, relation: &NewRelation) {
+impl ObjectObserver for Hooks {
+    fn created(relid: Oid, relation: &NewRelation) {
         naming::created(relid, relation);
     }
 
-    fn dropping(frame: MayRaise, relid: u32) {
+    fn dropping(frame: MayRaise, relid: Oid) {
         renames::dropping(frame, relid);
     }
 
@@ -107,7 +109,7 @@ impl ObjectObserver for Capture {
     }
 }
 
-impl BackendObserver for Capture {
+impl BackendObserver for Hooks {
     fn between_transactions(frame: MayRaise) {
         attach::between_transactions(frame);
     }

@@ -1,5 +1,6 @@
 //! Counts on relations. One that the shared table does not know yet is queued for `naming`.
 
+use pglockext_core::Oid;
 use pglockext_core::counters::{Failure, Path, Tally};
 use pglockext_core::tag::LockMode;
 
@@ -7,7 +8,7 @@ use super::attach::Backend;
 use super::{locals, statement, transaction, witness};
 use crate::pg::process;
 use crate::store::relations::{self, TABLE, TEMPORARY};
-use crate::store::table::Handle;
+use crate::store::table::TableEntry;
 
 /// Enough for one statement's first visit to every relation that the default table has room for.
 /// Pages that are never used take no memory.
@@ -16,9 +17,9 @@ const KNOWN_TEMPORARIES: usize = 1024;
 const KNOWN_TRANSIENTS: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub struct Event {
-    pub dbid: u32,
-    pub relid: u32,
+pub struct RelationEvent {
+    pub dbid: Oid,
+    pub relid: Oid,
     pub tally: Tally,
     pub is_for_row: bool,
     /// The mode, if the request was for the relation in one that DDL uses.
@@ -26,7 +27,7 @@ pub struct Event {
 }
 
 locals! {
-    static QUEUE: [std::mem::MaybeUninit<Event>; QUEUE_LENGTH] = std::mem::MaybeUninit::uninit();
+    static QUEUE: [std::mem::MaybeUninit<RelationEvent>; QUEUE_LENGTH] = std::mem::MaybeUninit::uninit();
     static QUEUED: usize = 0;
     static TEMPORARIES: [u32; KNOWN_TEMPORARIES] = 0;
     /// The relations that this transaction has made to rewrite a table, each with that table.
@@ -35,8 +36,8 @@ locals! {
 }
 
 #[inline(always)]
-pub fn count_grant(backend: Backend, dbid: u32, relid: u32, path: Path) {
-    let entry = TABLE.find_at_home(relations::key(dbid, relid)).filter(Handle::is_described);
+pub fn count_grant(backend: Backend, dbid: Oid, relid: Oid, path: Path) {
+    let entry = TABLE.find_at_home(relations::key(dbid, relid)).filter(TableEntry::is_described);
     match entry {
         Some(entry) => add_grant(backend, entry, path),
         None => count_grant_away_from_home(backend, dbid, relid, path),
@@ -44,12 +45,12 @@ pub fn count_grant(backend: Backend, dbid: u32, relid: u32, path: Path) {
 }
 
 #[inline(never)]
-fn count_grant_away_from_home(backend: Backend, dbid: u32, relid: u32, path: Path) {
-    match TABLE.find(relations::key(dbid, relid)).filter(Handle::is_described) {
+fn count_grant_away_from_home(backend: Backend, dbid: Oid, relid: Oid, path: Path) {
+    match TABLE.find(relations::key(dbid, relid)).filter(TableEntry::is_described) {
         Some(entry) => add_grant(backend, entry, path),
         None => count(
             backend,
-            Event {
+            RelationEvent {
                 dbid,
                 relid,
                 tally: Tally { path: Some(path), ..Tally::NOTHING },
@@ -61,21 +62,21 @@ fn count_grant_away_from_home(backend: Backend, dbid: u32, relid: u32, path: Pat
 }
 
 #[inline(always)]
-fn add_grant(backend: Backend, entry: Handle, path: Path) {
+fn add_grant(backend: Backend, entry: TableEntry, path: Path) {
     witness::granted(entry, path);
     if !TABLE.add_one(backend.slot, entry, path as usize) {
         statement::cache_is_full();
     }
 }
 
-pub fn count(backend: Backend, event: Event) {
+pub fn count(backend: Backend, event: RelationEvent) {
     match TABLE.find(relations::key(event.dbid, counted_as(event.dbid, event.relid))) {
         Some(entry) if entry.is_described() => add(backend, entry, &event),
         _ => enqueue(backend, event),
     }
 }
 
-pub fn add(backend: Backend, entry: Handle, event: &Event) {
+pub fn add(backend: Backend, entry: TableEntry, event: &RelationEvent) {
     match event.tally.path {
         Some(path) => add_grant(backend, entry, path),
         None => TABLE.add_shared(entry, &event.tally.counters()),
@@ -89,7 +90,7 @@ pub fn add(backend: Backend, entry: Handle, event: &Event) {
     }
 }
 
-pub fn enqueue(backend: Backend, event: Event) {
+pub fn enqueue(backend: Backend, event: RelationEvent) {
     match QUEUE.get(QUEUED.get()) {
         Some(place) => {
             place.set(std::mem::MaybeUninit::new(event));
@@ -106,14 +107,14 @@ pub fn queued() -> usize {
 
 /// Empties the queue. `visit` may queue the event that it is given again, and no other.
 #[allow(unsafe_code)]
-pub fn drain(visit: impl FnMut(Event)) {
+pub fn drain(visit: impl FnMut(RelationEvent)) {
     let events = QUEUE.iter().take(QUEUED.take());
     // SAFETY: `enqueue` has written every place below `QUEUED`.
     events.map(|event| unsafe { event.get().assume_init() }).for_each(visit);
 }
 
 /// The relation itself, [`TEMPORARY`], or the table that it was made to rewrite.
-pub fn counted_as(dbid: u32, relid: u32) -> u32 {
+pub fn counted_as(dbid: Oid, relid: Oid) -> Oid {
     match TRANSIENTS[relid as usize % KNOWN_TRANSIENTS].get() {
         _ if dbid != process::database() => relid,
         _ if TEMPORARIES[relid as usize % KNOWN_TEMPORARIES].get() == relid => TEMPORARY,
@@ -122,7 +123,7 @@ pub fn counted_as(dbid: u32, relid: u32) -> u32 {
     }
 }
 
-pub fn remember_transient(relid: u32, table: u32) {
+pub fn remember_transient(relid: Oid, table: Oid) {
     TRANSIENTS[relid as usize % KNOWN_TRANSIENTS].set((relid, table));
     HAS_TRANSIENTS.set(true);
     transaction::end_in_full();
@@ -135,6 +136,6 @@ pub fn forget_transients() {
     }
 }
 
-pub fn remember_temporary(relid: u32) {
+pub fn remember_temporary(relid: Oid) {
     TEMPORARIES[relid as usize % KNOWN_TEMPORARIES].set(relid);
 }

@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use pglockext_core::Oid;
+
 use super::naming::{self, LazyCatalogs, is_published, publish, publish_database};
 use super::{Local, attach, locals, relations as counting, statement, transaction};
 use crate::pg::invalidation::{self, Invalidated};
@@ -9,7 +11,7 @@ use crate::pg::object_access::Change;
 use crate::pg::protocol::MayRaise;
 use crate::pg::{memory, process};
 use crate::store::relations::{self, Identity, TABLE, TEMPORARY};
-use crate::store::table::Handle;
+use crate::store::table::TableEntry;
 use crate::store::{self};
 
 locals! {
@@ -20,7 +22,7 @@ locals! {
 
 static CHANGES: Local<RefCell<Vec<Change>>> = Local::new(RefCell::new(Vec::new()));
 
-pub fn dropping(frame: MayRaise, relid: u32) {
+pub fn dropping(frame: MayRaise, relid: Oid) {
     if attach::backend().is_some() && counting::counted_as(process::database(), relid) == relid {
         changed(Change::DroppedRelation(relid));
         naming::publish_before_drop(frame, relid);
@@ -99,7 +101,7 @@ fn republish(mut changes: Vec<Change>) -> Option<()> {
                 TABLE
                     .find(relations::key(dbid, relid))
                     .filter(|_| !are_doubtful || is_gone())
-                    .inspect(Handle::mark_obsolete);
+                    .inspect(TableEntry::mark_obsolete);
             }
             Change::Parent(relid) => {
                 let old_root = relations::identity(dbid, relid).map(|identity| identity.root);
@@ -136,7 +138,7 @@ fn republish(mut changes: Vec<Change>) -> Option<()> {
     for relid in stale.into_iter().filter(is_wanted) {
         let catalogs = catalogs.get()?;
         if publish(catalogs, dbid, relid).is_none() && catalogs.relation(relid).is_none() {
-            TABLE.find(relations::key(dbid, relid)).inspect(Handle::mark_obsolete);
+            TABLE.find(relations::key(dbid, relid)).inspect(TableEntry::mark_obsolete);
         }
     }
     Some(())

@@ -3,6 +3,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::RelationKey;
 use pglockext_core::tag::{LockMode, LockTag};
 
 use super::attach::Backend;
@@ -19,7 +20,7 @@ pub fn holds_tuple_lock(tag: Option<LockTag>) {
 
 /// The server usually holds the row's tuple lock meanwhile. It does not while it follows a row to a
 /// newer version; then the table is known if the transaction has locked rows of only one.
-pub fn table(backend: Backend) -> Option<(u32, u32)> {
+pub fn table(backend: Backend) -> Option<RelationKey> {
     TUPLE_LOCK.get().and_then(|tag| tag.relation_key()).or_else(|| {
         let held = backend.slot.holdings.locks.iter().filter_map(|lock| lock.get());
         let keys = held.filter(|&(_, mode)| mode == LockMode::RowShare);

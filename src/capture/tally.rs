@@ -6,7 +6,7 @@ use pglockext_lockfree::lock_counts::LockCell;
 
 use super::attach::Backend;
 use super::history::{self, FinishedWait};
-use super::trace::{self, Event};
+use super::trace::{self, LockEvent};
 use super::{held, locals, naming, relations, skipped_rows, statement, witness, written};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
@@ -91,7 +91,7 @@ pub fn granted(
         skipped_rows::holds_tuple_lock(Some(tag));
     }
     held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
-    trace::record(Event::Granted { tag, mode, path });
+    trace::record(LockEvent::Granted { tag, mode, path });
 }
 
 /// [`released`] for an eligible lock, when all [`is_plain`].
@@ -119,7 +119,7 @@ pub fn released(_: InLockCallback, backend: Backend, entry: LocalLock, is_eligib
     if let Some(since) = held::remove(backend, entry).filter(|_| !is_eligible) {
         cell(backend, tag, mode).inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
     }
-    trace::record(Event::Released { tag, mode });
+    trace::record(LockEvent::Released { tag, mode });
 }
 
 pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
@@ -132,7 +132,7 @@ pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
     let tally = Tally { wait: Some(micros), failure: wait.outcome.failure(), path: None };
     conflicted(backend, wait.tag, wait.mode, wait.row, tally, context_depth);
     if wait.outcome != Outcome::Granted {
-        trace::record(Event::Failed { tag: wait.tag, mode: wait.mode });
+        trace::record(LockEvent::Failed { tag: wait.tag, mode: wait.mode });
     }
     history::wait_ended(wait);
 }
@@ -154,7 +154,7 @@ pub fn refused(
         Tally { failure: Some(failure), ..Tally::NOTHING },
         context_depth,
     );
-    trace::record(Event::Failed { tag, mode });
+    trace::record(LockEvent::Failed { tag, mode });
 }
 
 fn conflicted(
@@ -179,6 +179,9 @@ fn conflicted(
         let is_for_row = row.is_some() || tag.is(LockType::Tuple);
         let is_ddl = tag.is(LockType::Relation) && mode >= LockMode::ShareUpdateExclusive;
         let ddl_mode = is_ddl.then_some(mode);
-        relations::count(backend, relations::Event { dbid, relid, tally, is_for_row, ddl_mode });
+        relations::count(
+            backend,
+            relations::RelationEvent { dbid, relid, tally, is_for_row, ddl_mode },
+        );
     }
 }

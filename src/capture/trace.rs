@@ -11,7 +11,7 @@ use crate::sql::error::{Code, Error, Result};
 use crate::store::status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum LockEvent {
     Granted {
         tag: LockTag,
         mode: LockMode,
@@ -33,7 +33,7 @@ locals! {
     static DROPPED: usize = 0;
 }
 
-static EVENTS: Local<RefCell<Vec<Event>>> = Local::new(RefCell::new(Vec::new()));
+static EVENTS: Local<RefCell<Vec<LockEvent>>> = Local::new(RefCell::new(Vec::new()));
 
 #[inline(always)]
 pub(super) fn is_on() -> bool {
@@ -41,14 +41,14 @@ pub(super) fn is_on() -> bool {
 }
 
 #[inline]
-pub(super) fn record(event: Event) {
+pub(super) fn record(event: LockEvent) {
     if is_on() {
         push(event);
     }
 }
 
 #[cold]
-fn push(event: Event) {
+fn push(event: LockEvent) {
     match EVENTS.try_borrow_mut() {
         Ok(mut events) if events.len() < events.capacity() => events.push(event),
         _ => DROPPED.set(DROPPED.get().saturating_add(1)),
@@ -86,7 +86,7 @@ pub fn start(capacity: usize) -> Result<Trace> {
 
 impl Trace {
     /// The events since the last call.
-    pub fn take(&mut self) -> Vec<Event> {
+    pub fn take(&mut self) -> Vec<LockEvent> {
         request::settle();
         EVENTS.borrow_mut().drain(..).collect()
     }

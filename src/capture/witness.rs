@@ -2,6 +2,7 @@
 //!
 //! A lock callback only notes the relation, since the statement may have no id yet.
 
+use pglockext_core::Oid;
 use pglockext_core::counters::Path;
 use pglockext_core::fastpath::SLOTS_PER_GROUP;
 use pglockext_core::fit;
@@ -12,7 +13,7 @@ use super::{locals, statement, tally, transaction};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::{own_locks, process};
 use crate::store::relations::{self, Streak, TABLE, Trouble};
-use crate::store::table::Handle;
+use crate::store::table::TableEntry;
 
 const ROOM: usize = 4096;
 /// A transaction is measured this often, and then only when its locks have doubled, and at its commit.
@@ -20,7 +21,7 @@ const EAGER_MEASUREMENTS: u32 = 4;
 
 locals! {
     /// What this transaction has to tell about.
-    static NOTED: [Option<(Handle, Trouble)>; ROOM] = None;
+    static NOTED: [Option<(TableEntry, Trouble)>; ROOM] = None;
     static COUNT: usize = 0;
     /// How many of them have their statement.
     static NAMED: usize = 0;
@@ -29,17 +30,17 @@ locals! {
 }
 
 #[inline(always)]
-pub fn granted(entry: Handle, path: Path) {
+pub fn granted(entry: TableEntry, path: Path) {
     if matches!(path, Path::GroupFull | Path::Collision) {
         see(entry, Trouble::Missed, clock::message_start());
     }
 }
 
-pub fn waited_for_row(entry: Handle) {
+pub fn waited_for_row(entry: TableEntry) {
     see(entry, Trouble::RowWait, clock::now());
 }
 
-pub fn ddl_timed_out(entry: Handle, mode: LockMode) {
+pub fn ddl_timed_out(entry: TableEntry, mode: LockMode) {
     see(entry, Trouble::DdlTimeout, clock::now());
     if let Some((witness, streak)) = streak(entry) {
         witness.set_figure(streak.plus_one(mode as u8).0);
@@ -47,7 +48,7 @@ pub fn ddl_timed_out(entry: Handle, mode: LockMode) {
 }
 
 /// Ends the streak of timeouts, unless this is autovacuum or a weaker lock.
-pub fn ddl_got_through(dbid: u32, relid: u32, mode: LockMode) {
+pub fn ddl_got_through(dbid: Oid, relid: Oid, mode: LockMode) {
     let found = TABLE.find(relations::key(dbid, relid)).and_then(streak);
     if let Some((witness, streak)) = found.filter(|_| process::serves_statements())
         && streak.count() > 0
@@ -57,13 +58,13 @@ pub fn ddl_got_through(dbid: u32, relid: u32, mode: LockMode) {
     }
 }
 
-fn streak(entry: Handle) -> Option<(&'static pglockext_lockfree::witness::Witness, Streak)> {
+fn streak(entry: TableEntry) -> Option<(&'static pglockext_lockfree::witness::Witness, Streak)> {
     let witness = relations::witness(entry, Trouble::DdlTimeout)?;
     Some((witness, Streak(witness.testimony(entry)?.figure)))
 }
 
 #[inline(always)]
-fn see(entry: Handle, trouble: Trouble, now: Timestamp) {
+fn see(entry: TableEntry, trouble: Trouble, now: Timestamp) {
     if relations::witness(entry, trouble).is_some_and(|witness| witness.see(entry, now)) {
         note(entry, trouble);
     }
@@ -71,7 +72,7 @@ fn see(entry: Handle, trouble: Trouble, now: Timestamp) {
 
 #[cold]
 #[inline(never)]
-fn note(entry: Handle, trouble: Trouble) {
+fn note(entry: TableEntry, trouble: Trouble) {
     if let Some(place) = NOTED.get(COUNT.get()) {
         place.set(Some((entry, trouble)));
         COUNT.set(COUNT.get() + 1);
@@ -80,7 +81,7 @@ fn note(entry: Handle, trouble: Trouble) {
     }
 }
 
-fn noted(from: usize) -> impl Iterator<Item = (Handle, Trouble)> {
+fn noted(from: usize) -> impl Iterator<Item = (TableEntry, Trouble)> {
     let noted = NOTED.get(from..COUNT.get()).unwrap_or_default().iter().filter_map(|it| it.get());
     noted.filter(|(entry, _)| entry.is_current())
 }

@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
+use pglockext_core::Oid;
 use pglockext_core::command::Command;
 
 use super::hooked;
 use crate::lookup::activity::{gid_text, set_activity, set_prepared_activity};
 use crate::lookup::names::Names;
-use crate::pg::activity::{Activity, ProcessKind, State};
+use crate::pg::activity::{Activity, ActivityState, ProcessKind};
 use crate::pg::clock::Timestamp;
-use crate::pg::prepared::{self, Prepared};
+use crate::pg::prepared::{self, PreparedXact};
 use crate::pg::replication::{self, SubscriptionWorker};
 use crate::pg::wait_queues::Process;
 use crate::sql::Row;
@@ -20,13 +21,13 @@ use crate::sql::Row;
 pub struct Actor {
     pub process: Process,
     pub activity: Option<Activity>,
-    pub prepared: Option<Prepared>,
+    pub prepared: Option<PreparedXact>,
 }
 
 /// Reads actors. Make one for each snapshot: it reads the prepared transactions at most once.
 #[derive(Default)]
 pub struct Actors {
-    prepared: OnceCell<Vec<Prepared>>,
+    prepared: OnceCell<Vec<PreparedXact>>,
 }
 
 impl Actors {
@@ -39,7 +40,7 @@ impl Actors {
         self.prepared(process).map(gid_text)
     }
 
-    fn prepared(&self, process: Process) -> Option<&Prepared> {
+    fn prepared(&self, process: Process) -> Option<&PreparedXact> {
         let all = (process.pid == 0).then(|| self.prepared.get_or_init(prepared::all))?;
         prepared::find(all, process.proc)
     }
@@ -55,7 +56,7 @@ impl Actor {
     }
 
     /// The role whose privileges show its queries.
-    pub fn role(&self) -> u32 {
+    pub fn role(&self) -> Oid {
         let owner = self.prepared.as_ref().map(|prepared| prepared.owner);
         owner.or(self.activity.as_ref().and_then(|activity| activity.userid)).unwrap_or(0)
     }
@@ -75,8 +76,10 @@ impl Actor {
     pub fn command(&self) -> Option<Command> {
         let activity = self.activity.as_ref()?;
         let by_text = match activity.state? {
-            State::Active => Command::of(&activity.query),
-            State::Disabled => Command::of(hooked::waiting_query(self.process)?.text?.as_bytes()),
+            ActivityState::Active => Command::of(&activity.query),
+            ActivityState::Disabled => {
+                Command::of(hooked::waiting_query(self.process)?.text?.as_bytes())
+            }
             _ => None,
         };
         // The text can be cut before its keywords.
@@ -93,7 +96,7 @@ impl Actor {
     /// Whether a backend is known to have left the transaction that it was in at `time`.
     pub fn has_moved_on(&self, time: Timestamp) -> bool {
         self.activity.as_ref().is_none_or(|activity| {
-            let reports = activity.state != Some(State::Disabled)
+            let reports = activity.state != Some(ActivityState::Disabled)
                 && !matches!(activity.kind, ProcessKind::WalSender | ProcessKind::Startup);
             reports && activity.xact_start.is_none_or(|start| start > time)
         })

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
 use pglockext_core::command::Command;
 
 use super::Actor;
@@ -13,7 +14,7 @@ use crate::store::milestones::Milestones;
 #[derive(Clone, Copy, Debug)]
 pub enum Aftermath {
     /// The command has done part of its work for good.
-    Unfinished { command: Command, table: Option<u32>, part: Option<u32> },
+    Unfinished { command: Command, table: Option<Oid>, part: Option<u32> },
     /// The command has committed nothing yet, but will as soon as it has its lock.
     NotYet,
     /// A dump or a restore fails as a whole.

@@ -4,19 +4,19 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 use pglockext_core::tag::{LockMode, LockType};
-use pglockext_graph::remedy::{self, Release, Remedy as Choice, Request};
+use pglockext_graph::remedy::{self, Release, RemedyChoice as Choice, Request};
 use pglockext_graph::{PartyId, Root, WaitId};
 
 use super::aftermath::Aftermath;
-use super::kind::{self, Kind, Scope};
-use super::remedy::{Aim, Guard, Remedy, Step};
+use super::kind::{self, BlockerKind, LockScope};
+use super::remedy::{Aim, Guard, Remedy, RemedyStep};
 use super::{Actor, Actors, LockQuery, Reason, Snapshot, Wait, hooked};
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 
 /// The lock by which a root holds up the most waiters.
 #[derive(Clone, Copy, Debug)]
-pub struct Held {
+pub struct HeldByRoot {
     /// As the root holds it.
     pub mode: LockMode,
     /// The first wait for it.
@@ -27,9 +27,9 @@ pub struct Held {
 pub struct Blocker<'a> {
     pub root: &'a Root,
     pub actor: Actor,
-    pub kind: Kind,
+    pub kind: BlockerKind,
     /// `None` for a member of a cycle that only stands ahead of the others in a queue.
-    pub held: Option<Held>,
+    pub held: Option<HeldByRoot>,
     /// Those that share a lock on the awaited row with the root, and will be waited for next.
     pub(super) sharers: Vec<Actor>,
     /// A wait for a lock that the root may keep beyond its transaction.
@@ -57,7 +57,8 @@ impl<'a> Blocker<'a> {
     }
 
     pub fn describe(&self, names: &Names) -> Option<Described> {
-        self.held.map(|Held { mode, wait }| Described::new(&wait.tag, mode, wait.about, names))
+        self.held
+            .map(|HeldByRoot { mode, wait }| Described::new(&wait.tag, mode, wait.about, names))
     }
 
     pub fn lock_query(&self) -> Option<LockQuery> {
@@ -68,29 +69,35 @@ impl<'a> Blocker<'a> {
         let actor = actors.read(snapshot.process(root.party));
         let held = snapshot.graph.chief_hold(root.party).and_then(|hold| {
             let mode = LockMode::in_mask(hold.modes).next_back()?;
-            Some(Held { mode, wait: snapshot.wait(hold.wait) })
+            Some(HeldByRoot { mode, wait: snapshot.wait(hold.wait) })
         });
-        let kind = match Kind::of(&actor) {
-            _ if !root.cycle.is_empty() => Kind::Cycle,
+        let kind = match BlockerKind::of(&actor) {
+            _ if !root.cycle.is_empty() => BlockerKind::Cycle,
             // That lock is taken at commit, after the last chance to cancel.
-            Kind::Active if held.is_some_and(|it| it.wait.reason == Reason::Notify) => {
-                Kind::Committing
+            BlockerKind::Active if held.is_some_and(|it| it.wait.reason == Reason::Notify) => {
+                BlockerKind::Committing
             }
             kind => kind,
         };
         let session_lock = session_lock(snapshot, root.party);
         let scope = match kind {
-            _ if session_lock.is_some() => Scope::Session,
-            Kind::Active | Kind::WaitingForClient if held.is_some_and(|it| rotates(&it.wait)) => {
-                Scope::Moment
+            _ if session_lock.is_some() => LockScope::Session,
+            BlockerKind::Active | BlockerKind::WaitingForClient
+                if held.is_some_and(|it| rotates(&it.wait)) =>
+            {
+                LockScope::Moment
             }
-            _ => Scope::Transaction,
+            _ => LockScope::Transaction,
         };
         let release = kind::release(&actor, kind, scope, snapshot);
         // It was not idle in the snapshot, but ending its transaction.
-        let kind =
-            if (kind, release) == (Kind::Idle, Release::ByItself) { Kind::Active } else { kind };
-        let sharers = held.filter(|_| kind != Kind::Cycle).and_then(|it| it.wait.next_blockers());
+        let kind = if (kind, release) == (BlockerKind::Idle, Release::ByItself) {
+            BlockerKind::Active
+        } else {
+            kind
+        };
+        let sharers =
+            held.filter(|_| kind != BlockerKind::Cycle).and_then(|it| it.wait.next_blockers());
         let sharers = sharers.into_iter().flatten().map(|it| actors.read(it)).collect();
         Self { root, actor, kind, held, sharers, session_lock, release, remedy: None }
     }
@@ -100,21 +107,25 @@ impl<'a> Blocker<'a> {
             Choice::CancelQueued(parties) => {
                 let cancel = |party| {
                     let guard = Guard::Statement(snapshot.wait_of(party)?);
-                    Step::new(&actors.read(snapshot.process(party)), Release::ByCancel, guard)
+                    RemedyStep::new(&actors.read(snapshot.process(party)), Release::ByCancel, guard)
                 };
                 Remedy::new(Aim::Queue, parties.into_iter().map(cancel))
             }
-            Choice::CancelRoot | Choice::TerminateRoot if self.kind == Kind::Cycle => {
+            Choice::CancelRoot | Choice::TerminateRoot if self.kind == BlockerKind::Cycle => {
                 Remedy::new(Aim::Root, std::iter::once(self.break_cycle(snapshot, actors)))
             }
             Choice::CancelRoot | Choice::TerminateRoot => {
                 let guard = self.session_lock.map_or(Guard::Transaction, Guard::Session);
                 let sharers = self.sharers.iter().map(|sharer| {
-                    let release =
-                        kind::release(sharer, Kind::of(sharer), Scope::Transaction, snapshot);
-                    Step::new(sharer, release, Guard::Transaction)
+                    let release = kind::release(
+                        sharer,
+                        BlockerKind::of(sharer),
+                        LockScope::Transaction,
+                        snapshot,
+                    );
+                    RemedyStep::new(sharer, release, Guard::Transaction)
                 });
-                let root = Step::new(&self.actor, self.release, guard);
+                let root = RemedyStep::new(&self.actor, self.release, guard);
                 Remedy::new(Aim::Root, std::iter::once(root).chain(sharers))
             }
             Choice::Futile | Choice::None => None,
@@ -122,18 +133,19 @@ impl<'a> Blocker<'a> {
     }
 
     /// The step for the first member of the ring that leaves nothing to repair, or else the first.
-    fn break_cycle(&self, snapshot: &Snapshot, actors: &Actors) -> Option<Step> {
+    fn break_cycle(&self, snapshot: &Snapshot, actors: &Actors) -> Option<RemedyStep> {
         let step = |party| {
             let actor = actors.read(snapshot.process(party));
             let is_session = session_lock(snapshot, party).is_some();
-            let scope = if is_session { Scope::Session } else { Scope::Transaction };
-            let release = kind::release(&actor, Kind::of(&actor), scope, snapshot);
-            Step::new(&actor, release, Guard::Statement(snapshot.wait_of(party)?))
+            let scope = if is_session { LockScope::Session } else { LockScope::Transaction };
+            let release = kind::release(&actor, BlockerKind::of(&actor), scope, snapshot);
+            RemedyStep::new(&actor, release, Guard::Statement(snapshot.wait_of(party)?))
         };
         let first = self.root.party;
         let next = |&party: &PartyId| snapshot.graph.node(party).parent.filter(|&it| it != first);
         let ring = std::iter::successors(Some(first), next).take(self.root.cycle.len());
-        let is_clean = |step: &Step| !step.aftermath.is_some_and(Aftermath::is_worth_avoiding);
+        let is_clean =
+            |step: &RemedyStep| !step.aftermath.is_some_and(Aftermath::is_worth_avoiding);
         ring.filter_map(step).find(is_clean).or_else(|| step(first))
     }
 }

@@ -4,7 +4,7 @@ use pglockext_core::tag::{LockMode, LockType};
 use pglockext_graph::remedy::Release;
 
 use super::aftermath::Aftermath;
-use super::kind::Kind;
+use super::kind::BlockerKind;
 use super::remedy::Aim;
 use super::stall::Stall;
 use super::wait::Reason;
@@ -18,7 +18,7 @@ const CYCLE_STEPS: usize = 6;
 
 impl Blocker<'_> {
     pub fn explanation(&self, snapshot: &Snapshot, names: &Names) -> String {
-        let sentences = if self.kind == Kind::Cycle {
+        let sentences = if self.kind == BlockerKind::Cycle {
             vec![Some(self.deadlock(snapshot, names)), Some(self.advice())]
         } else {
             vec![
@@ -37,7 +37,7 @@ impl Blocker<'_> {
     pub(super) fn stall(&self) -> Option<Stall> {
         let stall = Stall::of(self.actor.activity.as_ref()?)?;
         let is_plain = match (self.kind, stall) {
-            (Kind::WaitingForClient, _) => false,
+            (BlockerKind::WaitingForClient, _) => false,
             (_, Stall::Client { .. } | Stall::Event("Activity", _)) => true,
             _ => self.actor.process.pid == process::pid(),
         };
@@ -78,22 +78,22 @@ impl Blocker<'_> {
     pub(super) fn state(&self, snapshot: &Snapshot) -> String {
         let state_change = self.actor.activity.as_ref().and_then(|it| it.state_change);
         let (state, since) = match self.kind {
-            Kind::Active => ("active in a transaction open", self.actor.xact_start()),
-            Kind::WaitingForClient => ("in a statement", state_change),
-            Kind::IdleInTransaction => ("idle in transaction", state_change),
-            Kind::Idle => ("idle outside any transaction", state_change),
-            Kind::Committing => ("committing", None),
-            Kind::PreparedTransaction => ("unresolved", self.actor.xact_start()),
-            Kind::Autovacuum => ("running autovacuum", self.actor.xact_start()),
-            Kind::WraparoundAutovacuum => {
+            BlockerKind::Active => ("active in a transaction open", self.actor.xact_start()),
+            BlockerKind::WaitingForClient => ("in a statement", state_change),
+            BlockerKind::IdleInTransaction => ("idle in transaction", state_change),
+            BlockerKind::Idle => ("idle outside any transaction", state_change),
+            BlockerKind::Committing => ("committing", None),
+            BlockerKind::PreparedTransaction => ("unresolved", self.actor.xact_start()),
+            BlockerKind::Autovacuum => ("running autovacuum", self.actor.xact_start()),
+            BlockerKind::WraparoundAutovacuum => {
                 ("running autovacuum to prevent wraparound", self.actor.xact_start())
             }
-            Kind::Recovery => ("replaying WAL", None),
-            Kind::Cycle => ("in a deadlock", None),
+            BlockerKind::Recovery => ("replaying WAL", None),
+            BlockerKind::Cycle => ("in a deadlock", None),
         };
         match since {
             Some(since) => format!("{state} for {}", words::duration(snapshot.age(since))),
-            None if self.kind == Kind::Active => "active".into(),
+            None if self.kind == BlockerKind::Active => "active".into(),
             None => state.into(),
         }
     }
@@ -207,23 +207,23 @@ impl Blocker<'_> {
         let wait_event = self.actor.activity.as_ref().and_then(|activity| activity.wait_event());
         let advice = match (self.kind, self.release) {
             _ if self.actor.process.pid == process::pid() => OWN_SESSION,
-            (Kind::PreparedTransaction, _) => return self.prepared_advice(),
-            (Kind::Committing, _) if wait_event == Some("SyncRep") => SYNCHRONOUS_COMMIT,
-            (Kind::Committing, _) => COMMIT,
-            (Kind::Recovery, _) if wait_event == Some("RecoveryPause") => PAUSED_RECOVERY,
-            (Kind::Recovery, _) => RECOVERY,
-            (Kind::WraparoundAutovacuum, _) => WRAPAROUND,
-            (Kind::Autovacuum, _) => AUTOVACUUM,
+            (BlockerKind::PreparedTransaction, _) => return self.prepared_advice(),
+            (BlockerKind::Committing, _) if wait_event == Some("SyncRep") => SYNCHRONOUS_COMMIT,
+            (BlockerKind::Committing, _) => COMMIT,
+            (BlockerKind::Recovery, _) if wait_event == Some("RecoveryPause") => PAUSED_RECOVERY,
+            (BlockerKind::Recovery, _) => RECOVERY,
+            (BlockerKind::WraparoundAutovacuum, _) => WRAPAROUND,
+            (BlockerKind::Autovacuum, _) => AUTOVACUUM,
             (_, Release::ByItself) => self.rotation_advice(),
-            (Kind::Cycle, _) => DEADLOCK,
+            (BlockerKind::Cycle, _) => DEADLOCK,
             _ if self.remedy.is_none() => FUTILE,
             _ if self.actor.subscription().is_some() => SUBSCRIPTION,
-            (Kind::WaitingForClient, _) => STALLED_CLIENT,
-            (Kind::Idle, _) => IDLE,
-            (Kind::IdleInTransaction, _) => IDLE_IN_TRANSACTION,
-            (Kind::Active, Release::ByTermination) => CANCEL_IS_NOT_ENOUGH,
-            (Kind::Active, _) if self.stall().is_some_and(Stall::may_be_remote) => CANCEL,
-            (Kind::Active, _) => ACTIVE,
+            (BlockerKind::WaitingForClient, _) => STALLED_CLIENT,
+            (BlockerKind::Idle, _) => IDLE,
+            (BlockerKind::IdleInTransaction, _) => IDLE_IN_TRANSACTION,
+            (BlockerKind::Active, Release::ByTermination) => CANCEL_IS_NOT_ENOUGH,
+            (BlockerKind::Active, _) if self.stall().is_some_and(Stall::may_be_remote) => CANCEL,
+            (BlockerKind::Active, _) => ACTIVE,
         };
         advice.into()
     }

@@ -2,10 +2,11 @@
 
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
+use pglockext_core::{Oid, RelationKey};
 
 use super::wait::{Reason, Wait};
 use crate::pg::wait_queues::Process;
-use crate::store::published::{self, Origin, Statement};
+use crate::store::published::{self, Origin, PublishedStatement};
 use crate::store::{holdings, relations};
 
 /// The statement that took a lock.
@@ -20,7 +21,7 @@ pub struct LockQuery {
 }
 
 impl LockQuery {
-    fn new(statement: Statement, exact: bool) -> Self {
+    fn new(statement: PublishedStatement, exact: bool) -> Self {
         Self { key: statement.key, queryid: statement.queryid(), text: statement.text, exact }
     }
 }
@@ -43,7 +44,7 @@ fn is_still_there(process: Process) -> bool {
 
 fn published_query(holder: Process, mode: LockMode, wait: &Wait) -> Option<LockQuery> {
     let origin = || published::lock_origin(holder.proc, wait.tag, mode);
-    let guess = |statement: Option<Statement>| Some(LockQuery::new(statement?, false));
+    let guess = |statement: Option<PublishedStatement>| Some(LockQuery::new(statement?, false));
     match (wait.reason, wait.relation_key()) {
         (Reason::OldSnapshot | Reason::SafeSnapshot, _) => {
             guess(published::first_statement(holder.proc))
@@ -73,13 +74,13 @@ pub fn waiting_query(waiter: Process) -> Option<LockQuery> {
 }
 
 /// An index is locked only while a statement writes to it, so its table is asked for first.
-fn writer_of(holder: Process, (dbid, relid): (u32, u32)) -> Option<Origin> {
+fn writer_of(holder: Process, (dbid, relid): RelationKey) -> Option<Origin> {
     let index = relations::identity(dbid, relid).filter(|relation| relation.kind == b'i');
     published::row_origin(holder.proc, dbid, index.map_or(relid, |index| index.root))
 }
 
 /// The table that `writer` writes and `other` has written or row-locked, if there is just one.
-pub fn common_table(writer: Process, other: Process) -> Option<u32> {
+pub fn common_table(writer: Process, other: Process) -> Option<Oid> {
     let (held, others) = (holdings::of(writer.proc)?, holdings::of(other.proc)?);
     let is_shared = |&tag: &LockTag| {
         [LockMode::RowExclusive, LockMode::RowShare]
@@ -88,7 +89,7 @@ pub fn common_table(writer: Process, other: Process) -> Option<u32> {
     };
     let written = held.locks.iter().filter_map(|lock| lock.get());
     let written = written.filter(|&(_, mode)| mode == LockMode::RowExclusive).map(|(tag, _)| tag);
-    let is_index = |&(dbid, relid): &(u32, u32)| {
+    let is_index = |&(dbid, relid): &RelationKey| {
         relations::identity(dbid, relid).is_some_and(|relation| relation.kind == b'i')
     };
     let mut tables =

@@ -6,13 +6,13 @@ use pglockext_graph::remedy::Release;
 
 use super::stall::Stall;
 use super::{Actor, Snapshot, hooked};
-use crate::pg::activity::{Activity, ProcessKind, State};
+use crate::pg::activity::{Activity, ActivityState, ProcessKind};
 use crate::pg::process;
 use crate::store::milestones::Milestones;
 
 /// The column `blockers.kind`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum BlockerKind {
     Active,
     /// In the middle of a statement or a pipeline, and asleep on its socket.
     WaitingForClient,
@@ -26,7 +26,7 @@ pub enum Kind {
     Cycle,
 }
 
-impl Kind {
+impl BlockerKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Active => "active",
@@ -61,11 +61,11 @@ impl Kind {
 
     fn of_session(activity: &Activity) -> Self {
         let is_idle = match activity.state {
-            Some(State::Idle) => return Self::Idle,
-            Some(State::IdleInTransaction | State::IdleInAbortedTransaction) => {
+            Some(ActivityState::Idle) => return Self::Idle,
+            Some(ActivityState::IdleInTransaction | ActivityState::IdleInAbortedTransaction) => {
                 return Self::IdleInTransaction;
             }
-            Some(State::Disabled) => activity.wait_event() == Some("ClientRead"),
+            Some(ActivityState::Disabled) => activity.wait_event() == Some("ClientRead"),
             _ => false,
         };
         match (is_idle, activity.virtual_xid.is_some()) {
@@ -90,7 +90,7 @@ fn is_committing(activity: &Activity) -> bool {
 
 /// How long the locks in question last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum LockScope {
     /// One short step, after which they pass to the next waiter.
     Moment,
     Transaction,
@@ -98,20 +98,20 @@ pub enum Scope {
 }
 
 /// What would make `actor` give up locks that it held when `snapshot` was taken.
-pub fn release(actor: &Actor, kind: Kind, scope: Scope, snapshot: &Snapshot) -> Release {
-    use Kind::{Committing, PreparedTransaction, Recovery, WraparoundAutovacuum};
+pub fn release(actor: &Actor, kind: BlockerKind, scope: LockScope, snapshot: &Snapshot) -> Release {
+    use BlockerKind::{Committing, PreparedTransaction, Recovery, WraparoundAutovacuum};
     if matches!(kind, PreparedTransaction | Committing | Recovery | WraparoundAutovacuum) {
         return Release::NotByUs;
     }
     let Some(activity) = &actor.activity else { return Release::ByItself };
     match (kind, scope) {
-        (_, Scope::Moment) => Release::ByItself,
+        (_, LockScope::Moment) => Release::ByItself,
         // Activity is read after the snapshot. A signal would strike innocent work.
-        (_, Scope::Transaction) if actor.has_moved_on(snapshot.begun_at) => Release::ByItself,
+        (_, LockScope::Transaction) if actor.has_moved_on(snapshot.begun_at) => Release::ByItself,
         _ if actor.process.pid == process::pid() => Release::NotByUs,
-        (Kind::Autovacuum, _) => Release::ByHarmlessCancel,
-        (Kind::Idle | Kind::IdleInTransaction | Kind::WaitingForClient, _)
-        | (_, Scope::Session) => Release::ByTermination,
+        (BlockerKind::Autovacuum, _) => Release::ByHarmlessCancel,
+        (BlockerKind::Idle | BlockerKind::IdleInTransaction | BlockerKind::WaitingForClient, _)
+        | (_, LockScope::Session) => Release::ByTermination,
         // A cancel is an error, and with disable_on_error that ends replication.
         _ if actor.subscription().is_some() => Release::ByTermination,
         // A cancel ends only the innermost savepoint.

@@ -24,6 +24,6 @@ mod words;
 pub use actor::{Actor, Actors};
 pub use blocker::Blocker;
 pub use hooked::LockQuery;
-pub use kind::Kind;
+pub use kind::BlockerKind;
 pub use snapshot::Snapshot;
 pub use wait::{Reason, Wait};

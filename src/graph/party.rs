@@ -1,6 +1,6 @@
 //! Turns what is live into records. All text that enters the history comes through here.
 
-use pglockext_history::records::{Lock, MAX_LABEL, MAX_QUERY, Party, Statement, clip};
+use pglockext_history::records::{LockRecord, MAX_LABEL, MAX_QUERY, Party, StatementRecord, clip};
 
 use super::{Actor, Actors, LockQuery, Wait};
 use crate::lookup::activity::query_text;
@@ -42,12 +42,17 @@ pub fn process_of(pid: i32) -> Process {
     Process { proc: found.map_or(usize::MAX, |(proc, _)| proc), pid }
 }
 
-pub fn locking_statement(lock_query: Option<LockQuery>) -> Statement {
+pub fn locking_statement(lock_query: Option<LockQuery>) -> StatementRecord {
     lock_query.map(|it| statement(it.queryid, it.text.as_deref())).unwrap_or_default()
 }
 
-pub fn awaited(wait: &Wait) -> Lock {
-    Lock { tag: wait.tag, mode: wait.mode, about: wait.about, reason: wait.reason.name().into() }
+pub fn awaited(wait: &Wait) -> LockRecord {
+    LockRecord {
+        tag: wait.tag,
+        mode: wait.mode,
+        about: wait.about,
+        reason: wait.reason.name().into(),
+    }
 }
 
 fn identity(actor: &Actor) -> Party {
@@ -61,12 +66,15 @@ fn identity(actor: &Actor) -> Party {
     }
 }
 
-fn statement(queryid: Option<i64>, text: Option<&str>) -> Statement {
-    Statement { queryid, text: text.filter(|it| !it.is_empty()).map(|it| clip(it, MAX_QUERY)) }
+fn statement(queryid: Option<i64>, text: Option<&str>) -> StatementRecord {
+    StatementRecord {
+        queryid,
+        text: text.filter(|it| !it.is_empty()).map(|it| clip(it, MAX_QUERY)),
+    }
 }
 
-fn reported_query(actor: &Actor) -> Statement {
-    let Some(activity) = &actor.activity else { return Statement::default() };
+fn reported_query(actor: &Actor) -> StatementRecord {
+    let Some(activity) = &actor.activity else { return StatementRecord::default() };
     // A backend publishes no text when its own `track_query_text` is off.
     let keeps_text = published::current_statement(actor.process.proc)
         .map_or_else(settings::tracks_query_text, |current| current.text.is_some());

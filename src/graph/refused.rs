@@ -4,7 +4,7 @@ use pglockext_core::tag::{LockMode, LockTag};
 
 use super::hooked::{self, LockQuery};
 use super::wait::Wait;
-use crate::pg::wait_queues::{Process, Waiter};
+use crate::pg::wait_queues::{ProcWaiter, Process};
 use crate::store::holdings;
 
 impl Wait {
@@ -14,7 +14,7 @@ impl Wait {
         mode: LockMode,
         blocker: Option<Process>,
     ) -> Self {
-        let waiter = Waiter { process, leader: process, mode, since: 0, clue: None };
+        let waiter = ProcWaiter { process, leader: process, mode, since: 0, clue: None };
         Self::in_lock_manager(tag, &waiter, blocker)
     }
 

@@ -10,7 +10,7 @@ use crate::pg::clock::Timestamp;
 #[derive(Clone, Debug)]
 pub struct Remedy {
     pub aim: Aim,
-    pub steps: Vec<Step>,
+    pub steps: Vec<RemedyStep>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub enum Guard {
 }
 
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct RemedyStep {
     pub signal: Signal,
     /// The process whose work is ended.
     pub actor: Actor,
@@ -52,7 +52,7 @@ pub struct Step {
 
 impl Remedy {
     /// `None` unless every step can be taken.
-    pub(super) fn new(aim: Aim, steps: impl Iterator<Item = Option<Step>>) -> Option<Self> {
+    pub(super) fn new(aim: Aim, steps: impl Iterator<Item = Option<RemedyStep>>) -> Option<Self> {
         let steps: Vec<_> = steps.collect::<Option<_>>()?;
         (!steps.is_empty()).then_some(Self { aim, steps })
     }
@@ -62,7 +62,7 @@ impl Remedy {
     }
 }
 
-impl Step {
+impl RemedyStep {
     /// `None` if no signal would make the actor let go, or it has left the guarded statement.
     pub(super) fn new(actor: &Actor, release: Release, guard: Guard) -> Option<Self> {
         let signal = match release {

@@ -3,7 +3,7 @@
 //! Each signal goes only to a process that is still where it was seen. The SQL reads no view, so it
 //! works when the lock table is full, and it does not depend on `search_path`.
 
-use super::remedy::{Guard, Remedy, Signal, Step};
+use super::remedy::{Guard, Remedy, RemedyStep, Signal};
 use crate::lookup::privileges::Viewer;
 use crate::pg::utc;
 
@@ -18,7 +18,7 @@ impl Remedy {
     }
 }
 
-impl Step {
+impl RemedyStep {
     fn select(&self, viewer: &Viewer) -> Option<String> {
         let by_activity = self.check_activity().filter(|_| viewer.sees_role(self.actor.role()));
         // Locks can repeat a row, and a signal is sent for each.

@@ -1,9 +1,10 @@
 //! The column `remedy_risk`: what a remedy costs, what it leaves behind, and how to finish that.
 
+use pglockext_core::Oid;
 use pglockext_core::command::Command;
 
 use super::aftermath::Aftermath;
-use super::remedy::{Aim, Remedy, Signal, Step};
+use super::remedy::{Aim, Remedy, RemedyStep, Signal};
 use super::words;
 use crate::lookup::names::Names;
 use crate::pg::activity::ProcessKind;
@@ -41,7 +42,7 @@ impl Remedy {
     }
 
     fn loss(&self) -> Option<&'static str> {
-        let wrote = |step: &Step| step.actor.activity.as_ref()?.backend_xid;
+        let wrote = |step: &RemedyStep| step.actor.activity.as_ref()?.backend_xid;
         match self.steps.iter().find_map(wrote) {
             _ if self.aim == Aim::Queue || self.is_for_autovacuum() || self.leaves_harm() => None,
             Some(_) => Some("Uncommitted changes are rolled back."),
@@ -54,19 +55,19 @@ impl Remedy {
     }
 
     fn is_for_autovacuum(&self) -> bool {
-        let kind = |step: &Step| Some(step.actor.activity.as_ref()?.kind);
+        let kind = |step: &RemedyStep| Some(step.actor.activity.as_ref()?.kind);
         self.steps.iter().all(|step| kind(step) == Some(ProcessKind::Autovacuum))
     }
 }
 
-impl Step {
+impl RemedyStep {
     /// What stays behind, in whole sentences.
     pub(super) fn leaves(&self, names: &Names) -> Option<String> {
         let pid = self.actor.process.pid;
         Some(match self.aftermath? {
             Aftermath::Unfinished { command, table, part } => {
                 let dbid = self.actor.activity.as_ref()?.dbid?;
-                let name = |relid: Option<u32>| Some(names.relation(dbid, relid?)?.to_string());
+                let name = |relid: Option<Oid>| Some(names.relation(dbid, relid?)?.to_string());
                 format!("Pid {pid} {}", unfinished(command, name(table), name(part)))
             }
             Aftermath::NotYet => format!(

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use pglockext_core::tag::{LockMode, LockTag};
-use pglockext_graph::{Edge, EdgeKind, Graph, Holder, Party, PartyId, Queue, WaitId, Waiter};
+use pglockext_graph::{Edge, EdgeKind, Graph, GraphParty, Holder, PartyId, Queue, WaitId, Waiter};
 
 use super::hooked::{self, LockQuery};
 use super::wait::Wait;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::wait_queues::{self, Process, WaitQueues};
 use crate::pg::{activity, process, safe_snapshot};
-use crate::store::row_queues::{self, Queued};
+use crate::store::row_queues::{self, QueuedForRow};
 
 /// Each copy holds the lock partitions, and with many busy row queues some turn always moves.
 const MAX_COPIES: usize = 3;
@@ -36,7 +36,7 @@ pub struct Snapshot {
     /// By [`PartyId`].
     processes: Vec<Process>,
     targets: Vec<Target>,
-    waiters: Vec<wait_queues::Waiter>,
+    waiters: Vec<wait_queues::ProcWaiter>,
 }
 
 impl Snapshot {
@@ -48,12 +48,12 @@ impl Snapshot {
         let snapshot = times().analyse(&copy, &turns, |_| true);
         // A parallel apply worker idles by waiting for its leader, so that the server can find a
         // deadlock between them. Short of that, the wait holds nothing up.
-        let is_idle = |waiter: &wait_queues::Waiter, tag: LockTag| {
+        let is_idle = |waiter: &wait_queues::ProcWaiter, tag: LockTag| {
             let party = || snapshot.processes.iter().position(|&it| it == waiter.leader);
             tag.is_idle_wait(waiter.mode)
                 && party().is_some_and(|it| !snapshot.graph.node(it).in_cycle)
         };
-        let is_real = |lock: &wait_queues::Lock| {
+        let is_real = |lock: &wait_queues::AwaitedLock| {
             !copy.waiters[lock.waiters.clone()].iter().all(|waiter| is_idle(waiter, lock.tag))
         };
         if copy.locks.iter().all(is_real) {
@@ -66,8 +66,8 @@ impl Snapshot {
     fn analyse(
         self,
         copy: &WaitQueues,
-        turns: &[Queued],
-        keeps: impl Fn(&wait_queues::Lock) -> bool,
+        turns: &[QueuedForRow],
+        keeps: impl Fn(&wait_queues::AwaitedLock) -> bool,
     ) -> Self {
         let snapshot = Self { held_for: copy.held_for, ..self };
         let mut builder = Builder { snapshot, ..Builder::default() };
@@ -133,8 +133,8 @@ impl Snapshot {
 
 /// The row queues move without the lock partitions. If a turn moved on during the copy, its old owner
 /// could show as a waiter under one root, and its sleepers under another.
-fn copy_with_turns() -> (WaitQueues, Vec<Queued>) {
-    let owners = |turns: &[Queued]| turns.iter().map(|it| it.ahead).collect::<BTreeSet<_>>();
+fn copy_with_turns() -> (WaitQueues, Vec<QueuedForRow>) {
+    let owners = |turns: &[QueuedForRow]| turns.iter().map(|it| it.ahead).collect::<BTreeSet<_>>();
     let mut before: Vec<_> = row_queues::queued().collect();
     let mut tries = 1;
     loop {
@@ -159,8 +159,8 @@ impl Builder {
         &mut self,
         tag: LockTag,
         is_turn: bool,
-        holders: &[wait_queues::Holder],
-        waiters: &[wait_queues::Waiter],
+        holders: &[wait_queues::ProcHolder],
+        waiters: &[wait_queues::ProcWaiter],
     ) {
         let first_waiter = self.snapshot.waiters.len();
         self.snapshot.targets.push(Target { tag, first_waiter, is_turn });
@@ -172,30 +172,31 @@ impl Builder {
             let since = if waiter.since == 0 { self.snapshot.taken_at } else { waiter.since };
             let (mode, conflicts) = (waiter.mode.bit(), waiter.mode.conflicts());
             queue.waiters.push(Waiter { party: self.party(waiter.leader), mode, conflicts, since });
-            self.snapshot.waiters.push(wait_queues::Waiter { since, ..*waiter });
+            self.snapshot.waiters.push(wait_queues::ProcWaiter { since, ..*waiter });
         }
         self.queues.push(queue);
     }
 
     /// Models a turn as a lock that the backend ahead holds.
-    fn add_turn(&mut self, &Queued { waiter, ahead, row, since }: &Queued) {
+    fn add_turn(&mut self, &QueuedForRow { waiter, ahead, row, since }: &QueuedForRow) {
         let mode = LockMode::Exclusive;
         if let (Some(process), Some(ahead)) =
             (wait_queues::occupant(waiter), wait_queues::occupant(ahead))
         {
-            let holder = wait_queues::Holder { leader: ahead, modes: mode.bit() };
-            let waiter = wait_queues::Waiter { process, leader: process, mode, since, clue: None };
+            let holder = wait_queues::ProcHolder { leader: ahead, modes: mode.bit() };
+            let waiter =
+                wait_queues::ProcWaiter { process, leader: process, mode, since, clue: None };
             self.add(row, true, &[holder], &[waiter]);
         }
     }
 
     /// Models a safe snapshot as a lock that each serializable writer holds.
     fn add_deferred(&mut self, process: Process, since: Timestamp) {
-        let holder = |leader| wait_queues::Holder { leader, modes: LockMode::Exclusive.bit() };
+        let holder = |leader| wait_queues::ProcHolder { leader, modes: LockMode::Exclusive.bit() };
         let holders: Vec<_> =
             safe_snapshot::blockers(process.pid).into_iter().map(holder).collect();
         let mode = LockMode::Share;
-        let waiter = wait_queues::Waiter { process, leader: process, mode, since, clue: None };
+        let waiter = wait_queues::ProcWaiter { process, leader: process, mode, since, clue: None };
         self.add(LockTag::SAFE_SNAPSHOT, false, &holders, &[waiter]);
     }
 
@@ -210,7 +211,7 @@ impl Builder {
     }
 
     fn finish(mut self) -> Snapshot {
-        let party = |&Process { proc, pid }: &Process| Party {
+        let party = |&Process { proc, pid }: &Process| GraphParty {
             // A prepared transaction counts as the oldest: it never ends by itself.
             since: activity::busy_since(proc, pid).unwrap_or(i64::MIN),
             // Those numbered after the backends are auxiliary processes.

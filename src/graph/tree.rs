@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use pglockext_core::RelationKey;
 use pglockext_core::sql_text;
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_graph::PartyId;
 use pglockext_graph::fold::{self, Content};
 
-use super::kind::Kind;
+use super::kind::BlockerKind;
 use super::wait::Reason;
 use super::{Actor, Actors, Blocker, Snapshot, words};
 use crate::lookup::activity::query_text;
@@ -23,9 +24,9 @@ const SAMPLE: usize = 2;
 /// Parties that agree in this can share a line.
 #[derive(PartialEq, Eq, Hash)]
 enum Likeness {
-    Root(Kind, Option<(LockTag, LockMode)>),
+    Root(BlockerKind, Option<(LockTag, LockMode)>),
     /// Waits about one relation are alike, whichever rows and transactions they are for.
-    Waiter(Reason, LockMode, u8, Result<(u32, u32), LockTag>),
+    Waiter(Reason, LockMode, u8, Result<RelationKey, LockTag>),
     Unique(PartyId),
 }
 
@@ -90,7 +91,7 @@ impl Writer<'_> {
             let sample: Vec<_> = parties.iter().take(SAMPLE).map(pid).collect();
             format!("{} sessions ({}, ...), the first", parties.len(), sample.join(", "))
         };
-        let root = self.roots.get(&first).filter(|root| root.kind != Kind::Cycle);
+        let root = self.roots.get(&first).filter(|root| root.kind != BlockerKind::Cycle);
         let doing = root.map_or_else(|| self.waiting(first), |root| self.blocking(root));
         match self.query(&actor, root) {
             Some(query) => format!("{who} {doing}: {query}"),
@@ -136,7 +137,7 @@ impl Writer<'_> {
         let took_lock = root.and_then(Blocker::lock_query).and_then(|query| query.text);
         let is_other = took_lock.is_none()
             && root.is_some_and(|root| {
-                !matches!(root.kind, Kind::Autovacuum | Kind::WraparoundAutovacuum)
+                !matches!(root.kind, BlockerKind::Autovacuum | BlockerKind::WraparoundAutovacuum)
             });
         let query = took_lock.map(Into::into).or_else(|| actor.activity.as_ref().map(query_text));
         let query = query.filter(|query| !query.is_empty())?;

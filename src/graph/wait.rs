@@ -1,12 +1,13 @@
 //! What a wait is about. The lock alone says little when it is on a transaction.
 
+use pglockext_core::RelationKey;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType, RowOperation};
 
 use super::transaction_wait::Series;
 use crate::lookup::describe::{About, Described};
 use crate::lookup::names::Names;
 use crate::pg::clock::Timestamp;
-use crate::pg::wait_queues::{self, Process, Waiter};
+use crate::pg::wait_queues::{self, ProcWaiter, Process};
 use crate::pg::{multixact, prepared};
 use crate::store::published;
 
@@ -90,11 +91,15 @@ pub(super) enum Sequel {
 }
 
 impl Wait {
-    pub(super) fn in_row_queue(row: LockTag, waiter: &Waiter) -> Self {
+    pub(super) fn in_row_queue(row: LockTag, waiter: &ProcWaiter) -> Self {
         Self { reason: Reason::RowQueue, ..Self::plain(row, waiter) }
     }
 
-    pub(super) fn in_lock_manager(tag: LockTag, waiter: &Waiter, blocker: Option<Process>) -> Self {
+    pub(super) fn in_lock_manager(
+        tag: LockTag,
+        waiter: &ProcWaiter,
+        blocker: Option<Process>,
+    ) -> Self {
         let wait = Self::plain(tag, waiter);
         let tuple_lock = waiter.clue.filter(|(tag, _)| tag.is(LockType::Tuple));
         let table = waiter.clue.map(|(tag, _)| tag).filter(|tag| tag.is(LockType::Relation));
@@ -111,7 +116,7 @@ impl Wait {
         }
     }
 
-    fn plain(tag: LockTag, waiter: &Waiter) -> Self {
+    fn plain(tag: LockTag, waiter: &ProcWaiter) -> Self {
         Self {
             process: waiter.process,
             tag,
@@ -161,7 +166,7 @@ impl Wait {
     }
 
     /// The database and relation that the wait is about.
-    pub fn relation_key(&self) -> Option<(u32, u32)> {
+    pub fn relation_key(&self) -> Option<RelationKey> {
         self.tag.relation_key().or(self.about.map(About::relation_key))
     }
 

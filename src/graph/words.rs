@@ -1,5 +1,6 @@
 //! Phrases that the explanations and the tree share.
 
+use pglockext_core::Oid;
 use pglockext_core::words::{Naming, SUBSCRIPTION_CLASS};
 
 use super::Actor;
@@ -66,7 +67,7 @@ fn label(actor: &Actor, names: &Names) -> Option<String> {
     })
 }
 
-pub fn subscription(subid: u32, names: &Names) -> String {
+pub fn subscription(subid: Oid, names: &Names) -> String {
     let name = names.object(0, SUBSCRIPTION_CLASS, subid);
     format!("subscription {}", name.unwrap_or_else(|| format!("with OID {subid}")))
 }

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
 use pglockext_core::sql_text;
 
 use super::names::Names;
-use crate::pg::activity::{Activity, State};
-use crate::pg::prepared::Prepared;
+use crate::pg::activity::{Activity, ActivityState};
+use crate::pg::prepared::PreparedXact;
 use crate::pg::{process, text};
 use crate::sql::{Row, Time, Value, Xid};
 use crate::store::holdings;
@@ -27,7 +28,7 @@ pub fn set_activity(row: &mut Row<'_>, activity: Option<&Activity>, names: &Name
     row.set("client_addr", address.map(|address| address.to_string()));
     row.set("backend_type", backend_type.as_deref().map(text::decode_local));
     row.set("backend_start", activity.backend_start.map(Time));
-    row.set("state", activity.state.map(State::name));
+    row.set("state", activity.state.map(ActivityState::name));
     row.set("state_change", activity.state_change.map(Time));
     row.set("wait_event_type", activity.wait_event_type());
     row.set("wait_event", activity.wait_event());
@@ -39,7 +40,7 @@ pub fn set_activity(row: &mut Row<'_>, activity: Option<&Activity>, names: &Name
 
 /// Fills the columns for a prepared transaction: its database, its owner, its ID, and as
 /// `state_change` the time when it was prepared.
-pub fn set_prepared_activity(row: &mut Row<'_>, prepared: &Prepared, names: &Names) {
+pub fn set_prepared_activity(row: &mut Row<'_>, prepared: &PreparedXact, names: &Names) {
     set_unknown(row);
     row.set("datname", names.database(prepared.dbid).as_deref());
     row.set("usename", names.role(prepared.owner).as_deref());
@@ -55,13 +56,13 @@ pub fn query_text(activity: &Activity) -> Cow<'_, str> {
     }
 }
 
-pub fn gid_text(prepared: &Prepared) -> Cow<'_, str> {
+pub fn gid_text(prepared: &PreparedXact) -> Cow<'_, str> {
     decode_from(&prepared.gid, prepared.proc, prepared.dbid)
 }
 
 /// The server does not publish a backend's encoding, but the hook does. Failing that, text of
 /// another database that is valid as UTF-8 is almost surely that.
-fn decode_from(bytes: &[u8], proc: usize, dbid: u32) -> Cow<'_, str> {
+fn decode_from(bytes: &[u8], proc: usize, dbid: Oid) -> Cow<'_, str> {
     if let Some(holdings) =
         holdings::of(proc).filter(|it| dbid != 0 && it.dbid.load(Relaxed) == dbid)
     {

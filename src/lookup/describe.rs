@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
 pub use pglockext_core::words::About;
 use pglockext_core::words::{self, Naming};
@@ -10,16 +11,16 @@ use super::names::{self, Name, Names};
 use crate::pg::{objects, process, text};
 use crate::sql::Row;
 
-const ROLE_CLASS: u32 = 1260;
+const ROLE_CLASS: Oid = 1260;
 
 /// The `lock` group of columns, with `datname`. Making one never waits.
 #[derive(Clone, Debug)]
 pub struct Described {
     pub locktype: Cow<'static, str>,
     pub mode: &'static str,
-    pub dbid: Option<u32>,
+    pub dbid: Option<Oid>,
     pub datname: Name,
-    pub relid: Option<u32>,
+    pub relid: Option<Oid>,
     pub relation_name: Name,
     pub object: String,
 }
@@ -73,15 +74,15 @@ pub fn set_lock(row: &mut Row<'_>, lock: Option<&Described>) {
 }
 
 impl Naming for Names {
-    fn relation(&self, dbid: u32, relid: u32) -> Option<String> {
+    fn relation(&self, dbid: Oid, relid: Oid) -> Option<String> {
         Names::relation(self, dbid, relid).map(|name| String::from(&*name))
     }
 
-    fn database(&self, dbid: u32) -> Option<String> {
+    fn database(&self, dbid: Oid) -> Option<String> {
         Names::database(self, dbid).map(|name| text::quote_identifier(&name))
     }
 
-    fn object(&self, dbid: u32, classid: u32, objid: u32) -> Option<String> {
+    fn object(&self, dbid: Oid, classid: Oid, objid: Oid) -> Option<String> {
         if classid == ROLE_CLASS {
             return self.role(objid).map(|name| text::quote_identifier(&name));
         }

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use pglockext_core::TransactionId;
+
 use super::activity::gid_text;
 use crate::pg::lock_status::{Owner, Predicate};
-use crate::pg::prepared::{self, Prepared};
+use crate::pg::prepared::{self, PreparedXact};
 
 pub struct Gids {
-    prepared: Vec<Prepared>,
+    prepared: Vec<PreparedXact>,
     by_xid: HashMap<u32, usize>,
 }
 
@@ -19,7 +21,7 @@ impl Gids {
         Self { prepared, by_xid }
     }
 
-    pub fn transaction(&self, owner: &Owner) -> Option<&Prepared> {
+    pub fn transaction(&self, owner: &Owner) -> Option<&PreparedXact> {
         prepared::find(&self.prepared, owner.proc?)
     }
 
@@ -31,7 +33,7 @@ impl Gids {
         self.of_xid(lock.xid)
     }
 
-    pub fn of_xid(&self, xid: u32) -> Option<Cow<'_, str>> {
+    pub fn of_xid(&self, xid: TransactionId) -> Option<Cow<'_, str>> {
         self.prepared.get(*self.by_xid.get(&xid)?).map(gid_text)
     }
 }

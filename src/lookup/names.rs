@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use pglockext_core::saved::RelationIdentity;
+use pglockext_core::{Oid, RelationKey};
 
 use super::privileges::Viewer;
 use crate::pg::catalog::{self, Catalogs};
@@ -37,7 +38,7 @@ enum CatalogEntry {
 /// other databases, dropped objects and locked catalogs.
 pub struct Names {
     viewer: Viewer,
-    relations: RefCell<HashMap<(u32, u32), Relation>>,
+    relations: RefCell<HashMap<RelationKey, Relation>>,
     databases: RefCell<HashMap<u32, Name>>,
     dropped_databases: RefCell<HashMap<u32, bool>>,
     roles: RefCell<HashMap<u32, Name>>,
@@ -64,17 +65,17 @@ impl Names {
     }
 
     /// Whether the reader may see the names of this database's relations.
-    pub fn sees_database(&self, dbid: u32) -> bool {
+    pub fn sees_database(&self, dbid: Oid) -> bool {
         is_local(dbid) || self.viewer.sees_all()
     }
 
     /// Schema-qualified, and quoted where needed. A shared catalog has `dbid` 0.
-    pub fn relation(&self, dbid: u32, relid: u32) -> Name {
+    pub fn relation(&self, dbid: Oid, relid: Oid) -> Name {
         self.sees_database(dbid).then(|| self.look_up(dbid, relid).name)?
     }
 
     /// `pg_class.relkind`, which is known for this database alone.
-    pub fn relkind(&self, dbid: u32, relid: u32) -> Option<char> {
+    pub fn relkind(&self, dbid: Oid, relid: Oid) -> Option<char> {
         match self.look_up(dbid, relid).entry {
             CatalogEntry::Kind(kind) => Some(kind.into()),
             CatalogEntry::Unknown | CatalogEntry::Missing => None,
@@ -82,15 +83,15 @@ impl Names {
     }
 
     /// Whether the catalog could be read, and has no such relation.
-    pub fn is_missing(&self, dbid: u32, relid: u32) -> bool {
+    pub fn is_missing(&self, dbid: Oid, relid: Oid) -> bool {
         self.look_up(dbid, relid).entry == CatalogEntry::Missing
     }
 
     /// Looks up many `(dbid, relid)` ahead of their use, since locking the catalogs costs more
     /// than reading a name.
-    pub fn prefetch(&self, keys: impl IntoIterator<Item = (u32, u32)>) {
+    pub fn prefetch(&self, keys: impl IntoIterator<Item = RelationKey>) {
         let mut known = self.relations.borrow_mut();
-        let is_wanted = |key: &(u32, u32)| is_local(key.0) && !known.contains_key(key);
+        let is_wanted = |key: &RelationKey| is_local(key.0) && !known.contains_key(key);
         let mut wanted: Vec<_> = keys.into_iter().filter(is_wanted).collect();
         wanted.sort_unstable();
         wanted.dedup();
@@ -101,7 +102,7 @@ impl Names {
         }
     }
 
-    fn look_up(&self, dbid: u32, relid: u32) -> Relation {
+    fn look_up(&self, dbid: Oid, relid: Oid) -> Relation {
         let read = || {
             let catalogs = is_local(dbid).then(|| Catalogs::try_open(catalog::RELATION_NAMES));
             Relation::read(catalogs.flatten().as_ref(), (dbid, relid))
@@ -109,7 +110,7 @@ impl Names {
         self.relations.borrow_mut().entry((dbid, relid)).or_insert_with(read).clone()
     }
 
-    pub fn database(&self, dbid: u32) -> Name {
+    pub fn database(&self, dbid: Oid) -> Name {
         let find = || {
             let name = Catalogs::try_open(catalog::DATABASES).and_then(|open| open.database(dbid));
             let name = name.map(|name| text::decode_local(&name).into_owned());
@@ -119,7 +120,7 @@ impl Names {
     }
 
     /// Whether this database is known to have been dropped.
-    pub fn is_dropped_database(&self, dbid: u32) -> bool {
+    pub fn is_dropped_database(&self, dbid: Oid) -> bool {
         let look = || match Catalogs::try_open(catalog::DATABASES) {
             Some(open) => open.database(dbid).is_none(),
             None => databases::is_dropped(dbid),
@@ -127,7 +128,7 @@ impl Names {
         dbid != 0 && *self.dropped_databases.borrow_mut().entry(dbid).or_insert_with(look)
     }
 
-    pub fn role(&self, role: u32) -> Name {
+    pub fn role(&self, role: Oid) -> Name {
         let find = || {
             let name = Catalogs::try_open(catalog::ROLES).and_then(|open| open.role(role));
             name.map(|name| Rc::from(text::decode_local(&name)))
@@ -137,7 +138,7 @@ impl Names {
 }
 
 impl Relation {
-    fn read(catalogs: Option<&Catalogs>, (dbid, relid): (u32, u32)) -> Self {
+    fn read(catalogs: Option<&Catalogs>, (dbid, relid): RelationKey) -> Self {
         let entry = match catalogs.map(|open| open.relation(relid)) {
             Some(Some(facts)) => {
                 let name =
@@ -151,7 +152,7 @@ impl Relation {
     }
 }
 
-fn is_local(dbid: u32) -> bool {
+fn is_local(dbid: Oid) -> bool {
     dbid == 0 || dbid == process::database()
 }
 

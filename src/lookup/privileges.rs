@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use pglockext_core::Oid;
 use pglockext_core::sql_text::{self, Comments};
 
 use crate::pg::{process, roles};
@@ -62,18 +63,18 @@ impl Viewer {
     }
 
     /// Whether the reader may see the queries and client address of `role`.
-    pub fn sees_role(&self, role: u32) -> bool {
+    pub fn sees_role(&self, role: Oid) -> bool {
         let is_member = || role != 0 && roles::has_privileges_of(role) == Some(true);
         self.sees_all || *self.roles.borrow_mut().entry(role).or_insert_with(is_member)
     }
 
     /// A query of `role`, or the words that stand for a hidden one.
-    pub fn query<'a>(&self, role: u32, query: Option<&'a str>) -> Option<Cow<'a, str>> {
+    pub fn query<'a>(&self, role: Oid, query: Option<&'a str>) -> Option<Cow<'a, str>> {
         if self.sees_role(role) { query.map(ForOthers::text) } else { Some(HIDDEN_QUERY.into()) }
     }
 
     /// As [`Self::query`], for text that stands for many executions.
-    pub fn example<'a>(&self, role: u32, query: Option<&'a str>) -> Option<Cow<'a, str>> {
+    pub fn example<'a>(&self, role: Oid, query: Option<&'a str>) -> Option<Cow<'a, str>> {
         match query {
             Some(query) if self.sees_role(role) && !settings::keeps_constants() => {
                 Some(normalized(&ForOthers::text(query), Comments::Keep).into_owned().into())

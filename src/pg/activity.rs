@@ -8,6 +8,7 @@ use std::ffi::{CStr, c_char};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use pglockext_core::command::Command;
+use pglockext_core::{Oid, TransactionId};
 use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, ProgressCommandType};
 
 pub use super::status_array::busy_since;
@@ -15,7 +16,7 @@ use super::status_array::{live_proc, stable_copy, status_slot};
 
 /// The `state` of `pg_stat_activity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum ActivityState {
     #[cfg_attr(not(feature = "pg18"), allow(dead_code))]
     Starting,
     Idle,
@@ -26,7 +27,7 @@ pub enum State {
     Disabled,
 }
 
-impl State {
+impl ActivityState {
     pub fn name(self) -> &'static str {
         match self {
             Self::Starting => "starting",
@@ -69,7 +70,7 @@ pub enum ProcessKind {
 /// How far a `CREATE INDEX` or `REINDEX` has come.
 #[derive(Clone, Copy, Debug)]
 pub struct IndexBuild {
-    pub table: u32,
+    pub table: Oid,
     pub index: Option<u32>,
     pub concurrent_command: Option<Command>,
     pub awaits_old_snapshots: bool,
@@ -85,18 +86,18 @@ pub struct Activity {
     /// The number of its `PGPROC`.
     pub proc: usize,
     pub pid: i32,
-    pub dbid: Option<u32>,
-    pub userid: Option<u32>,
+    pub dbid: Option<Oid>,
+    pub userid: Option<Oid>,
     pub application_name: Vec<u8>,
     pub client_addr: Option<IpAddr>,
     pub kind: ProcessKind,
     pub backend_start: Option<i64>,
-    pub state: Option<State>,
+    pub state: Option<ActivityState>,
     pub state_change: Option<i64>,
     pub xact_start: Option<i64>,
     pub query_start: Option<i64>,
-    pub backend_xid: Option<u32>,
-    pub backend_xmin: Option<u32>,
+    pub backend_xid: Option<TransactionId>,
+    pub backend_xmin: Option<TransactionId>,
     pub query: Vec<u8>,
     pub queryid: Option<i64>,
     pub index_build: Option<IndexBuild>,
@@ -167,7 +168,7 @@ impl Activity {
                 client_addr: ip_address(&status.st_clientaddr),
                 kind: process_kind(status.st_backendType, (*pgproc).statusFlags),
                 backend_start: time(status.st_proc_start_timestamp),
-                state: State::from_raw(status.st_state),
+                state: ActivityState::from_raw(status.st_state),
                 state_change: time(status.st_state_start_timestamp),
                 // A WAL sender does not keep this up to date.
                 xact_start: time(status.st_xact_start_timestamp)

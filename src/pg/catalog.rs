@@ -5,6 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys::{self, SysCacheIdentifier as Cache};
 
@@ -68,7 +69,7 @@ pub struct Catalogs {
 
 /// What pg_class and pg_namespace say of a relation. Names are in this database's encoding.
 pub struct RelationFacts {
-    pub namespace: u32,
+    pub namespace: Oid,
     pub schema: Vec<u8>,
     pub name: Vec<u8>,
     pub kind: u8,
@@ -105,7 +106,7 @@ impl Catalogs {
     }
 
     /// Needs [`RELATION_NAMES`].
-    pub fn relation(&self, relid: u32) -> Option<RelationFacts> {
+    pub fn relation(&self, relid: Oid) -> Option<RelationFacts> {
         let mut facts = self.class(relid, |class| RelationFacts {
             namespace: class.relnamespace.to_u32(),
             schema: Vec::new(),
@@ -118,7 +119,7 @@ impl Catalogs {
     }
 
     /// Needs [`RELATION_NAMES`].
-    pub fn schema(&self, namespace: u32) -> Option<Vec<u8>> {
+    pub fn schema(&self, namespace: Oid) -> Option<Vec<u8>> {
         let read = |row: &pg_sys::FormData_pg_namespace| name_bytes(&row.nspname);
         // SAFETY: the cache holds rows of pg_namespace.
         unsafe { cached(Cache::NAMESPACEOID, namespace, read) }
@@ -126,7 +127,7 @@ impl Catalogs {
 
     /// The table of an index or TOAST table, then the top parent of a partition.
     /// Needs [`RELATION_LINEAGE`].
-    pub fn root(&self, relid: u32) -> u32 {
+    pub fn root(&self, relid: Oid) -> Oid {
         std::iter::successors(Some(relid), |&child| self.parent(child))
             .take(MAX_LINEAGE)
             .last()
@@ -134,14 +135,14 @@ impl Catalogs {
     }
 
     /// Needs [`DATABASES`].
-    pub fn database(&self, dbid: u32) -> Option<Vec<u8>> {
+    pub fn database(&self, dbid: Oid) -> Option<Vec<u8>> {
         let read = |row: &pg_sys::FormData_pg_database| name_bytes(&row.datname);
         // SAFETY: the cache holds rows of pg_database.
         unsafe { cached(Cache::DATABASEOID, dbid, read) }
     }
 
     /// Needs [`ROLES`].
-    pub fn role(&self, role: u32) -> Option<Vec<u8>> {
+    pub fn role(&self, role: Oid) -> Option<Vec<u8>> {
         let read = |row: &pg_sys::FormData_pg_authid| name_bytes(&row.rolname);
         // SAFETY: the cache holds rows of pg_authid.
         unsafe { cached(Cache::AUTHOID, role, read) }
@@ -149,14 +150,14 @@ impl Catalogs {
 
     fn class<T>(
         &self,
-        relid: u32,
+        relid: Oid,
         read: impl FnOnce(&pg_sys::FormData_pg_class) -> T,
     ) -> Option<T> {
         // SAFETY: the cache holds rows of pg_class.
         unsafe { cached(Cache::RELOID, relid, read) }
     }
 
-    fn parent(&self, relid: u32) -> Option<u32> {
+    fn parent(&self, relid: Oid) -> Option<Oid> {
         let (kind, is_partition, name) = self.class(relid, |class| {
             (class.relkind as u8, class.relispartition, name_bytes(&class.relname))
         })?;
@@ -212,7 +213,7 @@ fn try_acquire(tag: &LockTag, mode: LockMode) -> bool {
 /// `Row` is the C struct of the cache's catalog.
 pub(super) unsafe fn cached<Row, T>(
     cache: Cache::Type,
-    oid: u32,
+    oid: Oid,
     read: impl FnOnce(&Row) -> T,
 ) -> Option<T> {
     // SAFETY: the tuple is pinned until it is released, and starts with a `Row`. A backend's cache
@@ -233,7 +234,7 @@ pub(super) unsafe fn cached<Row, T>(
 }
 
 /// The server names a TOAST table and its index after their owner, which spares a scan of pg_depend.
-fn toast_owner(name: &[u8]) -> Option<u32> {
+fn toast_owner(name: &[u8]) -> Option<Oid> {
     let name = name.strip_prefix(b"pg_toast_")?;
     str::from_utf8(name.strip_suffix(b"_index").unwrap_or(name)).ok()?.parse().ok()
 }
@@ -243,14 +244,14 @@ fn toast_owner(name: &[u8]) -> Option<u32> {
 pub struct NewRelation {
     pub is_temporary: bool,
     /// The table whose rows it is about to take.
-    pub rewrites: Option<u32>,
+    pub rewrites: Option<Oid>,
     /// For a TOAST table or its index.
-    pub toast_owner: Option<u32>,
+    pub toast_owner: Option<Oid>,
 }
 
 impl NewRelation {
     /// For the creator, which holds its lock.
-    pub(super) fn read(relid: u32) -> Self {
+    pub(super) fn read(relid: Oid) -> Self {
         // SAFETY: an entry of the relation cache has its row of pg_class, and is closed again.
         unsafe {
             let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {
@@ -269,7 +270,7 @@ impl NewRelation {
     }
 }
 
-fn partition_parent(relid: u32) -> Option<u32> {
+fn partition_parent(relid: Oid) -> Option<Oid> {
     // SAFETY: pg_inherits and its index are locked. Unlike get_partition_parent(), this returns
     // an empty list if the partition was detached meanwhile.
     unsafe {

@@ -1,6 +1,6 @@
 //! Time as the server keeps it: microseconds since 2000. Safe in lock callbacks.
 
-pub type Timestamp = i64;
+pub use pglockext_core::Timestamp;
 
 unsafe extern "C" {
     safe fn GetCurrentTimestamp() -> Timestamp;

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use pglockext_core::Oid;
 use pglockext_core::fastpath::{SLOTS_PER_GROUP, STRONG_COUNTERS};
 use pglockext_core::tag::LockTag;
 use pgrx::pg_sys;
@@ -14,13 +15,13 @@ const BITS_PER_SLOT: usize = 3;
 
 /// A fast-path slot that is in use.
 #[derive(Clone, Copy, Debug)]
-pub struct Slot {
+pub struct FastPathSlot {
     pub group: u32,
-    pub relid: u32,
+    pub relid: Oid,
 }
 
 /// The slots of each backend that uses any. Backends are read one after another.
-pub fn slots_in_use() -> Vec<(Owner, Vec<Slot>)> {
+pub fn slots_in_use() -> Vec<(Owner, Vec<FastPathSlot>)> {
     let mut buffer = Vec::with_capacity(process::fastpath_groups() as usize * SLOTS_PER_GROUP);
     let read = |number| {
         let owner = copy_slots(number, &mut buffer)?;
@@ -30,7 +31,7 @@ pub fn slots_in_use() -> Vec<(Owner, Vec<Slot>)> {
 }
 
 /// `slots` has room for them all, so nothing is allocated while the backend is held up.
-fn copy_slots(number: usize, slots: &mut Vec<Slot>) -> Option<Owner> {
+fn copy_slots(number: usize, slots: &mut Vec<FastPathSlot>) -> Option<Owner> {
     slots.clear();
     // SAFETY: `number` is below `allProcCount`. `fpInfoLock` guards the slots, of which there is a
     // word of bits and 16 OIDs for each group.
@@ -49,7 +50,7 @@ fn copy_slots(number: usize, slots: &mut Vec<Slot>) -> Option<Owner> {
             let modes = *bits.add(group as usize);
             for slot in (0..SLOTS_PER_GROUP).filter(|n| modes >> (BITS_PER_SLOT * n) & 0b111 != 0) {
                 let relid = *relids.add(group as usize * SLOTS_PER_GROUP + slot);
-                slots.push(Slot { group, relid: relid.to_u32() });
+                slots.push(FastPathSlot { group, relid: relid.to_u32() });
             }
         }
         let (pid, dbid) = ((*proc).pid, (*proc).databaseId.to_u32());
@@ -96,15 +97,15 @@ fn hash(tag: &LockTag) -> u32 {
 }
 
 /// Whether this is a catalog that all databases share. Those never use the fast path.
-pub fn is_shared_relation(relid: u32) -> bool {
+pub fn is_shared_relation(relid: Oid) -> bool {
     unsafe extern "C" {
-        safe fn IsSharedRelation(relid: u32) -> bool;
+        safe fn IsSharedRelation(relid: Oid) -> bool;
     }
     IsSharedRelation(relid)
 }
 
 /// This database's relations that use `counter`; `None` if pg_class cannot be read without waiting.
-pub fn relations_of_counter(counter: u32) -> Option<Vec<u32>> {
+pub fn relations_of_counter(counter: u32) -> Option<Vec<Oid>> {
     let _catalogs = Catalogs::try_open(&[])?;
     let (share, none) = (pg_sys::AccessShareLock as _, pg_sys::InvalidOid);
     let mut relids = Vec::new();

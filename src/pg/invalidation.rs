@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 
+use pglockext_core::Oid;
 use pgrx::pg_sys;
 
 use super::process;
 
 #[derive(Clone, Copy)]
 pub enum Invalidated {
-    Relation(u32),
+    Relation(Oid),
     /// A schema, or more than the server could tell.
     Unknown,
 }

@@ -6,6 +6,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
 
+use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pgrx::pg_sys;
 
@@ -56,7 +57,7 @@ const _: () = assert!(std::mem::offset_of!(pg_sys::LOCALLOCK, tag) == 0);
 
 /// What happens in the table. These run under the server's locks and during abort, so they must not
 /// raise, panic, allocate or lock.
-pub trait Observer {
+pub trait LockObserver {
     /// Whether [`Self::searching`] is wanted.
     fn awaits_search() -> bool;
     /// A search starts.
@@ -103,7 +104,7 @@ impl LocalLockTable {
     }
 
     /// Replaces the callbacks. The hash function changes, so this declines unless the table is empty.
-    pub fn observe<O: Observer>(&self) -> bool {
+    pub fn observe<O: LockObserver>(&self) -> bool {
         let table = self.0.as_ptr();
         // SAFETY: `find` verified the layout, no search is under way, and the new callbacks compare
         // and copy keys exactly as the old ones did.
@@ -119,10 +120,10 @@ impl LocalLockTable {
     }
 }
 
-unsafe extern "C-unwind" fn hash<O: Observer>(key: *const c_void, _size: usize) -> u32 {
+unsafe extern "C-unwind" fn hash<O: LockObserver>(key: *const c_void, _size: usize) -> u32 {
     // Apart, so that the usual case needs no stack frame.
     #[inline(never)]
-    fn observed<O: Observer>(key: SearchKey) -> u32 {
+    fn observed<O: LockObserver>(key: SearchKey) -> u32 {
         in_lock_callback(|_| O::searching(key));
         key.hash()
     }
@@ -159,7 +160,7 @@ impl SearchKey<'_> {
     }
 }
 
-unsafe extern "C-unwind" fn matches<O: Observer>(
+unsafe extern "C-unwind" fn matches<O: LockObserver>(
     entry: *const c_void,
     key: *const c_void,
     _size: usize,
@@ -177,7 +178,7 @@ unsafe extern "C-unwind" fn matches<O: Observer>(
     0
 }
 
-unsafe extern "C-unwind" fn key_copy<O: Observer>(
+unsafe extern "C-unwind" fn key_copy<O: LockObserver>(
     entry: *mut c_void,
     key: *const c_void,
     _size: usize,
@@ -224,7 +225,7 @@ impl LocalLock {
 
     /// Whether a backend of database `dbid`, which is not 0, may take it by the fast path.
     #[inline]
-    pub fn is_eligible(self, dbid: u32) -> bool {
+    pub fn is_eligible(self, dbid: Oid) -> bool {
         let tag = self.tag();
         tag.to_words()[1] == LockTag::relation(0, 0).to_words()[1]
             && tag.field1 == dbid
@@ -321,13 +322,13 @@ impl FastPathBits {
     }
 
     #[inline]
-    pub fn group_of(self, relid: u32) -> usize {
+    pub fn group_of(self, relid: Oid) -> usize {
         pglockext_core::fastpath::group_of(relid, self.groups) as usize
     }
 
     /// The bits of a relation's group.
     #[inline]
-    pub fn of(self, relid: u32) -> u64 {
+    pub fn of(self, relid: Oid) -> u64 {
         // SAFETY: the group is below `groups`. A strong locker may clear bits at any time, so the
         // word is read once.
         unsafe { self.words.add(self.group_of(relid)).read_volatile() }

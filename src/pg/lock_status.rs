@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use pglockext_core::tag::{LockMode, LockTag, LockType};
+use pglockext_core::{Oid, TransactionId};
 use pgrx::pg_sys;
 
 use super::process::{self, global};
@@ -31,7 +32,7 @@ pub struct Owner {
     pub pid: Option<i32>,
     /// The number of its `PGPROC`; `None` if it has gone since the copy.
     pub proc: Option<usize>,
-    pub dbid: u32,
+    pub dbid: Oid,
 }
 
 /// What one owner holds and awaits on one object, in a fast-path slot or in the shared table.
@@ -68,7 +69,7 @@ pub struct Predicate {
     pub target: LockTag,
     pub pid: Option<i32>,
     pub vxid: Vxid,
-    pub xid: u32,
+    pub xid: TransactionId,
     /// Predicate locks outlive a commit for as long as transactions that overlapped it run.
     pub committed: bool,
 }

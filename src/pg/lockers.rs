@@ -1,5 +1,6 @@
 //! Who holds a lock on a table, on the fast path or off it.
 
+use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys;
 
@@ -8,7 +9,7 @@ use super::process;
 
 /// The holders of a mode that conflicts with `mode`, but for this backend, as the server lists them
 /// for a `CONCURRENTLY` command. `None` stands for a prepared transaction, or one that has just ended.
-pub fn of(dbid: u32, relid: u32, mode: LockMode) -> Vec<Option<Activity>> {
+pub fn of(dbid: Oid, relid: Oid, mode: LockMode) -> Vec<Option<Activity>> {
     let tag = LockTag::relation(dbid, relid);
     let mut count = 0;
     // SAFETY: `LockTag` has the layout of `LOCKTAG`. The server returns `count` items, in memory that

@@ -5,6 +5,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use pglockext_core::Oid;
 use pgrx::pg_sys::{self, ObjectAccessType as Access, object_access_hook_type};
 
 use super::catalog::NewRelation;
@@ -12,26 +13,26 @@ use super::local::locals;
 use super::process::global;
 use super::protocol::MayRaise;
 
-const PG_INHERITS: u32 = 2611;
+const PG_INHERITS: Oid = 2611;
 
 /// A catalog change that alters a name, or what a relation belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
-    Relation(u32),
-    Schema(u32),
+    Relation(Oid),
+    Schema(Oid),
     /// Any name in this database may have changed.
     Unknown,
-    Database(u32),
+    Database(Oid),
     /// This relation was attached to a parent, or detached.
-    Parent(u32),
-    DroppedRelation(u32),
-    DroppedDatabase(u32),
+    Parent(Oid),
+    DroppedRelation(Oid),
+    DroppedDatabase(Oid),
 }
 
 pub trait ObjectObserver {
-    fn created(relid: u32, relation: &NewRelation);
+    fn created(relid: Oid, relation: &NewRelation);
     /// The relation is still in the catalog.
-    fn dropping(frame: MayRaise, relid: u32);
+    fn dropping(frame: MayRaise, relid: Oid);
     fn changed(change: Change);
 }
 

@@ -6,6 +6,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use pglockext_core::{Oid, TransactionId};
 use pgrx::pg_sys::{self, LWLockMode};
 
 use super::{process, server_shmem};
@@ -21,7 +22,7 @@ struct Entry {
     dummy_backend_id: c_int,
     prepared_at: i64,
     lsns: [u64; 2],
-    xid: u32,
+    xid: TransactionId,
     owner: u32,
     locking_backend: c_int,
     valid: bool,
@@ -39,21 +40,21 @@ struct Table {
 
 /// A transaction between `PREPARE TRANSACTION` and its end.
 #[derive(Clone, Debug)]
-pub struct Prepared {
+pub struct PreparedXact {
     /// The number of the `PGPROC` that holds its locks.
     pub proc: usize,
     /// In the encoding of `dbid`.
     pub gid: Vec<u8>,
-    pub xid: u32,
+    pub xid: TransactionId,
     pub owner: u32,
-    pub dbid: u32,
+    pub dbid: Oid,
     pub prepared_at: i64,
     /// Whether a backend is preparing, committing or rolling it back at this moment.
     pub busy: bool,
 }
 
 /// Every prepared transaction, ordered by `proc`. Needs no transaction and no heavyweight lock.
-pub fn all() -> Vec<Prepared> {
+pub fn all() -> Vec<PreparedXact> {
     let Some((table, capacity)) = table() else {
         return Vec::new();
     };
@@ -73,7 +74,7 @@ pub fn all() -> Vec<Prepared> {
     }
     // On a standby, the startup process holds the locks of entries that are being replayed.
     let mut prepared: Vec<_> = (copies.iter().filter(|(entry, _)| !entry.in_redo))
-        .map(|(entry, dbid)| Prepared {
+        .map(|(entry, dbid)| PreparedXact {
             proc: entry.pgprocno as usize,
             gid: entry.gid.iter().copied().take_while(|&b| b != 0).collect(),
             xid: entry.xid,
@@ -88,7 +89,7 @@ pub fn all() -> Vec<Prepared> {
 }
 
 /// Finds the transaction that `PGPROC` number `proc` stands for, in the result of [`all`].
-pub fn find(prepared: &[Prepared], proc: usize) -> Option<&Prepared> {
+pub fn find(prepared: &[PreparedXact], proc: usize) -> Option<&PreparedXact> {
     let found = prepared.binary_search_by_key(&proc, |transaction| transaction.proc);
     prepared.get(found.ok()?)
 }

@@ -1,5 +1,6 @@
 //! This process, and the server's table of processes. Safe in lock callbacks.
 
+use pglockext_core::{Oid, TransactionId};
 use pgrx::pg_sys;
 
 unsafe extern "C" {
@@ -25,13 +26,13 @@ pub fn pid() -> i32 {
 
 /// 0 in a process that is not connected to a database.
 #[inline]
-pub fn database() -> u32 {
+pub fn database() -> Oid {
     global!(MyDatabaseId).to_u32()
 }
 
 /// The role whose rights apply now. Only for a process that is connected to a database.
 #[inline]
-pub fn user() -> u32 {
+pub fn user() -> Oid {
     GetUserId()
 }
 
@@ -88,7 +89,7 @@ pub fn prepared_position(proc: usize) -> Option<usize> {
 }
 
 /// The XID in the `PGPROC` of a prepared transaction. It is stale if that `PGPROC` is free.
-pub fn prepared_xid(proc: usize) -> Option<u32> {
+pub fn prepared_xid(proc: usize) -> Option<TransactionId> {
     let position = prepared_position(proc)?;
     // SAFETY: the position lies in the array, in shared memory. Others write the word, so it is read once.
     Some(
@@ -113,7 +114,7 @@ pub fn has_user() -> bool {
 }
 
 /// The session's role, whatever a failed function had switched to.
-pub fn outer_user() -> u32 {
+pub fn outer_user() -> Oid {
     GetOuterUserId()
 }
 
@@ -145,7 +146,7 @@ pub fn running() -> impl Iterator<Item = (usize, i32)> {
 }
 
 /// The role that logged in; 0 in a process without one.
-pub fn login_role() -> u32 {
+pub fn login_role() -> Oid {
     // SAFETY: `MyProc` is null or points into shared memory.
     unsafe { global!(MyProc).as_ref() }.map_or(0, |proc| proc.roleId.to_u32())
 }

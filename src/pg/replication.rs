@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use pglockext_core::Oid;
 use pgrx::pg_sys::{self, LogicalRepWorker};
 
 use super::process::{self, global};
@@ -14,7 +15,7 @@ unsafe extern "C" {
 /// An apply, parallel apply or table synchronization worker.
 #[derive(Clone, Copy, Debug)]
 pub struct SubscriptionWorker {
-    pub subid: u32,
+    pub subid: Oid,
     /// For a parallel apply worker, the pid of the worker that feeds it.
     pub leader_pid: Option<i32>,
     pub copies_table: bool,

@@ -1,14 +1,15 @@
 //! Role membership, asked without waiting.
 
+use pglockext_core::Oid;
 use pgrx::pg_sys;
 
 use super::catalog::{Catalogs, MEMBERSHIPS};
 use super::process;
 
-pub const READ_ALL_STATS: u32 = pg_sys::ROLE_PG_READ_ALL_STATS;
+pub const READ_ALL_STATS: Oid = pg_sys::ROLE_PG_READ_ALL_STATS;
 
 /// Whether the current user has the privileges of `role`; `None` if the catalogs cannot be read.
-pub fn has_privileges_of(role: u32) -> Option<bool> {
+pub fn has_privileges_of(role: Oid) -> Option<bool> {
     let _catalogs = Catalogs::try_open(MEMBERSHIPS)?;
     // SAFETY: a transaction is open, and the catalogs that this reads are locked.
     Some(unsafe { pg_sys::has_privs_of_role(process::user().into(), role.into()) })

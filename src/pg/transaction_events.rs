@@ -63,8 +63,8 @@ unsafe extern "C-unwind" fn savepoint_event<O: TransactionObserver>(
     match event {
         SubXactEvent::SUBXACT_EVENT_START_SUB => O::savepoint_started(),
         SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => O::savepoint_committed(),
-        // SAFETY: the server calls this frame.
         SubXactEvent::SUBXACT_EVENT_ABORT_SUB => {
+            // SAFETY: the server calls this frame.
             O::savepoint_aborted(unsafe { MayRaise::new() }, id)
         }
         _ => {}

@@ -9,6 +9,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::time::Duration;
 
+use pglockext_core::TransactionId;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pgrx::pg_sys::{self, LOCK, PGPROC, PROCLOCK, dlist_node};
 
@@ -31,14 +32,14 @@ pub struct Process {
 pub type Clue = (LockTag, LockMode);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Holder {
+pub struct ProcHolder {
     /// The leader, if the holder is a parallel worker.
     pub leader: Process,
     pub modes: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Waiter {
+pub struct ProcWaiter {
     pub process: Process,
     pub leader: Process,
     pub mode: LockMode,
@@ -48,7 +49,7 @@ pub struct Waiter {
 }
 
 #[derive(Clone, Debug)]
-pub struct Lock {
+pub struct AwaitedLock {
     pub tag: LockTag,
     pub holders: Range<usize>,
     pub waiters: Range<usize>,
@@ -56,10 +57,10 @@ pub struct Lock {
 
 #[derive(Debug, Default)]
 pub struct WaitQueues {
-    pub locks: Vec<Lock>,
-    pub holders: Vec<Holder>,
+    pub locks: Vec<AwaitedLock>,
+    pub holders: Vec<ProcHolder>,
     /// For each lock, in the order of its queue.
-    pub waiters: Vec<Waiter>,
+    pub waiters: Vec<ProcWaiter>,
     /// How long the partitions were held.
     pub held_for: Duration,
 }
@@ -113,11 +114,11 @@ impl WaitQueues {
             for hold in list::<PROCLOCK>(head, offset_of!(PROCLOCK, lockLink), |node| node.next) {
                 if (*hold).holdMask != 0 {
                     let leader = leader_of((*hold).tag.myProc)?;
-                    push(&mut self.holders, Holder { leader, modes: (*hold).holdMask as u32 })?;
+                    push(&mut self.holders, ProcHolder { leader, modes: (*hold).holdMask as u32 })?;
                 }
             }
             for waiter in wait_queue(lock) {
-                let copy = Waiter {
+                let copy = ProcWaiter {
                     process: identify(waiter)?,
                     leader: leader_of(waiter)?,
                     mode: LockMode::from_raw((*waiter).waitLockMode)
@@ -128,7 +129,10 @@ impl WaitQueues {
                 push(&mut self.waiters, copy)?;
             }
             let holders = first_holder..self.holders.len();
-            push(&mut self.locks, Lock { tag, holders, waiters: first_waiter..self.waiters.len() })
+            push(
+                &mut self.locks,
+                AwaitedLock { tag, holders, waiters: first_waiter..self.waiters.len() },
+            )
         }
     }
 }
@@ -141,12 +145,12 @@ pub fn occupant(proc: usize) -> Option<Process> {
 
 /// The backend that is running transaction or subtransaction `xid`. Takes no lock, and misses
 /// subtransactions beyond those that a `PGPROC` has room for.
-pub fn backend_running(xid: u32) -> Option<Process> {
+pub fn backend_running(xid: TransactionId) -> Option<Process> {
     // SAFETY: the pointer is into `allProcs`.
     unsafe { identify(proc_running(xid)?) }
 }
 
-pub fn proc_running(xid: u32) -> Option<*const PGPROC> {
+pub fn proc_running(xid: TransactionId) -> Option<*const PGPROC> {
     // SAFETY: the pointers are into `allProcs`.
     processes().find(|&proc| unsafe { runs(proc, xid) })
 }
@@ -155,7 +159,7 @@ pub fn proc_running(xid: u32) -> Option<*const PGPROC> {
 ///
 /// # Safety
 /// `pgproc` points into `allProcs`.
-pub unsafe fn runs(pgproc: *const PGPROC, xid: u32) -> bool {
+pub unsafe fn runs(pgproc: *const PGPROC, xid: TransactionId) -> bool {
     // SAFETY: the caller's promise. Each read is of one word, and the count is cut to the array.
     unsafe {
         let top = (&raw const (*pgproc).xid).read_volatile().into_inner();

@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use pglockext_core::Oid;
 use pgrx::pg_sys::{self, BgwHandleStatus};
 
 use super::{process, text};
@@ -43,7 +44,7 @@ pub enum Lifetime {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum WorkerStatus {
     Starting,
     Running(i32),
     Stopped,
@@ -70,19 +71,19 @@ impl Worker {
         .then(|| Self(handle))
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> WorkerStatus {
         let mut pid = 0;
         // SAFETY: the handle is valid until `drop`.
         match unsafe { pg_sys::GetBackgroundWorkerPid(self.0, &mut pid) } {
-            BgwHandleStatus::BGWH_NOT_YET_STARTED => Status::Starting,
-            BgwHandleStatus::BGWH_STARTED => Status::Running(pid),
-            _ => Status::Stopped,
+            BgwHandleStatus::BGWH_NOT_YET_STARTED => WorkerStatus::Starting,
+            BgwHandleStatus::BGWH_STARTED => WorkerStatus::Running(pid),
+            _ => WorkerStatus::Stopped,
         }
     }
 
     /// As `pg_cancel_backend`.
     pub fn cancel(&self) {
-        if let Status::Running(pid @ 1..) = self.status() {
+        if let WorkerStatus::Running(pid @ 1..) = self.status() {
             // SAFETY: it sends a signal to one process, which the postmaster just reported as ours.
             unsafe { libc::kill(pid, libc::SIGINT) };
         }
@@ -138,13 +139,13 @@ fn fill(field: &mut [c_char], value: &str) {
 pub enum Database<'a> {
     /// Shared catalogs only.
     None,
-    Oid(u32),
+    Oid(Oid),
     Named(&'a str),
 }
 
 /// Connects as `role`, or as the bootstrap superuser. The role needs `CONNECT` unless the database
 /// is `closed`, one that allows no connections. A failure ends the process.
-pub fn connect(database: &Database<'_>, role: Option<u32>, closed: bool) {
+pub fn connect(database: &Database<'_>, role: Option<Oid>, closed: bool) {
     let flags = if closed { pg_sys::BGWORKER_BYPASS_ALLOWCONN } else { 0 };
     #[cfg(any(feature = "pg17", feature = "pg18"))]
     let flags = flags | pg_sys::BGWORKER_BYPASS_ROLELOGINCHECK;

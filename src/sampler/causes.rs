@@ -1,11 +1,11 @@
 //! The causes of waiting, as a picture shows them.
 
 use pglockext_core::tag::{LockMode, LockTag, LockType};
-use pglockext_history::causes::{Cause, Chain, Description, Link, RootKind};
-use pglockext_history::records::{Culprit, Lock};
+use pglockext_history::causes::{Cause, CauseDescription, Chain, Link, RootKind};
+use pglockext_history::records::{Culprit, LockRecord};
 
 use super::picture::Picture;
-use crate::graph::{Actor, Kind, Reason, Wait, party};
+use crate::graph::{Actor, BlockerKind, Reason, Wait, party};
 use crate::pg::clock::{self};
 use crate::sql::error::Result;
 use crate::store::history::log;
@@ -74,13 +74,13 @@ pub fn chains(picture: &Picture) -> Vec<Chain> {
     chains
 }
 
-pub fn describe(picture: &Picture, group: usize, wanted: LockTag) -> Option<Description> {
+pub fn describe(picture: &Picture, group: usize, wanted: LockTag) -> Option<CauseDescription> {
     let (root, graph) = (*picture.roots.get(group)?, &picture.snapshot.graph);
     let gates = picture.waiters.iter().filter(|it| it.group == group && it.party == it.gate);
     let mut waits = gates.filter_map(|it| Some((it.party, picture.wait_of(it.party)?)));
     let (gate, wait) = waits.find(|(_, wait)| subject(wait) == wanted)?;
     let held = LockMode::in_mask(graph.modes_against(root, graph.node(gate).wait?)).next_back();
-    let lock = Lock { mode: held.unwrap_or(wait.mode), ..party::awaited(&wait) };
+    let lock = LockRecord { mode: held.unwrap_or(wait.mode), ..party::awaited(&wait) };
     let culprit = Culprit {
         lock: Some(lock),
         party: picture.describe(root, gate)?,
@@ -88,19 +88,19 @@ pub fn describe(picture: &Picture, group: usize, wanted: LockTag) -> Option<Desc
     };
     let root_kind = root_kind(&picture.actors.read(picture.snapshot.process(root)));
     let waiter = party::waiter(&picture.actors.read(wait.process));
-    let description = Description { culprit, root_kind, waiter: (waiter.role, waiter.query) };
+    let description = CauseDescription { culprit, root_kind, waiter: (waiter.role, waiter.query) };
     picture.still_waits(gate).then_some(description)
 }
 
 fn root_kind(root: &Actor) -> RootKind {
     let since = root.activity.as_ref().and_then(|activity| activity.state_change);
     let has_stayed = since.is_none_or(|since| clock::elapsed(since, clock::now()) >= MOMENT);
-    match Kind::of(root) {
-        Kind::IdleInTransaction if has_stayed => RootKind::IdleInTransaction,
-        Kind::Idle if has_stayed => RootKind::Idle,
-        Kind::Autovacuum => RootKind::Autovacuum,
-        Kind::WraparoundAutovacuum => RootKind::WraparoundAutovacuum,
-        Kind::PreparedTransaction | Kind::Recovery => RootKind::NoSession,
+    match BlockerKind::of(root) {
+        BlockerKind::IdleInTransaction if has_stayed => RootKind::IdleInTransaction,
+        BlockerKind::Idle if has_stayed => RootKind::Idle,
+        BlockerKind::Autovacuum => RootKind::Autovacuum,
+        BlockerKind::WraparoundAutovacuum => RootKind::WraparoundAutovacuum,
+        BlockerKind::PreparedTransaction | BlockerKind::Recovery => RootKind::NoSession,
         _ => RootKind::Working,
     }
 }

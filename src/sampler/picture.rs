@@ -3,11 +3,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use pglockext_core::RelationKey;
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pglockext_graph::PartyId;
-use pglockext_history::pile_ups::{Member, Sighting};
-use pglockext_history::records::{Blame, Culprit, Lock, Party, Queued, Statement};
+use pglockext_history::pile_ups::{Participant, RootSighting};
+use pglockext_history::records::{
+    Blame, Culprit, LockRecord, Party, QueuedRequest, StatementRecord,
+};
 
 use crate::graph::{Actors, Reason, Snapshot, Wait, party};
 use crate::pg::clock::Timestamp;
@@ -17,7 +20,7 @@ use crate::pg::{activity, sleepers};
 use crate::store::published;
 
 #[derive(Clone, Copy)]
-pub struct Waiter {
+pub struct SampledWaiter {
     pub party: PartyId,
     pub since: Timestamp,
     pub blocker: PartyId,
@@ -35,13 +38,13 @@ pub struct Charge {
 }
 
 /// A blocker, and what decides which of its statements is to blame.
-type Conflict = (PartyId, LockTag, LockMode, Option<(u32, u32)>);
+type Conflict = (PartyId, LockTag, LockMode, Option<RelationKey>);
 
 #[derive(Default)]
 pub struct Picture {
     pub snapshot: Snapshot,
     pub actors: Actors,
-    pub waiters: Vec<Waiter>,
+    pub waiters: Vec<SampledWaiter>,
     /// By party.
     waits: Vec<Option<Wait>>,
     /// Largest first.
@@ -64,7 +67,7 @@ impl Picture {
                     (node.parent?, chief[party]?, graph.waits_since(party)?);
                 let inherited = gates[blocker].filter(|_| blocker != root && party != root);
                 let gate = *gates[party].insert(inherited.unwrap_or(party));
-                Some(Waiter { party, since, blocker, root, group: 0, gate })
+                Some(SampledWaiter { party, since, blocker, root, group: 0, gate })
             })
             .collect();
         // A root that is never the chief one, such as the second of two readers, is no pile-up.
@@ -78,13 +81,13 @@ impl Picture {
     }
 
     /// One for each root, in order.
-    pub fn sightings(&self) -> Vec<Sighting> {
+    pub fn sightings(&self) -> Vec<RootSighting> {
         let sighting = |&root: &PartyId| {
             let wait = self.chief_wait(root).map(|(wait, _)| wait);
             let relation = wait.and_then(|wait| wait.relation_key());
             let subject = relation.map(|(dbid, relid)| LockTag::relation(dbid, relid));
             let subject = subject.or(wait.map(|wait| wait.tag)).unwrap_or_default();
-            Sighting { root: self.member(root), subject, waiters: Vec::new() }
+            RootSighting { root: self.member(root), subject, waiters: Vec::new() }
         };
         let mut sightings: Vec<_> = self.roots.iter().map(sighting).collect();
         for waiter in &self.waiters {
@@ -100,14 +103,14 @@ impl Picture {
         let graph = &self.snapshot.graph;
         let child = graph.chief_hold(root).map(|hold| graph.waiter(hold.wait).party);
         let child = child.or_else(|| self.child_of(root))?;
-        let lock = Some(Lock { mode, ..party::awaited(&wait) });
+        let lock = Some(LockRecord { mode, ..party::awaited(&wait) });
         let party = self.describe(root, child)?;
         let is_sure = self.still_waits(child) && self.still_holds(root, &party);
         Some((Culprit { lock, party, queued: self.queued(root) }, is_sure))
     }
 
     /// The request for a strong table lock that has waited longest for `root` with others behind it.
-    pub fn queued(&self, root: PartyId) -> Option<Queued> {
+    pub fn queued(&self, root: PartyId) -> Option<QueuedRequest> {
         let in_queue = self.waiters.iter().filter(|it| it.root == root && it.party != it.gate);
         let waits =
             in_queue.filter_map(|it| Some((self.wait_of(it.party)?, self.wait_of(it.gate)?)));
@@ -117,11 +120,11 @@ impl Picture {
         let Party { pid, role, application_name, query, .. } =
             party::waiter(&self.actors.read(wait.process));
         let waited = self.snapshot.age(wait.since);
-        Some(Queued { pid: pid?, role, application_name, query, mode: wait.mode, waited })
+        Some(QueuedRequest { pid: pid?, role, application_name, query, mode: wait.mode, waited })
     }
 
     /// Who holds the waiter up, and whether they still did after they had been read.
-    pub fn blame(&self, waiter: &Waiter) -> Option<(Blame, bool)> {
+    pub fn blame(&self, waiter: &SampledWaiter) -> Option<(Blame, bool)> {
         let gate = if waiter.party == waiter.root { self.child_of(waiter.root) } else { None };
         let blocker = self.describe(waiter.blocker, waiter.party)?;
         let root = (waiter.root != waiter.blocker)
@@ -134,12 +137,12 @@ impl Picture {
     }
 
     /// The statements that are charged with the waiter's time.
-    pub fn charge(&self, waiter: &Waiter) -> Charge {
+    pub fn charge(&self, waiter: &SampledWaiter) -> Charge {
         let root = self.statement_in_way(waiter.root, waiter.gate);
         Charge { blocker: self.blamed_statement(waiter), root }
     }
 
-    fn blamed_statement(&self, waiter: &Waiter) -> Option<StatementKey> {
+    fn blamed_statement(&self, waiter: &SampledWaiter) -> Option<StatementKey> {
         let (mut blocker, mut blocked) = (waiter.blocker, waiter.party);
         // A tuple lock only marks the first in line for a row that somebody else has locked.
         if self.wait_of(blocked)?.tag.is(LockType::Tuple)
@@ -157,7 +160,7 @@ impl Picture {
 
     /// Each process that sleeps, with its waiter and since when. The graph has one waiter for a
     /// whole parallel group.
-    pub fn sleeps(&self, sleepers: &[Sleeper]) -> Vec<(&Waiter, Process, Timestamp)> {
+    pub fn sleeps(&self, sleepers: &[Sleeper]) -> Vec<(&SampledWaiter, Process, Timestamp)> {
         let in_groups: Vec<_> = sleepers.iter().filter(|it| it.leader.is_some()).collect();
         let mut sleeps = Vec::with_capacity(self.waiters.len());
         for waiter in &self.waiters {
@@ -180,16 +183,16 @@ impl Picture {
     /// A hooked backend names the statement of each lock for as long as it holds it.
     fn still_holds(&self, blocker: PartyId, described: &Party) -> bool {
         let Process { proc, pid } = self.snapshot.process(blocker);
-        described.lock_query != Statement::default() || !published::is_hooked(proc, pid)
+        described.lock_query != StatementRecord::default() || !published::is_hooked(proc, pid)
     }
 
     pub fn wait_of(&self, party: PartyId) -> Option<Wait> {
         *self.waits.get(party)?
     }
 
-    pub fn member(&self, party: PartyId) -> Member {
+    pub fn member(&self, party: PartyId) -> Participant {
         let Process { proc, pid } = self.snapshot.process(party);
-        Member { proc, pid, began: activity::busy_since(proc, pid).unwrap_or(0) }
+        Participant { proc, pid, began: activity::busy_since(proc, pid).unwrap_or(0) }
     }
 
     fn child_of(&self, party: PartyId) -> Option<PartyId> {

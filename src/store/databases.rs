@@ -1,5 +1,6 @@
 //! Names of databases, for readers that cannot reach pg_database, and after a drop.
 
+use pglockext_core::Oid;
 use pglockext_core::saved::Text;
 use zerocopy::FromZeros;
 
@@ -11,7 +12,7 @@ const MAX_DATABASES: usize = 1024;
 
 #[derive(FromZeros)]
 struct Database {
-    dbid: u32,
+    dbid: Oid,
     is_dropped: bool,
     published_at: clock::Timestamp,
     name: FixedName,
@@ -23,12 +24,12 @@ pub fn request() {
     DATABASES.request(|| MAX_DATABASES);
 }
 
-pub fn name(dbid: u32) -> Option<Text> {
+pub fn name(dbid: Oid) -> Option<Text> {
     DATABASES.read().ok()?.iter().find(|database| database.dbid == dbid)?.name.get()
 }
 
 /// When all places are taken, the oldest name goes: if possible, that of a dropped database.
-pub fn publish(dbid: u32, name: &Text) {
+pub fn publish(dbid: Oid, name: &Text) {
     let Ok(mut databases) = DATABASES.write() else { return };
     let worth = |it: &Database| (it.dbid != dbid, it.dbid != 0, !it.is_dropped, it.published_at);
     if let Some(database) = databases.iter_mut().min_by_key(|it| worth(it)) {
@@ -37,12 +38,12 @@ pub fn publish(dbid: u32, name: &Text) {
     }
 }
 
-pub fn dropped(dbid: u32) {
+pub fn dropped(dbid: Oid) {
     let Ok(mut databases) = DATABASES.write() else { return };
     databases.iter_mut().filter(|it| it.dbid == dbid).for_each(|it| it.is_dropped = true);
 }
 
-pub fn is_dropped(dbid: u32) -> bool {
+pub fn is_dropped(dbid: Oid) -> bool {
     DATABASES.read().is_ok_and(|all| all.iter().any(|it| it.dbid == dbid && it.is_dropped))
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
 use pglockext_core::counters::LockTotals;
 use pglockext_core::saved::OTHER_DATABASES;
 use pglockext_core::tag::LockType;
@@ -17,7 +18,7 @@ const DATABASES: usize = 256;
 
 #[derive(Clone, Copy, Default, FromZeros)]
 pub struct Vacuums {
-    pub dbid: u32,
+    pub dbid: Oid,
     pub acquired: u64,
     pub waits: u64,
     pub total_wait: u64,

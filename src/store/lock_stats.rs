@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
+use pglockext_core::Oid;
 use pglockext_core::counters::LockTotals;
 use pglockext_core::saved::{LockRow, OTHER_DATABASES};
 use pglockext_lockfree::lock_counts::{KINDS, LockCell, MODES, kind_of};
@@ -20,7 +21,7 @@ const PROBES: usize = 64;
 
 #[derive(FromZeros)]
 struct Retired {
-    dbid: u32,
+    dbid: Oid,
     /// The position in a backend's counts plus one; 0 if the row is free.
     kind: u8,
     /// Its database was dropped.
@@ -54,14 +55,14 @@ pub fn restore(row: &LockRow) {
     }
 }
 
-pub fn database_dropped(dbid: u32) {
+pub fn database_dropped(dbid: Oid) {
     let Ok(mut rows) = RETIRED.write() else { return };
     rows.iter_mut().filter(|row| row.dbid == dbid).for_each(|row| row.is_obsolete = true);
 }
 
 fn add_retired<'a>(
     rows: &'a mut [Retired],
-    dbid: u32,
+    dbid: Oid,
     kind: usize,
     totals: &LockTotals,
 ) -> Option<&'a mut Retired> {

@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use pglockext_core::Oid;
 use pglockext_core::saved::Text;
 use pglockext_lockfree::count::Count;
 use zerocopy::FromZeros;
 
-use super::published::Statement;
+use super::published::PublishedStatement;
 use super::segment::{self, Locked, SharedCell};
 use super::statements::Example;
 use crate::pg::clock::{self, Timestamp};
@@ -22,7 +23,7 @@ struct Pressure {
 #[derive(FromZeros)]
 struct LastFailure {
     pid: i32,
-    role: u32,
+    role: Oid,
     queryid: i64,
     example: Example,
 }
@@ -52,7 +53,7 @@ pub fn count_failure() {
     }
 }
 
-pub fn name_failure(statement: Option<Statement>) {
+pub fn name_failure(statement: Option<PublishedStatement>) {
     let query = statement.as_ref().and_then(|it| it.text.as_deref()).unwrap_or_default();
     let failure = LastFailure {
         pid: process::pid(),
@@ -72,13 +73,13 @@ pub fn reset() {
 pub struct History {
     pub peak_percent: Option<f64>,
     pub failures: u64,
-    pub last: Option<Failure>,
+    pub last: Option<LockTableFailure>,
 }
 
-pub struct Failure {
+pub struct LockTableFailure {
     pub at: Timestamp,
     pub pid: i32,
-    pub role: u32,
+    pub role: Oid,
     pub queryid: Option<i64>,
     pub query: Option<Text>,
 }
@@ -89,7 +90,7 @@ pub fn history() -> Option<History> {
     let (pressure, last) = (PRESSURE.get()?, LAST.read().ok()?);
     let percent = 100.0 * pressure.peak.get() as f64 / lock_status::nominal_capacity() as f64;
     let failures = pressure.failures.get();
-    let last = last.first().filter(|_| failures > 0).map(|last| Failure {
+    let last = last.first().filter(|_| failures > 0).map(|last| LockTableFailure {
         at: pressure.failed_at.load(Relaxed),
         pid: last.pid,
         role: last.role,

@@ -32,6 +32,8 @@ pub mod status;
 pub mod table;
 pub mod wakeups;
 
+use pglockext_core::Oid;
+
 use crate::sql::error::Result;
 
 pub fn request() {
@@ -51,7 +53,7 @@ pub fn request() {
 }
 
 /// What was counted in this database stays, until its room is needed.
-pub fn database_dropped(dbid: u32) {
+pub fn database_dropped(dbid: Oid) {
     databases::dropped(dbid);
     lock_stats::database_dropped(dbid);
     statements::TABLE.mark_obsolete(|key| statements::statement_key(key).dbid == dbid);

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use pglockext_core::saved::StatementKey;
 use pglockext_core::sql_text;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
+use pglockext_core::{Oid, TransactionId};
 
 use super::holdings::{self, HeldLock, Holdings, Record, RecordCopy};
 use super::slot::{self, Slot};
@@ -15,11 +16,11 @@ use crate::pg::{process, text};
 
 /// A top-level statement of some backend.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Statement {
+pub struct PublishedStatement {
     /// Its entry in the statistics. `queryid` is 0 until parse analysis has ended.
     pub key: StatementKey,
     /// Whose text it is, as in pg_stat_activity: SET ROLE does not hand it to another.
-    pub login_role: u32,
+    pub login_role: Oid,
     /// With credentials taken out. `None` if text is not tracked or found no room.
     pub text: Option<String>,
     /// Whether it started inside a savepoint, where an error keeps the earlier locks.
@@ -31,7 +32,7 @@ pub struct Statement {
     serial: u64,
 }
 
-impl Statement {
+impl PublishedStatement {
     pub fn queryid(&self) -> Option<i64> {
         (self.key.queryid != 0).then_some(self.key.queryid)
     }
@@ -40,7 +41,7 @@ impl Statement {
 /// Where a held lock came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
-    pub statement: Statement,
+    pub statement: PublishedStatement,
     /// False if a later statement may be the one that matters.
     pub is_exact: bool,
     /// Whether an advisory lock may have been taken for the session, so that it outlives an abort.
@@ -53,12 +54,12 @@ pub fn is_hooked(proc: usize, pid: i32) -> bool {
 }
 
 /// The row that the backend's wait for the lock of `xid` is about.
-pub fn awaited_row(proc: usize, xid: u32) -> Option<AwaitedRow> {
+pub fn awaited_row(proc: usize, xid: TransactionId) -> Option<AwaitedRow> {
     slot::all().get(proc).filter(|slot| slot.pid.load(Relaxed) != 0)?.awaited_row.read(xid)
 }
 
 /// The running or latest top-level statement.
-pub fn current_statement(proc: usize) -> Option<Statement> {
+pub fn current_statement(proc: usize) -> Option<PublishedStatement> {
     let holdings = holdings_of(proc)?;
     statement(holdings, || Some(holdings.current.load(Relaxed)))
 }
@@ -72,7 +73,7 @@ pub fn lock_origin(proc: usize, tag: LockTag, mode: LockMode) -> Option<Origin> 
 }
 
 /// The first statement of the transaction that wrote or row-locked a table.
-pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
+pub fn row_origin(proc: usize, dbid: Oid, relid: Oid) -> Option<Origin> {
     let holdings = holdings_of(proc)?;
     let origin = |mode| listed_origin(holdings, LockTag::relation(dbid, relid), mode);
     let written = written_origin(holdings, LockTag::relation(dbid, relid));
@@ -88,7 +89,7 @@ pub fn row_origin(proc: usize, dbid: u32, relid: u32) -> Option<Origin> {
 }
 
 /// The earliest statement whose transaction-level locks are still held, or else the current one.
-pub fn first_statement(proc: usize) -> Option<Statement> {
+pub fn first_statement(proc: usize) -> Option<PublishedStatement> {
     let holdings = holdings_of(proc)?;
     statement(holdings, || holdings.first_record())
 }
@@ -125,12 +126,12 @@ fn overflow_origin(holdings: &Holdings, is_exact: bool, is_session_lock: bool) -
     Some(Origin { statement, is_exact, is_session_lock })
 }
 
-fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Statement> {
+fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<PublishedStatement> {
     let mut buffer = [0; statements::MAX_TEXT];
     let RecordCopy { serial, key, login_role, flags, is_current, text_length } =
         holdings.read_record(number, &mut buffer)?;
     let in_savepoint = flags & Record::IN_SAVEPOINT != 0;
-    let mut statement = Statement {
+    let mut statement = PublishedStatement {
         key,
         login_role,
         text: None,

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::saved::{RelationIdentity, RelationRow};
+use pglockext_core::{Oid, RelationKey};
 use pglockext_lockfree::witness::{Testimony, Witness};
 use zerocopy::FromZeros;
 
@@ -10,17 +11,17 @@ use super::cells::FixedName;
 use super::segment::Segment;
 use super::settings;
 use super::slot::Slot;
-use super::table::{Cells, Description, Editor, Handle, Key, Table};
+use super::table::{Cells, CounterTable, Editor, EntryDescription, EntryKey, TableEntry};
 use crate::sql::error::Result;
 
 /// Stands for all temporary relations of a database.
-pub const TEMPORARY: u32 = 0;
+pub const TEMPORARY: Oid = 0;
 
 #[derive(FromZeros)]
 pub struct Identity {
-    pub namespace: u32,
+    pub namespace: Oid,
     /// 0 until the relation has been named.
-    pub root: u32,
+    pub root: Oid,
     kind: u8,
     pub schema: FixedName,
     pub name: FixedName,
@@ -39,7 +40,7 @@ impl Identity {
     }
 }
 
-impl Description for Identity {
+impl EntryDescription for Identity {
     const FIRST_IS_WHOLE_KEY: bool = true;
 
     #[inline]
@@ -47,12 +48,12 @@ impl Description for Identity {
         slot.relations.cells()
     }
 
-    fn depends_on(&self, own: Key) -> Option<Key> {
+    fn depends_on(&self, own: EntryKey) -> Option<EntryKey> {
         (self.root != 0).then(|| key(split(own).0, self.root))
     }
 }
 
-pub static TABLE: Table<Identity> = Table::new([
+pub static TABLE: CounterTable<Identity> = CounterTable::new([
     c"pglockext_relations",
     c"pglockext relations header",
     c"pglockext relations index",
@@ -91,11 +92,11 @@ impl Streak {
 static WITNESSES: Segment<[Witness; 3]> = Segment::new(c"pglockext relations witnesses");
 
 #[inline(always)]
-pub fn witness(entry: Handle, trouble: Trouble) -> Option<&'static Witness> {
+pub fn witness(entry: TableEntry, trouble: Trouble) -> Option<&'static Witness> {
     Some(&WITNESSES.items().get(entry.position as usize)?[trouble as usize])
 }
 
-pub fn testimony(key: Key, trouble: Trouble) -> Option<Testimony> {
+pub fn testimony(key: EntryKey, trouble: Trouble) -> Option<Testimony> {
     let entry = TABLE.find(key)?;
     witness(entry, trouble)?.testimony(entry)
 }
@@ -106,21 +107,25 @@ pub fn request() {
 }
 
 #[inline]
-pub fn key(dbid: u32, relid: u32) -> Key {
-    Key { first: u64::from(dbid) << 32 | u64::from(relid), second: 0, kind: 1 }
+pub fn key(dbid: Oid, relid: Oid) -> EntryKey {
+    EntryKey { first: u64::from(dbid) << 32 | u64::from(relid), second: 0, kind: 1 }
 }
 
 /// The database and relation in a key.
-pub fn split(key: Key) -> (u32, u32) {
+pub fn split(key: EntryKey) -> RelationKey {
     ((key.first >> 32) as u32, key.first as u32)
 }
 
 /// What a backend last published about a relation.
-pub fn identity(dbid: u32, relid: u32) -> Option<RelationIdentity> {
+pub fn identity(dbid: Oid, relid: Oid) -> Option<RelationIdentity> {
     TABLE.describe(key(dbid, relid), Identity::get)
 }
 
-pub fn set_identity(editor: &mut Editor<'_, Identity>, entry: Handle, identity: &RelationIdentity) {
+pub fn set_identity(
+    editor: &mut Editor<'_, Identity>,
+    entry: TableEntry,
+    identity: &RelationIdentity,
+) {
     entry.head.is_table.store(matches!(identity.kind, b'r' | b'm'), Relaxed);
     let shared = editor.description(entry);
     (shared.namespace, shared.root, shared.kind) =

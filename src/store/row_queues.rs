@@ -5,8 +5,9 @@
 
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use pglockext_core::Oid;
 use pglockext_core::tag::LockTag;
-use pglockext_turns::{Bucket, Joined, Key, Member, Queues, Seat, Status, Then};
+use pglockext_turns::{Bucket, Joined, QueueKey, QueueMember, QueueStatus, Queues, Seat, Then};
 use zerocopy::FromZeros;
 
 use super::segment::{Segment, SharedLock};
@@ -44,10 +45,10 @@ pub fn request() {
 }
 
 #[derive(Clone, Copy, Hash)]
-pub struct Relation(u64);
+pub struct RelationHash(u64);
 
-impl Relation {
-    pub fn new(database: u32, relid: u32) -> Self {
+impl RelationHash {
+    pub fn new(database: Oid, relid: Oid) -> Self {
         // Multiplying by 2^64 over the golden ratio spreads nearby OIDs over the top bits.
         Self((u64::from(database) << 32 | u64::from(relid)).wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
@@ -57,8 +58,8 @@ impl Relation {
         queue_count(self.0).is_some_and(|count| count.load(Relaxed) > 0)
     }
 
-    pub fn key(self, row_hash: u64) -> Option<Key> {
-        Key::new(self.0 & !(u64::MAX >> RELATION_BITS) | row_hash >> RELATION_BITS)
+    pub fn key(self, row_hash: u64) -> Option<QueueKey> {
+        QueueKey::new(self.0 & !(u64::MAX >> RELATION_BITS) | row_hash >> RELATION_BITS)
     }
 }
 
@@ -71,16 +72,16 @@ fn queues() -> Queues<'static> {
 }
 
 /// This backend; a number without a seat if it has no `PGPROC`.
-pub fn me() -> Member {
-    process::my_number().map_or(Member::MAX, |number| number as Member)
+pub fn me() -> QueueMember {
+    process::my_number().map_or(QueueMember::MAX, |number| number as QueueMember)
 }
 
-pub fn status(key: Key) -> Option<Status> {
+pub fn status(key: QueueKey) -> Option<QueueStatus> {
     queues().status(key)
 }
 
 /// The queue in which this backend waits for the turn.
-pub fn waits_in() -> Option<Key> {
+pub fn waits_in() -> Option<QueueKey> {
     queues().waits_in(me())
 }
 
@@ -89,7 +90,7 @@ pub fn keeps_watch() -> bool {
     queues().keeps_watch(me())
 }
 
-pub fn join(key: Key, relid: u32, (block, offset): (u32, u16)) -> Joined {
+pub fn join(key: QueueKey, relid: Oid, (block, offset): (u32, u16)) -> Joined {
     let (me, now) = (me(), clock::monotonic_micros());
     if let Some(wanted) = WANTED.items().get(me as usize) {
         wanted.database.store(process::database(), Relaxed);
@@ -108,17 +109,17 @@ pub fn join(key: Key, relid: u32, (block, offset): (u32, u16)) -> Joined {
 }
 
 /// Gives up this backend's turn or place, if it still has either.
-pub fn leave(key: Key) {
+pub fn leave(key: QueueKey) {
     let me = me();
     change(key, |queues, now| queues.leave(key, me, now));
 }
 
 /// Takes the turn from whoever has it, and gives it to the next. False if there was no next.
-pub fn advance(key: Key) -> bool {
+pub fn advance(key: QueueKey) -> bool {
     change(key, |queues, now| queues.advance(key, now)).new_owner.is_some()
 }
 
-fn change(key: Key, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
+fn change(key: QueueKey, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
     let now = clock::monotonic_micros();
     let then = LOCK.exclusive().map_or(Then::default(), |_held| apply(queues(), now));
     then.new_owner.iter().chain(&then.new_watcher).for_each(|&it| latch::wake(it as usize));
@@ -130,7 +131,7 @@ fn change(key: Key, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
 
 /// A backend that sleeps in a queue.
 #[derive(Clone, Copy, Debug)]
-pub struct Queued {
+pub struct QueuedForRow {
     /// A `PGPROC` number.
     pub waiter: usize,
     /// The number of the one with the turn, who holds the row or is the next to get it.
@@ -141,7 +142,7 @@ pub struct Queued {
 }
 
 /// Everyone who sleeps in a queue. Takes no lock, so a queue may move while it is read.
-pub fn queued() -> impl Iterator<Item = Queued> {
+pub fn queued() -> impl Iterator<Item = QueuedForRow> {
     // The turn moves on during the scan. Reading it once keeps a queue behind one backend.
     let mut owners = std::collections::HashMap::new();
     let seats = SEATS.items().iter().zip(WANTED.items()).enumerate();
@@ -151,6 +152,11 @@ pub fn queued() -> impl Iterator<Item = Queued> {
         let (database, relid) = (wanted.database.load(Relaxed), wanted.relid.load(Relaxed));
         let ctid = wanted.ctid.load(Relaxed);
         let row = LockTag::tuple(database, relid, (ctid >> 16) as u32, ctid as u16);
-        (ahead != waiter).then(|| Queued { waiter, ahead, row, since: wanted.since.load(Relaxed) })
+        (ahead != waiter).then(|| QueuedForRow {
+            waiter,
+            ahead,
+            row,
+            since: wanted.since.load(Relaxed),
+        })
     })
 }

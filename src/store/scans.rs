@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
+use pglockext_core::Oid;
 use zerocopy::FromZeros;
 
 use crate::pg::coarse_scans::CoarseScan;
@@ -18,7 +19,7 @@ pub struct Scans {
     scans: [AtomicU64; ROOM],
 }
 
-fn word(relid: u32, scan: CoarseScan) -> u64 {
+fn word(relid: Oid, scan: CoarseScan) -> u64 {
     u64::from(relid) << 1 | scan as u64
 }
 
@@ -30,7 +31,7 @@ impl Scans {
         }
     }
 
-    pub fn add(&self, relid: u32, scan: CoarseScan) {
+    pub fn add(&self, relid: Oid, scan: CoarseScan) {
         let count = self.count.load(Relaxed);
         if self.find(relid, scan) == Some(false) {
             self.scans.get(count as usize).inspect(|it| it.store(word(relid, scan), Relaxed));
@@ -39,11 +40,11 @@ impl Scans {
     }
 
     /// `None` if that is not known.
-    pub fn has(&self, transaction: u32, relid: u32, scan: CoarseScan) -> Option<bool> {
+    pub fn has(&self, transaction: u32, relid: Oid, scan: CoarseScan) -> Option<bool> {
         self.find(relid, scan).filter(|_| self.transaction.load(Acquire) == transaction)
     }
 
-    fn find(&self, relid: u32, scan: CoarseScan) -> Option<bool> {
+    fn find(&self, relid: Oid, scan: CoarseScan) -> Option<bool> {
         let count = self.count.load(Acquire) as usize;
         let is_there =
             self.scans.iter().take(count).any(|it| it.load(Relaxed) == word(relid, scan));

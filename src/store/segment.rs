@@ -172,7 +172,7 @@ pub struct SharedLock {
 }
 
 /// Holds a [`SharedLock`]. Interrupts wait until it is dropped.
-pub struct Held(*mut pg_sys::LWLock);
+pub struct LWLockGuard(*mut pg_sys::LWLock);
 
 impl SharedLock {
     pub const fn new(name: &'static CStr) -> Self {
@@ -183,25 +183,25 @@ impl SharedLock {
         register(Request::Lock(self));
     }
 
-    pub fn shared(&self) -> Result<Held> {
+    pub fn shared(&self) -> Result<LWLockGuard> {
         self.acquire(pg_sys::LWLockMode::LW_SHARED)
     }
 
-    pub fn exclusive(&self) -> Result<Held> {
+    pub fn exclusive(&self) -> Result<LWLockGuard> {
         self.acquire(pg_sys::LWLockMode::LW_EXCLUSIVE)
     }
 
     /// `None` rather than a wait.
-    pub fn try_exclusive(&self) -> Option<Held> {
+    pub fn try_exclusive(&self) -> Option<LWLockGuard> {
         let lock = self.lock.load(Relaxed);
         protocol::taking(lock);
         // SAFETY: a pointer that is not null is the server's own lock.
         let got = !lock.is_null()
             && unsafe { pg_sys::LWLockConditionalAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE) };
-        got.then(|| Held(lock))
+        got.then(|| LWLockGuard(lock))
     }
 
-    fn acquire(&self, mode: pg_sys::LWLockMode::Type) -> Result<Held> {
+    fn acquire(&self, mode: pg_sys::LWLockMode::Type) -> Result<LWLockGuard> {
         let lock = self.lock.load(Relaxed);
         if lock.is_null() {
             return Err(Error::not_preloaded());
@@ -209,11 +209,11 @@ impl SharedLock {
         protocol::taking(lock);
         // SAFETY: it is the server's own lock.
         unsafe { pg_sys::LWLockAcquire(lock, mode) };
-        Ok(Held(lock))
+        Ok(LWLockGuard(lock))
     }
 }
 
-impl Drop for Held {
+impl Drop for LWLockGuard {
     fn drop(&mut self) {
         // SAFETY: this process holds the lock. An error zeroes the count of held-off interrupts,
         // which a release lowers, so it is made good first.
@@ -234,12 +234,12 @@ pub struct Locked<T> {
 
 pub struct ReadGuard<T: 'static> {
     items: &'static [T],
-    _held: Held,
+    _held: LWLockGuard,
 }
 
 pub struct WriteGuard<T: 'static> {
     items: &'static mut [T],
-    _held: Held,
+    _held: LWLockGuard,
 }
 
 impl<T: FromZeros> Locked<T> {
@@ -270,7 +270,7 @@ impl<T: FromZeros> Locked<T> {
         Some(self.guard(self.lock.try_exclusive()?))
     }
 
-    fn guard(&self, held: Held) -> WriteGuard<T> {
+    fn guard(&self, held: LWLockGuard) -> WriteGuard<T> {
         // SAFETY: the memory began as valid zeros, and the lock keeps all others out while the guard lives.
         WriteGuard { items: unsafe { &mut *self.items.raw() }, _held: held }
     }

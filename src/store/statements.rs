@@ -7,7 +7,7 @@ use zerocopy::FromZeros;
 use super::cells::FixedText;
 use super::settings;
 use super::slot::Slot;
-use super::table::{Cells, Description, Handle, Key, Table};
+use super::table::{Cells, CounterTable, EntryDescription, EntryKey, TableEntry};
 use crate::sql::error::Result;
 
 /// The most bytes of a statement's text that are kept.
@@ -35,14 +35,14 @@ impl Example {
     }
 }
 
-impl Description for Example {
+impl EntryDescription for Example {
     #[inline]
     fn cache(slot: &Slot) -> Cells<'_> {
         slot.statements.cells()
     }
 }
 
-pub static TABLE: Table<Example> = Table::new([
+pub static TABLE: CounterTable<Example> = CounterTable::new([
     c"pglockext_statements",
     c"pglockext statements header",
     c"pglockext statements index",
@@ -55,25 +55,25 @@ pub fn request() {
 }
 
 #[inline]
-fn table_key(key: StatementKey) -> Key {
+fn table_key(key: StatementKey) -> EntryKey {
     let second = u64::from(key.userid) << 32 | u64::from(key.dbid);
-    Key { first: key.queryid as u64, second, kind: 1 + u32::from(key.toplevel) }
+    EntryKey { first: key.queryid as u64, second, kind: 1 + u32::from(key.toplevel) }
 }
 
-pub fn statement_key(key: Key) -> StatementKey {
+pub fn statement_key(key: EntryKey) -> StatementKey {
     let (userid, dbid) = ((key.second >> 32) as u32, key.second as u32);
     StatementKey { userid, dbid, queryid: key.first as i64, toplevel: key.kind == 2 }
 }
 
 /// Takes no lock.
 #[inline(always)]
-pub fn find(key: StatementKey) -> Option<Handle> {
+pub fn find(key: StatementKey) -> Option<TableEntry> {
     TABLE.find_at_home(table_key(key)).or_else(|| TABLE.find(table_key(key)))
 }
 
 /// Finds or adds a statement, and gives it `text` if it has none.
 #[cold]
-pub fn enter(key: StatementKey, text: Option<&[u8]>) -> Option<Handle> {
+pub fn enter(key: StatementKey, text: Option<&[u8]>) -> Option<TableEntry> {
     let example = text.map(Example::new);
     let mut editor = TABLE.edit().ok()?;
     let entry = editor.enter(table_key(key))?;

@@ -12,7 +12,7 @@ use crate::pg::waiting::RowWaitCallback;
 use crate::sql::error::{Error, Result};
 
 #[derive(FromZeros)]
-pub struct Status {
+pub struct StoreStatus {
     pub stats_reset: AtomicI64,
     pub evicted: Count,
     /// When a vacuum last waited for the frozen XID of its database.
@@ -22,22 +22,22 @@ pub struct Status {
     pub row_wait_callback: RowWaitCallback,
 }
 
-static STATUS: SharedCell<Status> = SharedCell::new(c"pglockext status");
+static STATUS: SharedCell<StoreStatus> = SharedCell::new(c"pglockext status");
 
 pub fn request() {
     STATUS.request();
 }
 
-pub fn get() -> Result<&'static Status> {
+pub fn get() -> Result<&'static StoreStatus> {
     peek().ok_or_else(Error::not_preloaded)
 }
 
 #[inline]
-pub fn peek() -> Option<&'static Status> {
+pub fn peek() -> Option<&'static StoreStatus> {
     STATUS.get()
 }
 
-impl Status {
+impl StoreStatus {
     /// Events that were not recorded for want of room.
     pub fn total_dropped(&self) -> u64 {
         self.dropped.get().wrapping_add(dropped_in_slots())

@@ -4,7 +4,7 @@
 //! of execution. So whoever releases an awaited lock stamps the time, and the sampler notes when it
 //! last saw the backend asleep and first saw it awake.
 
-use pglockext_lockfree::wakeup::{Sighting, Stamp};
+use pglockext_lockfree::wakeup::{SleepSighting, Stamp};
 
 use super::segment::Segment;
 use crate::pg::clock::{self, Timestamp};
@@ -13,7 +13,7 @@ use crate::pg::process;
 const STAMPS: usize = 1024;
 
 static RELEASES: Segment<Stamp> = Segment::new(c"pglockext releases");
-static SIGHTINGS: Segment<Sighting> = Segment::new(c"pglockext sightings");
+static SIGHTINGS: Segment<SleepSighting> = Segment::new(c"pglockext sightings");
 
 pub fn request() {
     RELEASES.request(|| STAMPS);

@@ -3,18 +3,22 @@
 import re
 
 import pytest
+
+from harness import ROOT
 from layers import problems
 from schema_model import load
 from schema_sql import render
-
-from harness import ROOT
 
 
 @pytest.mark.parametrize(
     ("file", "code", "complaint"),
     [
         ("pg/a.rs", "use crate::{pg::b, store::{c, d}};", "pg may not import store"),
-        ("capture/a/mod.rs", "fn f() { super::super::sampler::g() }", "capture may not import sampler"),
+        (
+            "capture/a/mod.rs",
+            "fn f() { super::super::sampler::g() }",
+            "capture may not import sampler",
+        ),
         ("features/a/x.rs", "use crate::features::b::y;", "features/a may not import features/b"),
         ("features/a/mod.rs", "use super::b;", "features/a may not import features/b"),
         ("stray.rs", "", "stray is not one of"),

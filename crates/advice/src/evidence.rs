@@ -1,22 +1,24 @@
 //! What the rules know, as the reader may see it. Counts are those of the advice window alone.
 //! Durations are in milliseconds.
 
-use pglockext_history::Timestamp;
-pub use pglockext_history::causes::{RelationKey, RootKind};
+use pglockext_core::Oid;
+pub use pglockext_core::RelationKey;
+use pglockext_core::Timestamp;
+pub use pglockext_history::causes::RootKind;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
     pub server: Server,
-    pub relations: Vec<Relation>,
-    pub statements: Vec<Statement>,
+    pub relations: Vec<RelationEvidence>,
+    pub statements: Vec<StatementEvidence>,
     /// Relations that some backend holds outside the fast path now, in an eligible mode.
     pub overflowing: Vec<Subject>,
     /// What this database's catalog adds about tables that missed; `None` while it is locked.
-    pub tables: Option<Vec<Table>>,
+    pub tables: Option<Vec<TableDesign>>,
     pub strong_locks: Vec<StrongLock>,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<CauseEvidence>,
     pub timeouts: Vec<Timeouts>,
     pub deadlocks: Vec<DeadlockMember>,
     pub frozenid: Vec<FrozenId>,
@@ -31,7 +33,7 @@ pub struct Evidence {
 pub struct Server {
     pub now: Timestamp,
     pub major: u32,
-    pub dbid: u32,
+    pub dbid: Oid,
     pub fastpath_groups: u32,
     pub max_locks_per_transaction: u32,
     pub max_pred_locks_per_page: u32,
@@ -45,9 +47,9 @@ pub struct Server {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Subject {
-    pub dbid: u32,
+    pub dbid: Oid,
     pub datname: Option<String>,
-    pub relid: u32,
+    pub relid: Oid,
     pub relation_name: Option<String>,
 }
 
@@ -68,11 +70,11 @@ impl Subject {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Relation {
+pub struct RelationEvidence {
     #[serde(flatten)]
     pub subject: Subject,
     pub relkind: Option<char>,
-    pub root_relid: u32,
+    pub root_relid: Oid,
     pub root_relation_name: Option<String>,
     /// Grants in a mode that the fast path can serve.
     pub eligible: u64,
@@ -84,8 +86,8 @@ pub struct Relation {
     /// Its strong-lock counter, if it collided or may have caused a collision.
     pub counter: Option<u32>,
     pub is_dropped: bool,
-    pub missed: Witness,
-    pub waited: Witness,
+    pub missed: LastTrouble,
+    pub waited: LastTrouble,
     /// The `max_locks_per_transaction` at which a transaction that missed on it would have fitted.
     pub needed_size: Option<u32>,
 }
@@ -93,7 +95,7 @@ pub struct Relation {
 /// When a relation last had some trouble, and with which statement.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-pub struct Witness {
+pub struct LastTrouble {
     pub at: Option<Timestamp>,
     /// A position in [`Evidence::statements`].
     pub statement: Option<usize>,
@@ -101,7 +103,7 @@ pub struct Witness {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Statement {
+pub struct StatementEvidence {
     #[serde(flatten)]
     pub database: Subject,
     pub queryid: Option<i64>,
@@ -116,11 +118,11 @@ pub struct Statement {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Table {
-    pub relid: u32,
+pub struct TableDesign {
+    pub relid: Oid,
     pub partition_key: Vec<String>,
     /// Never scanned, and backing no constraint, replica identity or clustering.
-    pub unused_indexes: Vec<u32>,
+    pub unused_indexes: Vec<Oid>,
 }
 
 /// One that is held now.
@@ -137,7 +139,7 @@ pub struct StrongLock {
 /// A session, and a statement of it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Party {
+pub struct PartyEvidence {
     pub usename: Option<String>,
     pub application_name: Option<String>,
     pub queryid: Option<i64>,
@@ -147,7 +149,7 @@ pub struct Party {
 /// A root that stayed in the way, or all those that took turns at one table or key.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Cause {
+pub struct CauseEvidence {
     /// The relation or database of what the root held.
     #[serde(flatten)]
     pub subject: Subject,
@@ -166,16 +168,16 @@ pub struct Cause {
     pub for_rows: Vec<(RelationKey, f64)>,
     pub root_kind: RootKind,
     /// With the statement that took the lock.
-    pub root: Party,
-    pub queued: Option<Queued>,
-    pub waiter: Party,
+    pub root: PartyEvidence,
+    pub queued: Option<QueuedEvidence>,
+    pub waiter: PartyEvidence,
 }
 
 /// A request for a strong lock that stood between a root and others.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Queued {
-    pub party: Party,
+pub struct QueuedEvidence {
+    pub party: PartyEvidence,
     pub mode: String,
     pub waited: f64,
 }
@@ -187,7 +189,7 @@ pub struct Timeouts {
     #[serde(flatten)]
     pub subject: Subject,
     pub count: u64,
-    pub last: Witness,
+    pub last: LastTrouble,
 }
 
 #[derive(Default, Deserialize)]
@@ -199,7 +201,7 @@ pub struct DeadlockMember {
     pub detected_at: Timestamp,
     pub locktype: Option<String>,
     /// With the statement that waited. The victim comes first.
-    pub party: Party,
+    pub party: PartyEvidence,
     pub lock_query: Option<String>,
 }
 
@@ -243,7 +245,7 @@ pub struct LockTable {
 pub struct Failures {
     pub count: u64,
     pub last_at: Timestamp,
-    pub last: Party,
+    pub last: PartyEvidence,
     pub peak_percent: f64,
 }
 

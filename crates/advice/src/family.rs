@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::evidence::{Evidence, Relation, RelationKey, Statement, Subject, Witness};
+use crate::evidence::{
+    Evidence, LastTrouble, RelationEvidence, RelationKey, StatementEvidence, Subject,
+};
 
 pub(crate) struct Family<'e> {
     pub table: Subject,
-    pub members: Vec<&'e Relation>,
+    pub members: Vec<&'e RelationEvidence>,
     /// Whether it had further members in the window.
     pub has_shrunk: bool,
-    statements: &'e [Statement],
+    statements: &'e [StatementEvidence],
 }
 
 /// Those of dropped tables are left out.
@@ -35,11 +37,11 @@ pub(crate) fn group(evidence: &Evidence) -> Vec<Family<'_>> {
 }
 
 impl<'e> Family<'e> {
-    pub fn sum(&self, counter: impl Fn(&Relation) -> u64) -> u64 {
+    pub fn sum(&self, counter: impl Fn(&RelationEvidence) -> u64) -> u64 {
         self.members.iter().map(|member| counter(member)).sum()
     }
 
-    pub fn root(&self) -> Option<&'e Relation> {
+    pub fn root(&self) -> Option<&'e RelationEvidence> {
         self.members.iter().copied().find(|member| member.subject.relid == self.table.relid)
     }
 
@@ -50,18 +52,18 @@ impl<'e> Family<'e> {
     /// The statements that the hook saw in some trouble on it.
     pub fn statements(
         &self,
-        trouble: fn(&Relation) -> Witness,
-    ) -> impl Iterator<Item = &'e Statement> {
+        trouble: fn(&RelationEvidence) -> LastTrouble,
+    ) -> impl Iterator<Item = &'e StatementEvidence> {
         let all = self.statements;
         self.members.iter().filter_map(move |member| all.get(trouble(member).statement?))
     }
 
-    pub fn last_seen(&self, trouble: fn(&Relation) -> Witness) -> Option<i64> {
+    pub fn last_seen(&self, trouble: fn(&RelationEvidence) -> LastTrouble) -> Option<i64> {
         self.members.iter().filter_map(|member| trouble(member).at).max()
     }
 }
 
-impl Relation {
+impl RelationEvidence {
     pub(crate) fn is_toast(&self) -> bool {
         self.relkind == Some('t')
             || self.subject.relation_name.as_ref().is_some_and(|name| name.starts_with("pg_toast."))

@@ -1,6 +1,6 @@
 //! One row of advice.
 
-use pglockext_history::Timestamp;
+use pglockext_core::Timestamp;
 
 use crate::evidence::Subject;
 

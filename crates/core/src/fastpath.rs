@@ -1,5 +1,7 @@
 //! The arithmetic of fast-path slots.
 
+use crate::Oid;
+
 pub const SLOTS_PER_GROUP: usize = 16;
 pub const MAX_GROUPS: usize = 1024;
 pub const STRONG_COUNTERS: usize = 1024;
@@ -16,7 +18,7 @@ pub fn groups_for(max_locks_per_transaction: u32) -> u32 {
 
 /// The group of a relation. `groups` is a power of two.
 #[inline]
-pub const fn group_of(relid: u32, groups: u32) -> u32 {
+pub const fn group_of(relid: Oid, groups: u32) -> u32 {
     relid.wrapping_mul(GROUP_MULTIPLIER) & groups.wrapping_sub(1)
 }
 

@@ -2,14 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::Oid;
 use crate::fastpath::{MAX_GROUPS, SLOTS_PER_GROUP, group_of, groups_for};
 use crate::tag::LockMode;
 
 /// What a backend does to a relation, in a mode that is eligible for the fast path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Lock(u32, LockMode),
-    Unlock(u32, LockMode),
+pub enum FitStep {
+    Lock(Oid, LockMode),
+    Unlock(Oid, LockMode),
 }
 
 /// The outcome at one value of `max_locks_per_transaction`.
@@ -30,12 +31,12 @@ pub fn sizes() -> impl Iterator<Item = u32> {
 }
 
 /// The steps that lock each of these relations once.
-pub fn locking(relids: impl IntoIterator<Item = u32>) -> Vec<Step> {
-    relids.into_iter().map(|relid| Step::Lock(relid, LockMode::AccessShare)).collect()
+pub fn locking(relids: impl IntoIterator<Item = Oid>) -> Vec<FitStep> {
+    relids.into_iter().map(|relid| FitStep::Lock(relid, LockMode::AccessShare)).collect()
 }
 
 /// The smallest size at which all these relations get a slot, if there is one.
-pub fn smallest_fit(relids: impl IntoIterator<Item = u32>) -> Option<Fit> {
+pub fn smallest_fit(relids: impl IntoIterator<Item = Oid>) -> Option<Fit> {
     let steps = locking(relids);
     sizes().map(|size| predict(&steps, size)).find(|fit| fit.overflowed == 0)
 }
@@ -45,7 +46,7 @@ pub fn size_for(locks: &[(u32, LockMode)], slots: u32) -> Option<u32> {
     // Second modes come last, where a full group refuses them.
     let mut locks = locks.to_vec();
     locks.sort_unstable_by_key(|&(relid, mode)| (mode, relid));
-    let steps: Vec<_> = locks.into_iter().map(|(relid, mode)| Step::Lock(relid, mode)).collect();
+    let steps: Vec<_> = locks.into_iter().map(|(relid, mode)| FitStep::Lock(relid, mode)).collect();
     sizes().find(|&size| size > slots && predict(&steps, size).overflowed == 0)
 }
 
@@ -57,28 +58,28 @@ struct Held {
 }
 
 /// Replays `steps` in a backend that holds nothing else and meets no strong lock.
-pub fn predict(steps: &[Step], max_locks_per_transaction: u32) -> Fit {
+pub fn predict(steps: &[FitStep], max_locks_per_transaction: u32) -> Fit {
     let groups = groups_for(max_locks_per_transaction);
     let (mut used, mut wanted) = (vec![0; groups as usize], vec![0; groups as usize]);
     let mut relations: HashMap<u32, Held> = HashMap::new();
     let (mut overflowed, mut fullest_group) = (HashSet::new(), 0);
     for &step in steps {
-        let (Step::Lock(relid, mode) | Step::Unlock(relid, mode)) = step;
+        let (FitStep::Lock(relid, mode) | FitStep::Unlock(relid, mode)) = step;
         let group = group_of(relid, groups) as usize;
         let held = relations.entry(relid).or_default();
         used[group] -= usize::from(held.in_slot != 0);
         wanted[group] -= usize::from(held.in_slot | held.in_table != 0);
         match step {
-            Step::Unlock(..) => {
+            FitStep::Unlock(..) => {
                 held.in_slot &= !mode.bit();
                 held.in_table &= !mode.bit();
             }
-            Step::Lock(..) if (held.in_slot | held.in_table) & mode.bit() != 0 => {}
+            FitStep::Lock(..) if (held.in_slot | held.in_table) & mode.bit() != 0 => {}
             // A full group refuses even a second mode on a relation that has a slot in it.
-            Step::Lock(..) if used[group] + usize::from(held.in_slot != 0) < SLOTS_PER_GROUP => {
+            FitStep::Lock(..) if used[group] + usize::from(held.in_slot != 0) < SLOTS_PER_GROUP => {
                 held.in_slot |= mode.bit();
             }
-            Step::Lock(..) => {
+            FitStep::Lock(..) => {
                 held.in_table |= mode.bit();
                 overflowed.insert(relid);
             }
@@ -130,7 +131,7 @@ mod tests {
     fn a_second_mode_misses_only_once_the_group_is_full() {
         let with_second_mode_at = |position| {
             let mut steps = locking(1..=16);
-            steps.insert(position, Step::Lock(1, RowExclusive));
+            steps.insert(position, FitStep::Lock(1, RowExclusive));
             predict(&steps, 16).overflowed
         };
         assert_eq!([15, 16].map(with_second_mode_at), [0, 1]);
@@ -139,7 +140,7 @@ mod tests {
     #[test]
     fn a_release_frees_its_slot() {
         let mut steps = locking(1..=16);
-        steps.extend([Step::Unlock(3, AccessShare), Step::Lock(17, AccessShare)]);
+        steps.extend([FitStep::Unlock(3, AccessShare), FitStep::Lock(17, AccessShare)]);
         let fit = predict(&steps, 16);
         assert_eq!((fit.relations, fit.overflowed, fit.fullest_group), (17, 0, 16));
     }

@@ -10,3 +10,12 @@ pub mod script_text;
 pub mod sql_text;
 pub mod tag;
 pub mod words;
+
+// The server's own types, for code that has no bindings to it.
+
+pub type Oid = u32;
+pub type TransactionId = u32;
+/// Microseconds since 2000.
+pub type Timestamp = i64;
+/// A database, and a relation in it.
+pub type RelationKey = (Oid, Oid);

@@ -51,12 +51,12 @@ pub fn read(text: &str, limit: usize) -> Result<Cow<'_, str>, TooLong> {
 
 /// Both count from 1. Empty statements do not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ScriptPosition {
     pub statement_no: usize,
     pub line: usize,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ScriptPosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "statement {}, line {}", self.statement_no, self.line)
     }

@@ -2,8 +2,10 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::{Oid, RelationKey, TransactionId};
+
 /// Lower OIDs are those of the server's own objects.
-pub const FIRST_USER_OID: u32 = 16384;
+pub const FIRST_USER_OID: Oid = 16384;
 
 /// The server's `LOCKTAG`, field for field.
 #[repr(C)]
@@ -40,15 +42,15 @@ impl LockTag {
         Self { field1: 0, field2: 0, field3: 0, field4: 0, kind: u8::MAX, method: 0 };
 
     /// The tag of a whole relation. A shared catalog has `dbid` 0.
-    pub const fn relation(dbid: u32, relid: u32) -> Self {
+    pub const fn relation(dbid: Oid, relid: Oid) -> Self {
         Self::new(LockType::Relation, dbid, relid, 0, 0)
     }
 
-    pub const fn tuple(dbid: u32, relid: u32, block: u32, offset: u16) -> Self {
+    pub const fn tuple(dbid: Oid, relid: Oid, block: u32, offset: u16) -> Self {
         Self::new(LockType::Tuple, dbid, relid, block, offset)
     }
 
-    pub const fn transaction(xid: u32) -> Self {
+    pub const fn transaction(xid: TransactionId) -> Self {
         Self::new(LockType::Transaction, xid, 0, 0, 0)
     }
 
@@ -89,7 +91,7 @@ impl LockTag {
     }
 
     /// The database and relation of a lock on a relation or on a part of one.
-    pub fn relation_key(&self) -> Option<(u32, u32)> {
+    pub fn relation_key(&self) -> Option<RelationKey> {
         use LockType::{Extend, Page, Relation, Tuple};
         matches!(self.lock_type()?, Relation | Extend | Page | Tuple)
             .then_some((self.field1, self.field2))
@@ -97,7 +99,7 @@ impl LockTag {
 
     /// Whether a backend of database `dbid` may take this lock by the fast path.
     #[inline]
-    pub const fn is_fastpath_eligible(&self, mode: LockMode, dbid: u32) -> bool {
+    pub const fn is_fastpath_eligible(&self, mode: LockMode, dbid: Oid) -> bool {
         self.is_local_relation()
             && self.field1 == dbid
             && (mode as u8) < LockMode::ShareUpdateExclusive as u8
@@ -295,9 +297,9 @@ impl RowOperation {
 pub struct AwaitedRow {
     pub operation: RowOperation,
     /// 0 for a shared catalog.
-    pub dbid: u32,
+    pub dbid: Oid,
     /// The table, or the index for [`RowOperation::InsertIndex`].
-    pub relid: u32,
+    pub relid: Oid,
     pub block: u32,
     pub offset: u16,
     /// The multixact in the row's `xmax`, if that is what the backend waits for.

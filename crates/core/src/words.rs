@@ -1,33 +1,34 @@
 //! What a lock is on, in words.
 
 use crate::tag::{AwaitedRow, LockTag, LockType, RowOperation};
+use crate::{Oid, RelationKey};
 
-const DATABASE_CLASS: u32 = 1262;
-pub const SUBSCRIPTION_CLASS: u32 = 6100;
+const DATABASE_CLASS: Oid = 1262;
+pub const SUBSCRIPTION_CLASS: Oid = 6100;
 
 /// What a wait on a transaction is about. The lock's tag does not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum About {
     Row {
-        dbid: u32,
-        relid: u32,
+        dbid: Oid,
+        relid: Oid,
         block: u32,
         offset: u16,
     },
     /// A key that the other transaction is inserting or deleting, in this index or table.
     UniqueKey {
-        dbid: u32,
-        relid: u32,
+        dbid: Oid,
+        relid: Oid,
     },
     /// A relation as a whole, such as the table of a concurrent index build.
     Relation {
-        dbid: u32,
-        relid: u32,
+        dbid: Oid,
+        relid: Oid,
     },
 }
 
 impl About {
-    pub fn relation_key(self) -> (u32, u32) {
+    pub fn relation_key(self) -> RelationKey {
         match self {
             Self::Row { dbid, relid, .. }
             | Self::UniqueKey { dbid, relid }
@@ -48,14 +49,14 @@ impl From<AwaitedRow> for About {
 
 /// A source of names, each quoted where needed. Where it has none, the OID is shown.
 pub trait Naming {
-    fn relation(&self, dbid: u32, relid: u32) -> Option<String>;
-    fn database(&self, dbid: u32) -> Option<String>;
+    fn relation(&self, dbid: Oid, relid: Oid) -> Option<String>;
+    fn database(&self, dbid: Oid) -> Option<String>;
     /// The name of row `objid` of the catalog `classid`.
-    fn object(&self, dbid: u32, classid: u32, objid: u32) -> Option<String>;
+    fn object(&self, dbid: Oid, classid: Oid, objid: Oid) -> Option<String>;
 }
 
 /// As `pg_locks.database`: 0 for what all databases share, and `None` for a transaction.
-pub fn database_of(tag: &LockTag) -> Option<u32> {
+pub fn database_of(tag: &LockTag) -> Option<Oid> {
     use LockType::{SpecToken, Transaction, VirtualXid};
     let is_transaction = matches!(tag.lock_type(), Some(Transaction | VirtualXid | SpecToken));
     (!is_transaction && *tag != LockTag::SAFE_SNAPSHOT).then_some(tag.field1)
@@ -100,7 +101,7 @@ pub fn object(tag: &LockTag, about: Option<About>, names: &impl Naming) -> Strin
     }
 }
 
-fn named(kind: &str, name: Option<String>, oid: u32) -> String {
+fn named(kind: &str, name: Option<String>, oid: Oid) -> String {
     name.map_or_else(|| format!("{kind} with OID {oid}"), |name| format!("{kind} {name}"))
 }
 
@@ -129,7 +130,7 @@ fn catalog_object(tag: &LockTag, names: &impl Naming) -> String {
 }
 
 /// What the rows of a catalog are. Catalogs keep their OIDs in every version.
-fn class_noun(classid: u32) -> Option<&'static str> {
+fn class_noun(classid: Oid) -> Option<&'static str> {
     Some(match classid {
         826 => "default privileges",
         1213 => "tablespace",
@@ -184,15 +185,15 @@ mod tests {
     struct Shop;
 
     impl Naming for Shop {
-        fn relation(&self, dbid: u32, relid: u32) -> Option<String> {
+        fn relation(&self, dbid: Oid, relid: Oid) -> Option<String> {
             ((dbid, relid) == (5, 100)).then(|| "public.acct".into())
         }
 
-        fn database(&self, dbid: u32) -> Option<String> {
+        fn database(&self, dbid: Oid) -> Option<String> {
             (dbid == 5).then(|| "shop".into())
         }
 
-        fn object(&self, _: u32, _: u32, objid: u32) -> Option<String> {
+        fn object(&self, _: u32, _: u32, objid: Oid) -> Option<String> {
             (objid == 100).then(|| "sales".into())
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::components::Components;
-use crate::{Party, PartyId, Queue, WaitId};
+use crate::{GraphParty, PartyId, Queue, WaitId};
 
 /// A party's wait, and the blocker that best explains it.
 #[derive(Clone, Copy)]
@@ -14,7 +14,11 @@ pub(crate) struct Link {
 
 /// Chooses the oldest conflicting holder or, without one, the first conflicting waiter ahead.
 /// In a cycle, a blocker that is in it too comes first, so that parents trace the cycle.
-pub(crate) fn links(parties: &[Party], queues: &[Queue], scc: &Components) -> Vec<Option<Link>> {
+pub(crate) fn links(
+    parties: &[GraphParty],
+    queues: &[Queue],
+    scc: &Components,
+) -> Vec<Option<Link>> {
     // A parallel group can have several waits. The one with the greatest rank stands for it.
     let mut best = vec![None; parties.len()];
     for (index, queue) in queues.iter().enumerate() {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::components::Components;
 use crate::forest;
-use crate::{Modes, Party, PartyId, Queue, WaitId, Waiter};
+use crate::{GraphParty, Modes, PartyId, Queue, WaitId, Waiter};
 
 /// What the analysis says of one party.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ pub struct Root {
 
 #[derive(Debug, Default)]
 pub struct Graph {
-    pub(crate) parties: Vec<Party>,
+    pub(crate) parties: Vec<GraphParty>,
     pub(crate) queues: Vec<Queue>,
     /// Every wait, ordered by party.
     pub(crate) waits: Vec<(PartyId, WaitId)>,
@@ -49,7 +49,7 @@ pub struct Graph {
 
 impl Graph {
     /// Analyses the queues, whose members are indexes into `parties`.
-    pub fn new(parties: Vec<Party>, queues: Vec<Queue>) -> Self {
+    pub fn new(parties: Vec<GraphParty>, queues: Vec<Queue>) -> Self {
         let components = Components::new(parties.len(), &queues);
         let links = forest::links(&parties, &queues, &components);
         let nobody: Rc<[PartyId]> = Rc::new([]);

@@ -14,4 +14,4 @@ pub mod remedy;
 
 pub use edges::{Edge, EdgeKind, Hold};
 pub use graph::{Graph, Node, Root};
-pub use queues::{Holder, Modes, Party, PartyId, Queue, WaitId, Waiter};
+pub use queues::{GraphParty, Holder, Modes, PartyId, Queue, WaitId, Waiter};

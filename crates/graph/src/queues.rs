@@ -8,7 +8,7 @@ pub type Modes = u32;
 
 /// A backend together with its parallel workers, or a prepared transaction.
 #[derive(Clone, Copy, Debug)]
-pub struct Party {
+pub struct GraphParty {
     /// When its transaction began. Among several holders, the oldest is a waiter's parent.
     pub since: i64,
     /// Whether its wait can be cancelled.

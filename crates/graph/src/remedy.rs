@@ -20,7 +20,7 @@ pub enum Release {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Remedy {
+pub enum RemedyChoice {
     /// Cancel these requests for strong locks, which free those queued behind them.
     CancelQueued(Vec<PartyId>),
     CancelRoot,
@@ -46,7 +46,7 @@ pub fn choose(
     graph: &Graph,
     releases: &[Release],
     request: impl Fn(WaitId) -> Request,
-) -> Vec<Remedy> {
+) -> Vec<RemedyChoice> {
     let roots = || graph.roots().iter().zip(releases);
     let mut immovable = vec![false; graph.parties.len()];
     for (root, &release) in roots() {
@@ -64,11 +64,11 @@ fn choose_one(
     release: Release,
     stuck: &[bool],
     request: &impl Fn(WaitId) -> Request,
-) -> Remedy {
+) -> RemedyChoice {
     let on_root = match release {
-        Release::ByHarmlessCancel | Release::ByCancel => Remedy::CancelRoot,
-        Release::ByTermination => Remedy::TerminateRoot,
-        Release::ByItself | Release::NotByUs => Remedy::None,
+        Release::ByHarmlessCancel | Release::ByCancel => RemedyChoice::CancelRoot,
+        Release::ByTermination => RemedyChoice::TerminateRoot,
+        Release::ByItself | Release::NotByUs => RemedyChoice::None,
     };
     if !root.cycle.is_empty() {
         return on_root;
@@ -77,7 +77,8 @@ fn choose_one(
         .map(|wait| (graph.waiter(wait).party, request(wait)))
         .collect();
     let futile = requests.iter().all(|&(party, _)| stuck[party]);
-    let on_root = if futile && on_root != Remedy::None { Remedy::Futile } else { on_root };
+    let on_root =
+        if futile && on_root != RemedyChoice::None { RemedyChoice::Futile } else { on_root };
     let is_last_resort = futile || release == Release::NotByUs;
     let may_cancel = |&&(party, request): &&(PartyId, Request)| {
         graph.parties[party].cancellable
@@ -88,14 +89,16 @@ fn choose_one(
     ddl.sort_unstable();
     ddl.dedup();
     let freed = match on_root {
-        Remedy::CancelRoot if release == Release::ByHarmlessCancel => 0,
+        RemedyChoice::CancelRoot if release == Release::ByHarmlessCancel => 0,
         _ if only_ddl => root.waiters.saturating_sub(ddl.len()),
         // Freeing some is the best that can be done.
-        Remedy::None | Remedy::Futile => ddl.iter().map(|&party| graph.node(party).waiters).sum(),
+        RemedyChoice::None | RemedyChoice::Futile => {
+            ddl.iter().map(|&party| graph.node(party).waiters).sum()
+        }
         _ => 0,
     };
     if freed > 0 && !ddl.is_empty() && ddl.len() <= freed.max(FEW) {
-        Remedy::CancelQueued(ddl)
+        RemedyChoice::CancelQueued(ddl)
     } else {
         on_root
     }

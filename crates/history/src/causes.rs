@@ -6,11 +6,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use pglockext_core::RelationKey;
 use pglockext_core::tag::LockTag;
 use serde::{Deserialize, Serialize};
 
-use crate::pile_ups::{Member, Sample};
-use crate::records::{Culprit, Statement};
+use crate::pile_ups::{Participant, Sample};
+use crate::records::{Culprit, StatementRecord};
 use crate::shelf::Shelved;
 use crate::{Timestamp, elapsed};
 
@@ -28,9 +29,6 @@ const NEGLIGIBLE: u64 = 100_000;
 const MAX_TURNS: usize = 1024;
 const MAX_RELATIONS: usize = 8;
 
-/// A database and a relation.
-pub type RelationKey = (u32, u32);
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RootKind {
     #[default]
@@ -45,11 +43,11 @@ pub enum RootKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Description {
+pub struct CauseDescription {
     pub culprit: Culprit,
     pub root_kind: RootKind,
     /// The role and statement of one who waited for the root directly.
-    pub waiter: (u32, Statement),
+    pub waiter: (u32, StatementRecord),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,7 +62,7 @@ pub struct Cause {
     /// The longest that one waiter has spent behind a stall's root.
     pub longest_wait: u64,
     pub waiting: Waiting,
-    pub description: Description,
+    pub description: CauseDescription,
 }
 
 impl Shelved for Cause {
@@ -104,7 +102,7 @@ impl Waiting {
 /// One root with its waiters, in one sample.
 #[derive(Clone, Debug)]
 pub struct Chain {
-    pub root: Member,
+    pub root: Participant,
     pub incident_id: Option<u64>,
     pub links: Vec<Link>,
 }
@@ -147,7 +145,7 @@ impl Chain {
         &self,
         now: Timestamp,
         not_before: Timestamp,
-        describe: impl FnOnce(LockTag) -> Option<Description>,
+        describe: impl FnOnce(LockTag) -> Option<CauseDescription>,
     ) -> Option<Cause> {
         let started_at = self.start(now).max(not_before);
         let shares = self.by_subject(|link| elapsed(link.since.max(started_at), now));
@@ -191,7 +189,7 @@ impl Cause {
     }
 
     /// Takes a later description of a stall, but keeps the longest that a request was queued.
-    fn describe_again(&mut self, mut later: Description) {
+    fn describe_again(&mut self, mut later: CauseDescription) {
         let queued = [self.description.culprit.queued.take(), later.culprit.queued.take()];
         later.culprit.queued = queued.into_iter().flatten().max_by_key(|it| it.waited);
         self.description = later;
@@ -235,7 +233,7 @@ impl Causes {
         &mut self,
         sample: &Sample,
         chains: &[Chain],
-        mut describe: impl FnMut(usize, LockTag) -> Option<Description>,
+        mut describe: impl FnMut(usize, LockTag) -> Option<CauseDescription>,
     ) -> Vec<Cause> {
         let (mut earlier, mut changed) = (std::mem::take(&mut self.stays), Vec::new());
         for (position, chain) in chains.iter().enumerate() {
@@ -277,7 +275,7 @@ impl Causes {
         changed
     }
 
-    fn see_stall(&mut self, stay: &mut Stay, mut now: Description) -> Cause {
+    fn see_stall(&mut self, stay: &mut Stay, mut now: CauseDescription) -> Cause {
         if !std::mem::replace(&mut stay.cause.is_stall, true) {
             self.last_id += 1;
             stay.cause.id = self.last_id;
@@ -296,7 +294,7 @@ impl Causes {
         &mut self,
         sample: &Sample,
         subject: LockTag,
-        describe: impl FnOnce() -> Option<Description>,
+        describe: impl FnOnce() -> Option<CauseDescription>,
     ) {
         let is_due = match self.turns.get(&subject) {
             Some(turns) => elapsed(turns.described_at, sample.at) >= DESCRIPTION_AGE,

@@ -7,7 +7,7 @@ pub mod ring;
 pub mod shelf;
 pub mod tenure;
 
-pub type Timestamp = i64;
+use pglockext_core::Timestamp;
 
 /// 0 if the clock was set back.
 fn elapsed(start: Timestamp, end: Timestamp) -> u64 {

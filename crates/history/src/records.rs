@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use pglockext_core::Oid;
 use pglockext_core::counters::Outcome;
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_core::words::About;
@@ -21,7 +22,7 @@ pub const MAX_BLAME: usize = 5200;
 pub const MAX_INCIDENT: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lock {
+pub struct LockRecord {
     pub tag: LockTag,
     pub mode: LockMode,
     pub about: Option<About>,
@@ -30,7 +31,7 @@ pub struct Lock {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Statement {
+pub struct StatementRecord {
     pub queryid: Option<i64>,
     pub text: Option<String>,
 }
@@ -41,33 +42,33 @@ pub struct Party {
     pub pid: Option<i32>,
     pub gid: Option<String>,
     /// Whose privileges show its queries; 0 for none.
-    pub role: u32,
+    pub role: Oid,
     pub application_name: Option<String>,
     pub client_addr: Option<IpAddr>,
     pub state: Option<String>,
     pub xact_start: Option<Timestamp>,
     /// Its running or latest statement.
-    pub query: Statement,
+    pub query: StatementRecord,
     /// The statement by which it was in somebody's way.
-    pub lock_query: Statement,
+    pub lock_query: StatementRecord,
 }
 
 /// Who held a waiter up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blame {
-    pub awaited: Lock,
+    pub awaited: LockRecord,
     pub blocker: Party,
     /// `None` if the blocker is the root.
     pub root: Option<Party>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wait {
+pub struct WaitRecord {
     pub incident_id: Option<u64>,
     pub started_at: Timestamp,
     pub duration: u64,
     pub outcome: Option<Outcome>,
-    pub lock: Lock,
+    pub lock: LockRecord,
     pub waiter: Party,
     pub blocker: Option<Party>,
     /// `None` if the blocker is the root.
@@ -77,18 +78,18 @@ pub struct Wait {
 /// A root, and the lock by which it held up the most, in the mode that it held.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Culprit {
-    pub lock: Option<Lock>,
+    pub lock: Option<LockRecord>,
     pub party: Party,
-    pub queued: Option<Queued>,
+    pub queued: Option<QueuedRequest>,
 }
 
 /// A request for a strong lock on a table that waits for the root, with others in the queue behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Queued {
+pub struct QueuedRequest {
     pub pid: i32,
-    pub role: u32,
+    pub role: Oid,
     pub application_name: Option<String>,
-    pub query: Statement,
+    pub query: StatementRecord,
     pub mode: LockMode,
     /// How long it had waited when it was seen.
     pub waited: u64,
@@ -124,7 +125,7 @@ impl Shelved for Incident {
 pub struct Deadlock {
     pub detected_at: Timestamp,
     /// The victim, then each one's blocker, with what each waited for.
-    pub members: Vec<(Party, Option<Lock>)>,
+    pub members: Vec<(Party, Option<LockRecord>)>,
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {

@@ -19,7 +19,7 @@ pub trait Shelved: Serialize + DeserializeOwned {
 
 /// Room for a record of `N` bytes.
 #[derive(Clone, FromZeros)]
-pub struct Place<const N: usize> {
+pub struct ShelfPlace<const N: usize> {
     /// 0 if the place is free.
     id: u64,
     total_wait: u64,
@@ -27,7 +27,7 @@ pub struct Place<const N: usize> {
     bytes: [u8; N],
 }
 
-impl<const N: usize> Place<N> {
+impl<const N: usize> ShelfPlace<N> {
     /// `None` if the record is too long, which clipped texts rule out.
     pub fn of(record: &impl Shelved) -> Option<Self> {
         let mut bytes = [0; N];
@@ -50,13 +50,13 @@ impl<const N: usize> Place<N> {
 }
 
 /// Adds or replaces a record. False if every place holds one that still lasts.
-pub fn put<const N: usize>(places: &mut [Place<N>], new: &Place<N>) -> bool {
+pub fn put<const N: usize>(places: &mut [ShelfPlace<N>], new: &ShelfPlace<N>) -> bool {
     let with_id = |id| places.iter().position(|place| place.id == id);
     let position = with_id(new.id).or_else(|| with_id(0)).or_else(|| least_useful(places));
     position.map(|position| places[position].clone_from(new)).is_some()
 }
 
-fn least_useful<const N: usize>(places: &[Place<N>]) -> Option<usize> {
+fn least_useful<const N: usize>(places: &[ShelfPlace<N>]) -> Option<usize> {
     let mut ended: Vec<_> = (0..places.len()).filter(|&index| places[index].has_ended).collect();
     ended.sort_unstable_by_key(|&index| places[index].id);
     ended.truncate(ended.len().div_ceil(2));

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use pglockext_core::tag::LockTag;
-use pglockext_history::causes::{Cause, Causes, Chain, Description, Link, RootKind};
-use pglockext_history::pile_ups::{Member, Sample};
+use pglockext_history::causes::{Cause, CauseDescription, Causes, Chain, Link, RootKind};
+use pglockext_history::pile_ups::{Participant, Sample};
 
 const TICK: i64 = 50_000;
 const BRANCHES: u32 = 100;
@@ -27,11 +27,12 @@ impl Run {
                 subject: LockTag::tuple(1, BRANCHES, 0, 0),
                 row_of: Some((1, relid)),
             };
-            let root = Member { proc: pid as usize, pid, began };
+            let root = Participant { proc: pid as usize, pid, began };
             Chain { root, incident_id: None, links: vec![link(BRANCHES), link(TELLERS)] }
         });
         let sample = Sample { at: self.now, weight: TICK as u64, min_wait: 0, horizon: 0 };
-        let describe = |_, _| Some(Description { root_kind: root?.2, ..Description::default() });
+        let describe =
+            |_, _| Some(CauseDescription { root_kind: root?.2, ..CauseDescription::default() });
         for cause in self.causes.observe(&sample, chain.as_slice(), describe) {
             self.seen.insert(cause.id, cause);
         }

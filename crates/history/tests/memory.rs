@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_core::words::About;
-use pglockext_history::causes::{Cause, Description, MAX_CAUSE, Waiting};
+use pglockext_history::causes::{Cause, CauseDescription, MAX_CAUSE, Waiting};
 use pglockext_history::records::*;
 use pglockext_history::ring::{Cursor, Ring};
 use pglockext_history::shelf;
@@ -13,7 +13,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use zerocopy::FromZeros;
 
-type Place = shelf::Place<MAX_INCIDENT>;
+type Place = shelf::ShelfPlace<MAX_INCIDENT>;
 
 const HEADER: usize = 40;
 const FRAME: usize = 16;
@@ -90,7 +90,7 @@ fn an_incident_that_lasts_keeps_its_place() {
 #[test]
 fn the_largest_records_fit() {
     let text = |max| Some(clip(&"x".repeat(5000), max));
-    let statement = Statement { queryid: Some(i64::MIN), text: text(MAX_QUERY) };
+    let statement = StatementRecord { queryid: Some(i64::MIN), text: text(MAX_QUERY) };
     let party = Party {
         pid: Some(i32::MAX),
         gid: text(MAX_LABEL),
@@ -103,7 +103,7 @@ fn the_largest_records_fit() {
         lock_query: statement.clone(),
     };
     let (id, offset) = (u32::MAX, u16::MAX);
-    let lock = Lock {
+    let lock = LockRecord {
         tag: LockTag::tuple(id, id, id, offset),
         mode: LockMode::AccessExclusive,
         about: Some(About::Row { dbid: id, relid: id, block: id, offset }),
@@ -111,7 +111,7 @@ fn the_largest_records_fit() {
     };
     let blame = Blame { awaited: lock.clone(), blocker: party.clone(), root: Some(party.clone()) };
     assert!(encode(&blame).len() <= MAX_BLAME);
-    let queued = Queued {
+    let queued = QueuedRequest {
         pid: i32::MAX,
         role: u32::MAX,
         application_name: text(MAX_LABEL),
@@ -139,7 +139,11 @@ fn the_largest_records_fit() {
         last_seen: i64::MIN,
         longest_wait: most,
         waiting: Waiting { total: most, peak_waiters: usize::MAX, for_rows },
-        description: Description { culprit, waiter: (id, statement), ..Description::default() },
+        description: CauseDescription {
+            culprit,
+            waiter: (id, statement),
+            ..CauseDescription::default()
+        },
         ..Cause::default()
     };
     assert!(encode(&cause).len() <= MAX_CAUSE);

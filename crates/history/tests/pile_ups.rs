@@ -1,7 +1,7 @@
 //! Which samples make one incident. Times here are in milliseconds.
 
 use pglockext_core::tag::LockTag;
-use pglockext_history::pile_ups::{Member, PileUps, Sample, Sighting};
+use pglockext_history::pile_ups::{Participant, PileUps, RootSighting, Sample};
 use pglockext_history::records::{Culprit, Incident, Party};
 use pglockext_history::tenure::Tenure;
 
@@ -14,18 +14,18 @@ struct Film {
     ended: Vec<Incident>,
 }
 
-fn member(pid: i32) -> Member {
-    Member { proc: pid as usize, pid, began: 0 }
+fn member(pid: i32) -> Participant {
+    Participant { proc: pid as usize, pid, began: 0 }
 }
 
 /// `waiters` are pids, each with the start of its wait.
-fn behind(root: i32, relid: u32, waiters: &[(i32, i64)]) -> Sighting {
+fn behind(root: i32, relid: u32, waiters: &[(i32, i64)]) -> RootSighting {
     let waiters = waiters.iter().map(|&(pid, since)| (member(pid), since * 1000)).collect();
-    Sighting { root: member(root), subject: LockTag::relation(1, relid), waiters }
+    RootSighting { root: member(root), subject: LockTag::relation(1, relid), waiters }
 }
 
 impl Film {
-    fn show(&mut self, ticks: usize, sightings: &[Sighting]) -> &mut Self {
+    fn show(&mut self, ticks: usize, sightings: &[RootSighting]) -> &mut Self {
         for _ in 0..ticks {
             self.now += TICK;
             let (at, weight) = (self.now * 1000, TICK as u64 * 1000);

@@ -5,19 +5,19 @@ use serde_json::Value;
 /// A day, the longest that anything in a run may last, in milliseconds.
 pub const DAY: f64 = 86_400_000.0;
 
-pub const CLIENTS: Argument = Argument::new("clients", Kind::Integer(1, 10_000));
-pub const DURATION: Argument = Argument::new("duration", Kind::Interval(10.0, DAY));
-pub const PREPARED: Argument = Argument::new("prepared", Kind::Boolean);
+pub const CLIENTS: Argument = Argument::new("clients", ArgumentKind::Integer(1, 10_000));
+pub const DURATION: Argument = Argument::new("duration", ArgumentKind::Interval(10.0, DAY));
+pub const PREPARED: Argument = Argument::new("prepared", ArgumentKind::Boolean);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Argument {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ArgumentKind,
 }
 
 /// An SQL type with its inclusive range.
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum ArgumentKind {
     Boolean,
     Integer(i64, i64),
     /// As `Integer`, but NULL leaves the choice to the workload.
@@ -37,7 +37,7 @@ pub struct Refusal {
 }
 
 impl Argument {
-    pub const fn new(name: &'static str, kind: Kind) -> Self {
+    pub const fn new(name: &'static str, kind: ArgumentKind) -> Self {
         Self { name, kind }
     }
 
@@ -45,13 +45,13 @@ impl Argument {
         if self.kind.accepts(value) {
             return Ok(());
         }
-        let unit = if matches!(self.kind, Kind::Interval(..)) { " ms" } else { "" };
+        let unit = if matches!(self.kind, ArgumentKind::Interval(..)) { " ms" } else { "" };
         let hint = format!("Use {}.", self.kind.describe());
         Err(Refusal { argument: self.name, value: format!("{value}{unit}"), hint })
     }
 }
 
-impl Kind {
+impl ArgumentKind {
     fn accepts(self, value: &Value) -> bool {
         let within = |min, max| value.as_f64().is_some_and(|n| (min..=max).contains(&n));
         match self {
@@ -100,6 +100,8 @@ mod tests {
     #[test]
     fn only_an_optional_argument_may_be_null() {
         assert!(CLIENTS.check(&Value::Null).is_err());
-        assert!(Argument::new("n", Kind::OptionalInteger(1, 2)).check(&Value::Null).is_ok());
+        assert!(
+            Argument::new("n", ArgumentKind::OptionalInteger(1, 2)).check(&Value::Null).is_ok()
+        );
     }
 }

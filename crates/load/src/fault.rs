@@ -1,6 +1,6 @@
 //! An error on its way from a worker to the caller, and what it means for the run.
 
-use pglockext_core::script_text::Place;
+use pglockext_core::script_text::ScriptPosition;
 use serde::{Deserialize, Serialize};
 
 pub const MESSAGE_LIMIT: usize = 180;
@@ -36,7 +36,7 @@ impl Fault {
     }
 
     #[must_use]
-    pub fn at(self, place: Place) -> Self {
+    pub fn at(self, place: ScriptPosition) -> Self {
         Self { message: clip(&format!("{place}: {}", self.message), MESSAGE_LIMIT), ..self }
     }
 
@@ -109,8 +109,8 @@ mod tests {
 
     #[test]
     fn long_text_is_cut_between_characters() {
-        let fault =
-            Fault::new("42601", &"é".repeat(500), "").at(Place { statement_no: 3, line: 12 });
+        let fault = Fault::new("42601", &"é".repeat(500), "")
+            .at(ScriptPosition { statement_no: 3, line: 12 });
         assert!(
             fault.message.starts_with("statement 3, line 12: é") && fault.message.ends_with("é...")
         );

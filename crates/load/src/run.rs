@@ -1,10 +1,11 @@
 //! The record of a run, which is kept in a fixed number of bytes.
 
+use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
-use crate::tally::Tally;
+use crate::tally::RunTally;
 
 pub const RECORD_SIZE: usize = 1152;
 pub const PARAMS_LIMIT: usize = 320;
@@ -12,7 +13,7 @@ pub const PARAMS_LIMIT: usize = 320;
 pub const WAIT_EVENTS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum State {
+pub enum RunState {
     #[default]
     Queued,
     Running,
@@ -21,7 +22,7 @@ pub enum State {
     Failed,
 }
 
-impl State {
+impl RunState {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -40,11 +41,11 @@ impl State {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub id: u64,
-    pub state: State,
+    pub state: RunState,
     pub scenario: String,
     /// JSON.
     pub params: String,
-    pub role: u32,
+    pub role: Oid,
     pub clients: u32,
     /// As asked for, in nanoseconds.
     pub duration: u64,
@@ -66,13 +67,13 @@ pub struct Run {
 pub struct Obstacle {
     pub tag: LockTag,
     pub mode: LockMode,
-    pub blocker: Blocker,
+    pub blocker: RunBlocker,
     /// Whether it had waited for a second.
     pub is_lasting: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Blocker {
+pub enum RunBlocker {
     /// Of the same run.
     Worker,
     Process(i32),
@@ -106,7 +107,7 @@ impl Progress {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Results {
-    pub tally: Tally,
+    pub tally: RunTally,
     pub latency_p50: u64,
     pub latency_p99: u64,
     /// The server's codes for events, 0 for none, each with its share of the samples.
@@ -116,7 +117,7 @@ pub struct Results {
 
 impl Run {
     pub fn fail(&mut self, fault: Fault) {
-        self.state = State::Failed;
+        self.state = RunState::Failed;
         self.failure = Some(fault);
         if let Some(results) = &mut self.results {
             results.tally.first_error = None;
@@ -155,7 +156,7 @@ mod tests {
         Fault::new("42601", &"x".repeat(5000), &"y".repeat(5000))
     }
 
-    fn largest_tally() -> Tally {
+    fn largest_tally() -> RunTally {
         let counters = Counters {
             grants: [MAX; 5],
             failures: [MAX; 4],
@@ -163,7 +164,7 @@ mod tests {
             total_wait: MAX,
             max_wait: MAX,
         };
-        Tally {
+        RunTally {
             transactions: MAX,
             total_latency: MAX,
             max_latency: MAX,
@@ -183,7 +184,7 @@ mod tests {
         let obstacle = Some(Obstacle {
             tag: LockTag { field4: u16::MAX, ..LockTag::tuple(u32::MAX, u32::MAX, u32::MAX, 0) },
             mode: LockMode::AccessExclusive,
-            blocker: Blocker::Prepared(u32::MAX),
+            blocker: RunBlocker::Prepared(u32::MAX),
             is_lasting: true,
         });
         let mut run = Run {
@@ -192,7 +193,7 @@ mod tests {
             id: MAX,
             scenario: "strong_locks".into(),
             params: "p".repeat(PARAMS_LIMIT),
-            role: u32::MAX,
+            role: Oid::MAX,
             clients: 10_000,
             duration: MAX,
             area: u32::MAX,
@@ -214,7 +215,7 @@ mod tests {
     #[test]
     fn the_largest_report_fits_a_mailbox() {
         let (mailbox, report) = (Mailbox::new_zeroed(), (largest_tally(), Some(largest_fault())));
-        assert_eq!(mailbox.get::<(Tally, Option<Fault>)>(), None);
+        assert_eq!(mailbox.get::<(RunTally, Option<Fault>)>(), None);
         mailbox.put(&report);
         assert_eq!(mailbox.get(), Some(report));
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::fault::{Consequence, Fault};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct RunTally {
     pub transactions: u64,
     pub total_latency: u64,
     pub max_latency: u64,
@@ -29,7 +29,7 @@ pub struct Locks {
     pub hold_micros: u64,
 }
 
-impl Tally {
+impl RunTally {
     pub fn count_transaction(&mut self, latency: u64) {
         self.transactions += 1;
         self.total_latency += latency;
@@ -80,7 +80,7 @@ mod tests {
 
     #[test]
     fn the_first_error_is_the_earliest_of_any_client() {
-        let (mut early, mut late) = (Tally::default(), Tally::default());
+        let (mut early, mut late) = (RunTally::default(), RunTally::default());
         late.count_failure(Fault::new("40001", "conflict", ""), 1);
         late.count_failure(Fault::new("23505", "late", ""), 9);
         early.count_failure(Fault::new("55P03", "early", ""), 5);
@@ -92,7 +92,7 @@ mod tests {
 
     #[test]
     fn locks_are_unknown_unless_every_client_counted_them() {
-        let counted = Tally { locks: Some(Locks::default()), ..Tally::default() };
-        assert_eq!(counted.plus(Tally::default()).locks, None);
+        let counted = RunTally { locks: Some(Locks::default()), ..RunTally::default() };
+        assert_eq!(counted.plus(RunTally::default()).locks, None);
     }
 }

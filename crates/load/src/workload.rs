@@ -40,7 +40,7 @@ pub struct Program {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum WorkloadError {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("workload template is broken: {0}")]
@@ -50,7 +50,7 @@ pub enum Error {
 impl Workload {
     /// `arguments` holds `clients`, `duration` and the workload's own, each already checked.
     /// Those that were left to the workload are filled in.
-    pub fn render(&self, arguments: &mut Map<String, Value>) -> Result<Program, Error> {
+    pub fn render(&self, arguments: &mut Map<String, Value>) -> Result<Program, WorkloadError> {
         let environment = Environment::new();
         let template = environment.template_from_named_str(self.name, self.template)?;
         let mut rendered = template.render_captured(context! {

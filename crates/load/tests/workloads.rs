@@ -1,23 +1,25 @@
 //! Every built-in workload renders, at both ends of each argument's range, to scripts that parse.
 
 use pglockext_load::WORKLOADS;
-use pglockext_load::argument::Kind;
-use pglockext_load::workload::{Error, Program};
+use pglockext_load::argument::ArgumentKind;
+use pglockext_load::workload::{Program, WorkloadError};
 use pglockext_script::Script;
 use serde_json::{Value, json};
 
-fn render(name: &str, arguments: &Value) -> Result<(Program, Value), Error> {
+fn render(name: &str, arguments: &Value) -> Result<(Program, Value), WorkloadError> {
     let workload = WORKLOADS.iter().find(|workload| workload.name == name).unwrap();
     let mut arguments = arguments.as_object().unwrap().clone();
     Ok((workload.render(&mut arguments)?, arguments.into()))
 }
 
-fn ends(kind: Kind) -> [Value; 2] {
+fn ends(kind: ArgumentKind) -> [Value; 2] {
     match kind {
-        Kind::Boolean => [json!(false), json!(true)],
-        Kind::Integer(min, max) | Kind::OptionalInteger(min, max) => [json!(min), json!(max)],
-        Kind::Interval(min, max) | Kind::Real(min, max) => [json!(min), json!(max)],
-        Kind::Choice(words) => [json!(words.first()), json!(words.last())],
+        ArgumentKind::Boolean => [json!(false), json!(true)],
+        ArgumentKind::Integer(min, max) | ArgumentKind::OptionalInteger(min, max) => {
+            [json!(min), json!(max)]
+        }
+        ArgumentKind::Interval(min, max) | ArgumentKind::Real(min, max) => [json!(min), json!(max)],
+        ArgumentKind::Choice(words) => [json!(words.first()), json!(words.last())],
     }
 }
 
@@ -53,7 +55,7 @@ fn the_number_of_partitions_defaults_to_the_study_s() {
 fn a_ring_needs_enough_clients() {
     assert!(matches!(
         render("deadlocks", &json!({"clients": 2, "cycle": 3})),
-        Err(Error::Refused(_))
+        Err(WorkloadError::Refused(_))
     ));
     assert!(render("deadlocks", &json!({"clients": 3, "cycle": 3})).is_ok());
 }

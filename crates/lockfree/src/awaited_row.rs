@@ -1,5 +1,6 @@
 //! The row that a backend waits for.
 
+use pglockext_core::TransactionId;
 use pglockext_core::tag::{AwaitedRow, RowOperation};
 use zerocopy::FromZeros;
 
@@ -14,7 +15,7 @@ pub struct PublishedRow {
 }
 
 impl PublishedRow {
-    pub fn publish(&self, xid: u32, row: Option<&AwaitedRow>) {
+    pub fn publish(&self, xid: TransactionId, row: Option<&AwaitedRow>) {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let words = row.map_or([0; 3], |row| {
             [
@@ -29,7 +30,7 @@ impl PublishedRow {
     }
 
     /// The row, if the request was for the lock of `xid`.
-    pub fn read(&self, xid: u32) -> Option<AwaitedRow> {
+    pub fn read(&self, xid: TransactionId) -> Option<AwaitedRow> {
         let words = self.changes.read(|| self.words.each_ref().map(|word| word.load(Relaxed)))?;
         let [(awaited, multixact), (dbid, relid), (block, rest)] =
             words.map(|word| ((word >> 32) as u32, word as u32));

@@ -6,13 +6,13 @@ use crate::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 
 /// `kind` is never 0, which marks a free entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key {
+pub struct EntryKey {
     pub first: u64,
     pub second: u64,
     pub kind: u32,
 }
 
-impl Key {
+impl EntryKey {
     #[inline]
     fn hash(&self) -> usize {
         let mixed = (self.first ^ self.second.rotate_left(24)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -38,16 +38,16 @@ pub struct Head {
 
 impl Head {
     #[inline(always)]
-    fn has(&self, key: Key, first_is_whole_key: bool) -> bool {
+    fn has(&self, key: EntryKey, first_is_whole_key: bool) -> bool {
         self.first.load(Acquire) == key.first
             && (first_is_whole_key
                 || self.kind.load(Acquire) == key.kind && self.second.load(Relaxed) == key.second)
     }
 
     #[inline]
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> EntryKey {
         let kind = self.kind.load(Acquire);
-        Key { first: self.first.load(Relaxed), second: self.second.load(Relaxed), kind }
+        EntryKey { first: self.first.load(Relaxed), second: self.second.load(Relaxed), kind }
     }
 
     pub fn is_free(&self) -> bool {
@@ -121,14 +121,14 @@ pub struct Directory<'a> {
 impl<'a> Directory<'a> {
     /// It can miss an entry while the index is rebuilt.
     #[inline(always)]
-    pub fn find(self, key: Key) -> Option<Handle<'a>> {
+    pub fn find(self, key: EntryKey) -> Option<Handle<'a>> {
         let entries = (key.hash()..).map_while(|place| self.entry_at(place));
         entries.take(self.heads.len()).find(|entry| entry.head.has(key, self.first_is_whole_key))
     }
 
     /// Finds most entries, and at far less cost than [`Self::find`].
     #[inline(always)]
-    pub fn find_at_home(self, key: Key) -> Option<Handle<'a>> {
+    pub fn find_at_home(self, key: EntryKey) -> Option<Handle<'a>> {
         self.entry_at(key.hash()).filter(|entry| entry.head.has(key, self.first_is_whole_key))
     }
 
@@ -142,7 +142,7 @@ impl<'a> Directory<'a> {
     }
 
     /// Gives a free entry its key. Under the table's lock.
-    pub fn insert(self, position: usize, key: Key) {
+    pub fn insert(self, position: usize, key: EntryKey) {
         let head = &self.heads[position];
         debug_assert!(head.is_free() && key.kind != 0);
         head.is_described.store(false, Relaxed);

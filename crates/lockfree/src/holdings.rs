@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag};
 use zerocopy::FromZeros;
@@ -78,7 +79,7 @@ impl Record {
 pub struct RecordCopy {
     pub serial: u64,
     pub key: StatementKey,
-    pub login_role: u32,
+    pub login_role: Oid,
     pub flags: u8,
     pub is_current: bool,
     pub text_length: usize,

@@ -27,5 +27,4 @@ pub use modeled as atomic;
 #[cfg(not(feature = "loom"))]
 pub use std::sync::atomic;
 
-/// Microseconds, on the server's clock.
-pub type Timestamp = i64;
+use pglockext_core::Timestamp;

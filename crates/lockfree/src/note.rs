@@ -22,12 +22,12 @@ pub struct Note<const WORDS: usize> {
 
 /// A wait's pile-up, which is an incident if the wait lasts `needed` microseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct PileUp {
+pub struct PileUpRef {
     pub id: u64,
     pub needed: u64,
 }
 
-impl PileUp {
+impl PileUpRef {
     pub fn incident_id(self, duration: u64) -> Option<u64> {
         (duration >= self.needed).then_some(self.id)
     }
@@ -35,7 +35,7 @@ impl PileUp {
 
 impl<const WORDS: usize> Note<WORDS> {
     /// Without `words`, the note keeps those that it has, which must be of the same wait.
-    pub fn write(&self, seen_at: Timestamp, pile_up: PileUp, words: Option<&[u64]>) {
+    pub fn write(&self, seen_at: Timestamp, pile_up: PileUpRef, words: Option<&[u64]>) {
         self.changes.write(|| {
             self.seen_at.store(seen_at, Relaxed);
             self.incident_id.store(pile_up.id, Relaxed);
@@ -49,13 +49,13 @@ impl<const WORDS: usize> Note<WORDS> {
 
     /// If the note is about the wait that began at `start`: its pile-up, and how many words it put
     /// into `buffer`, which is 0 if they did not fit.
-    pub fn copy(&self, start: Timestamp, buffer: &[Cell<u64>]) -> Option<(PileUp, usize)> {
+    pub fn copy(&self, start: Timestamp, buffer: &[Cell<u64>]) -> Option<(PileUpRef, usize)> {
         self.changes.read(|| {
             (self.seen_at.load(Relaxed) >= start).then(|| {
                 let words = buffer.get(..self.length.load(Relaxed)).unwrap_or_default();
                 words.iter().zip(&self.words).for_each(|(to, word)| to.set(word.load(Relaxed)));
                 let (id, needed) = (self.incident_id.load(Relaxed), self.needed.load(Relaxed));
-                (PileUp { id, needed }, words.len())
+                (PileUpRef { id, needed }, words.len())
             })
         })?
     }

@@ -6,7 +6,7 @@ use crate::Timestamp;
 use crate::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
 
 /// When a lock with waiters was last released. Any process may write it, so the time can be that
-/// of another lock; [`Sighting::granted_at`] bounds the error.
+/// of another lock; [`SleepSighting::granted_at`] bounds the error.
 #[derive(FromZeros)]
 pub struct Stamp {
     hashcode: AtomicU32,
@@ -26,12 +26,12 @@ impl Stamp {
 
 /// When the sampler last saw a backend asleep, and first saw it awake.
 #[derive(FromZeros)]
-pub struct Sighting {
+pub struct SleepSighting {
     asleep_at: AtomicI64,
     awake_at: AtomicI64,
 }
 
-impl Sighting {
+impl SleepSighting {
     pub fn saw_asleep(&self, at: Timestamp) {
         self.asleep_at.store(at, Relaxed);
     }

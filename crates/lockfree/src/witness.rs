@@ -4,6 +4,7 @@
 //! its statement once in [`NAMING_TICKS`]. Racing writers can mix two statements' fields; such a key
 //! matches no statement, and the next naming mends it.
 
+use pglockext_core::Oid;
 use zerocopy::FromZeros;
 
 use crate::Timestamp;
@@ -32,7 +33,7 @@ pub struct Witness {
 pub struct Testimony {
     /// Up to a tick early.
     pub seen_at: Timestamp,
-    pub userid: u32,
+    pub userid: Oid,
     pub queryid: i64,
     /// What it means depends on the trouble; 0 if there is none.
     pub figure: u32,
@@ -63,7 +64,7 @@ impl Witness {
         self.generation.load(Relaxed) == entry.generation
     }
 
-    pub fn name(&self, userid: u32, queryid: i64) {
+    pub fn name(&self, userid: Oid, queryid: i64) {
         self.userid.store(userid, Relaxed);
         self.queryid.store(queryid, Relaxed);
     }

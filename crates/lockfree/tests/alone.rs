@@ -9,14 +9,14 @@ use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
 use pglockext_lockfree::awaited_row::PublishedRow;
 use pglockext_lockfree::cache::{Cache, EXECUTIONS, Increments};
 use pglockext_lockfree::change_count::ChangeCount;
-use pglockext_lockfree::directory::{Directory, Head, Key};
+use pglockext_lockfree::directory::{Directory, EntryKey, Head};
 use pglockext_lockfree::holdings::{HeldLock, Holdings, NO_RECORD, home_of};
 use pglockext_lockfree::lock_counts::BackendLocks;
 use pglockext_lockfree::mailbox::Mailbox;
-use pglockext_lockfree::note::{Note, PileUp};
+use pglockext_lockfree::note::{Note, PileUpRef};
 use pglockext_lockfree::release::LastRelease;
 use pglockext_lockfree::text_area::TextArea;
-use pglockext_lockfree::wakeup::{Sighting, Stamp};
+use pglockext_lockfree::wakeup::{SleepSighting, Stamp};
 use zerocopy::FromZeros;
 
 #[test]
@@ -107,9 +107,9 @@ fn a_backend_counts_from_zero_after_a_reset() {
 
 #[test]
 fn a_note_that_does_not_fit_is_not_cut_short() {
-    let (note, pile_up) = (Note::<4>::new_zeroed(), PileUp { id: 1, needed: 50 });
+    let (note, pile_up) = (Note::<4>::new_zeroed(), PileUpRef { id: 1, needed: 50 });
     let buffer = [const { Cell::new(0) }; 3];
-    note.write(10, PileUp::default(), Some(&[7, 8, 9]));
+    note.write(10, PileUpRef::default(), Some(&[7, 8, 9]));
     note.write(11, pile_up, None);
     assert_eq!(note.copy(12, &buffer), None);
     assert_eq!(note.copy(11, &buffer[..2]), Some((pile_up, 0)));
@@ -132,7 +132,7 @@ fn only_a_conflicting_release_of_the_same_lock_ends_a_wait() {
 
 #[test]
 fn a_release_dates_a_grant_only_if_the_sampler_agrees() {
-    let (stamp, seen) = (Stamp::new_zeroed(), Sighting::new_zeroed());
+    let (stamp, seen) = (Stamp::new_zeroed(), SleepSighting::new_zeroed());
     stamp.set(7, 14);
     assert_eq!((stamp.get(7), stamp.get(8)), (Some(14), None));
     let granted = |released| seen.granted_at(Some(released), 10, 30);
@@ -150,8 +150,8 @@ fn a_value_too_large_leaves_the_mailbox_empty() {
     assert_eq!(mailbox.get::<String>(), None);
 }
 
-fn key(n: usize) -> Key {
-    Key { first: n as u64 % 3, second: n as u64, kind: 1 }
+fn key(n: usize) -> EntryKey {
+    EntryKey { first: n as u64 % 3, second: n as u64, kind: 1 }
 }
 
 fn with_full_directory(test: impl FnOnce(Directory<'_>)) {

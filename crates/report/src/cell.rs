@@ -4,7 +4,7 @@ use pglockext_advice::words::{duration, excerpt, number, query_excerpt};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::document::{Row, clock_time};
+use crate::document::{JsonRow, clock_time};
 
 /// The counters that add up to `acquired`, in the order of the bar.
 const PATHS: [&str; 5] =

@@ -12,7 +12,7 @@ pub fn total(document: &Value, view: &str) -> usize {
     document["totals"][view].as_u64().map_or(rows(document, view).len(), |total| total as usize)
 }
 
-pub trait Row {
+pub trait JsonRow {
     /// 0 for null.
     fn real(&self, column: &str) -> f64;
     /// 0 for null.
@@ -23,7 +23,7 @@ pub trait Row {
     fn who(&self, prefix: &str) -> String;
 }
 
-impl Row for Value {
+impl JsonRow for Value {
     fn real(&self, column: &str) -> f64 {
         self[column].as_f64().unwrap_or_default()
     }

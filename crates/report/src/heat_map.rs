@@ -4,13 +4,13 @@ use pglockext_advice::words::query_excerpt;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::document::{Row, rows};
+use crate::document::{JsonRow, rows};
 
 const SHOWN_BACKENDS: usize = 8;
 const SHADES: u64 = 4;
 
 #[derive(Serialize)]
-pub struct Backend {
+pub struct HeatMapRow {
     pid: u64,
     query: String,
     used: u64,
@@ -29,14 +29,14 @@ struct Group {
     relations: String,
 }
 
-pub fn heat_map(document: &Value) -> Vec<Backend> {
+pub fn heat_map(document: &Value) -> Vec<HeatMapRow> {
     let by_backend = rows(document, "fastpath_groups").chunk_by(|a, b| a["pid"] == b["pid"]);
     let backend = |groups: &[Value]| {
         let sum = |column| groups.iter().map(|group| group.whole(column)).sum();
         let pid = groups[0].whole("pid");
         let activity =
             rows(document, "fastpath_backends").iter().find(|row| row.whole("pid") == pid);
-        Backend {
+        HeatMapRow {
             pid,
             query: query_excerpt(activity.map_or("", |row| row.text("query")), 100),
             used: sum("used"),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::cell::{missed, plain, shaping_arguments};
-use crate::document::{Row, rows};
+use crate::document::{JsonRow, rows};
 
 const SHOWN_SERIES: usize = 4;
 

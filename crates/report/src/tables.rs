@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::cell::Format::{self, *};
 use crate::cell::{Cell, missed};
-use crate::document::{Row, rows, total};
+use crate::document::{JsonRow, rows, total};
 
 const SHOWN_ROWS: usize = 10;
 
@@ -63,7 +63,7 @@ const LAYOUTS: [Layout; 10] = [
 ];
 
 #[derive(Serialize)]
-pub struct Table {
+pub struct ReportTable {
     pub view: &'static str,
     pub title: &'static str,
     /// Each heading and its column's style.
@@ -74,7 +74,7 @@ pub struct Table {
 }
 
 /// Those that have rows, with statements shortened to `width`.
-pub fn tables(document: &Value, width: usize) -> Vec<Table> {
+pub fn tables(document: &Value, width: usize) -> Vec<ReportTable> {
     let table = |(view, title, columns): Layout| {
         let listed = rows(document, view);
         let wanted = match view {
@@ -89,7 +89,7 @@ pub fn tables(document: &Value, width: usize) -> Vec<Table> {
         // Lists are sorted, so once a row has no cost, nor have those that the document left out.
         let all = if wanted.len() < listed.len() { wanted.len() } else { total(document, view) };
         let columns = columns.iter().map(|&(heading, format)| (heading, format.style())).collect();
-        Table { view, title, columns, more: all.saturating_sub(rows.len()), rows }
+        ReportTable { view, title, columns, more: all.saturating_sub(rows.len()), rows }
     };
     LAYOUTS.into_iter().map(table).filter(|table| !table.rows.is_empty()).collect()
 }

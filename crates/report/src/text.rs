@@ -3,8 +3,8 @@
 use pglockext_advice::words::{count, duration, excerpt, number};
 use serde_json::Value;
 
-use crate::document::{Row, clock_time, rows};
-use crate::tables::{Table, tables};
+use crate::document::{JsonRow, clock_time, rows};
+use crate::tables::{ReportTable, tables};
 
 const WIDTH: usize = 100;
 const WIDEST_CELL: usize = 60;
@@ -118,7 +118,7 @@ fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-fn aligned(table: &Table) -> Vec<String> {
+fn aligned(table: &ReportTable) -> Vec<String> {
     let headings = table.columns.iter().map(|(heading, _)| (*heading).to_owned()).collect();
     let body = table
         .rows

@@ -4,7 +4,7 @@ use pglockext_advice::words::{count, duration};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::document::{Row, clock_time, rows};
+use crate::document::{JsonRow, clock_time, rows};
 
 const SHOWN_LANES: usize = 8;
 const TICKS: u32 = 4;

@@ -6,14 +6,14 @@ use pglockext_advice::words::{duration, query_excerpt};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::document::{Row, rows};
+use crate::document::{JsonRow, rows};
 
 const SHOWN_TREES: usize = 6;
 const SHOWN_CHILDREN: usize = 5;
 const DEEPEST: usize = 3;
 
 #[derive(Serialize)]
-pub struct Node {
+pub struct GraphBox {
     who: String,
     /// How many more waiters with nobody behind them want the same lock.
     alike: usize,
@@ -23,7 +23,7 @@ pub struct Node {
     waited: String,
     query: String,
     in_cycle: bool,
-    children: Vec<Node>,
+    children: Vec<GraphBox>,
     /// Waiters below it that are not drawn.
     hidden: u64,
 }
@@ -31,7 +31,7 @@ pub struct Node {
 /// By the parent's `who`.
 type Children<'d> = HashMap<String, Vec<&'d Value>>;
 
-pub fn wait_graph(document: &Value) -> Vec<Node> {
+pub fn wait_graph(document: &Value) -> Vec<GraphBox> {
     let (tops, others): (Vec<_>, Vec<_>) =
         rows(document, "wait_chains").iter().partition(|row| row["depth"] == 0);
     let mut children = Children::new();
@@ -51,12 +51,12 @@ pub fn wait_graph(document: &Value) -> Vec<Node> {
     tops.into_iter().take(SHOWN_TREES).map(tree).collect()
 }
 
-fn node(row: &Value, all: &Children, depth: usize) -> Node {
+fn node(row: &Value, all: &Children, depth: usize) -> GraphBox {
     let who = row.who("");
     let below = all.get(&who).map(Vec::as_slice).unwrap_or_default();
-    let (mut children, mut hidden) = (Vec::<Node>::new(), 0);
+    let (mut children, mut hidden) = (Vec::<GraphBox>::new(), 0);
     for child in below {
-        let is_leaf = |node: &Node| node.children.is_empty() && node.hidden == 0;
+        let is_leaf = |node: &GraphBox| node.children.is_empty() && node.hidden == 0;
         let has_waiters = all.contains_key(&child.who(""));
         let like =
             children.iter().position(|it| !has_waiters && is_leaf(it) && it.wants == wants(child));
@@ -68,7 +68,7 @@ fn node(row: &Value, all: &Children, depth: usize) -> Node {
             None => hidden += 1 + child.whole("waiters"),
         }
     }
-    Node {
+    GraphBox {
         who,
         alike: 0,
         state: row["state"].as_str().unwrap_or(row.text("backend_type")).to_owned(),

@@ -4,16 +4,16 @@ use std::error::Error;
 use std::io;
 use std::process::ExitCode;
 
-use pglockext_script::{Client, Script, Step};
+use pglockext_script::{Client, Script, ScriptStep};
 
 fn dry_run() -> Result<(), Box<dyn Error>> {
     let script = Script::parse(&io::read_to_string(io::stdin())?, &[])?;
     let mut client = Client::new(&script, 0, 0);
     loop {
         match client.step()? {
-            Step::Sql(index) => println!("{};", client.text(index)),
-            Step::Sleep(time) => println!("-- sleep {time:?}"),
-            Step::End => return Ok(()),
+            ScriptStep::Sql(index) => println!("{};", client.text(index)),
+            ScriptStep::Sleep(time) => println!("-- sleep {time:?}"),
+            ScriptStep::End => return Ok(()),
         }
     }
 }

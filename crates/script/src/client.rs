@@ -5,17 +5,17 @@ use std::time::Duration;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{ErrorKind, ScriptError, ScriptResult, quoted};
 use crate::expr::{Expr, Scope};
 use crate::limits::SUBSTITUTED_BYTES;
 use crate::script::{Action, Script};
-use crate::statement::{Capture, Place, Statement};
-use crate::value::{Scalar, Value};
+use crate::statement::{Capture, Place, ScriptStatement};
+use crate::value::{Scalar, ScriptValue};
 use crate::variables::{CLIENT_ID, DEFAULT_SEED, RANDOM_SEED, SCALE, Slot};
 
 /// What the caller is to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ScriptStep {
     /// Run this one of `Script::statements`.
     Sql(usize),
     Sleep(Duration),
@@ -27,11 +27,11 @@ pub struct Client<'s> {
     script: &'s Script,
     next_command: usize,
     /// By slot; `None` until something sets it.
-    values: Vec<Option<Value>>,
+    values: Vec<Option<ScriptValue>>,
     rng: SmallRng,
     buffer: String,
     /// pgbench sends joined statements as one text, so none sees what an earlier one stored.
-    withheld: Vec<(Slot, Value)>,
+    withheld: Vec<(Slot, ScriptValue)>,
 }
 
 impl<'s> Client<'s> {
@@ -39,10 +39,10 @@ impl<'s> Client<'s> {
     pub fn new(script: &'s Script, client_id: i64, seed: u64) -> Self {
         let mut of_run = SmallRng::seed_from_u64(seed);
         let mut values = vec![None; script.variables.count()];
-        values[CLIENT_ID] = Some(Value::Int(client_id));
-        values[SCALE] = Some(Value::Int(1));
-        values[RANDOM_SEED] = Some(Value::Int(seed as i64));
-        values[DEFAULT_SEED] = Some(Value::Int(of_run.random()));
+        values[CLIENT_ID] = Some(ScriptValue::Int(client_id));
+        values[SCALE] = Some(ScriptValue::Int(1));
+        values[RANDOM_SEED] = Some(ScriptValue::Int(seed as i64));
+        values[DEFAULT_SEED] = Some(ScriptValue::Int(of_run.random()));
         for (slot, value) in &script.given {
             values[*slot] = Some(value.clone());
         }
@@ -51,7 +51,7 @@ impl<'s> Client<'s> {
     }
 
     /// Runs meta-commands up to the next thing that the caller must do.
-    pub fn step(&mut self) -> Result<Step> {
+    pub fn step(&mut self) -> ScriptResult<ScriptStep> {
         while let Some(command) = self.script.commands.get(self.next_command) {
             self.next_command += 1;
             if let Some(step) =
@@ -61,7 +61,7 @@ impl<'s> Client<'s> {
             }
         }
         self.restart();
-        Ok(Step::End)
+        Ok(ScriptStep::End)
     }
 
     /// Abandons the transaction: the next step is the script's first.
@@ -82,9 +82,9 @@ impl<'s> Client<'s> {
     }
 
     /// The values of `$1`, `$2` and so on in `Statement::parameterized`.
-    pub fn parameters(&self, index: usize) -> impl ExactSizeIterator<Item = &Value> {
+    pub fn parameters(&self, index: usize) -> impl ExactSizeIterator<Item = &ScriptValue> {
         let slots = self.script.statements[index].parameters.iter();
-        slots.map(|&slot| self.values[slot].as_ref().unwrap_or(&Value::Null))
+        slots.map(|&slot| self.values[slot].as_ref().unwrap_or(&ScriptValue::Null))
     }
 
     /// Takes a statement's result for `\gset` or `\aset`: the last row's column names, and its values as text.
@@ -93,7 +93,7 @@ impl<'s> Client<'s> {
         index: usize,
         row_count: u64,
         last_row: impl IntoIterator<Item = (&'r str, Option<&'r str>)>,
-    ) -> Result<()> {
+    ) -> ScriptResult<()> {
         let statement = &self.script.statements[index];
         if !statement.joins_next {
             self.store_withheld();
@@ -101,7 +101,7 @@ impl<'s> Client<'s> {
         if statement.capture == Capture::Gset && row_count != 1 {
             let message = format!("query returned {row_count} rows to \\gset");
             let hint = "\\gset needs exactly one row; \\aset takes any number.";
-            return Err(Error::new(ErrorKind::Result, message, hint).at(statement.line()));
+            return Err(ScriptError::new(ErrorKind::Result, message, hint).at(statement.line()));
         } else if statement.capture == Capture::None || row_count == 0 {
             return Ok(());
         }
@@ -110,25 +110,26 @@ impl<'s> Client<'s> {
             self.buffer.push_str(column);
             // A name without a slot is one that the script never reads.
             let Some(slot) = self.script.variables.find(&self.buffer) else { continue };
-            let value = || text.map_or(Value::Null, |text| Value::Text(text.to_owned()));
+            let value =
+                || text.map_or(ScriptValue::Null, |text| ScriptValue::Text(text.to_owned()));
             match (&mut self.values[slot], text) {
                 _ if statement.joins_next => self.withheld.push((slot, value())),
-                (Some(Value::Text(old)), Some(text)) => text.clone_into(old),
+                (Some(ScriptValue::Text(old)), Some(text)) => text.clone_into(old),
                 (old, _) => *old = Some(value()),
             }
         }
         Ok(())
     }
 
-    fn perform(&mut self, action: &Action) -> Result<Option<Step>> {
+    fn perform(&mut self, action: &Action) -> ScriptResult<Option<ScriptStep>> {
         match action {
             Action::Sql(index) => {
                 self.check_values(&self.script.statements[*index])?;
-                return Ok(Some(Step::Sql(*index)));
+                return Ok(Some(ScriptStep::Sql(*index)));
             }
             Action::Sleep { amount, unit_micros } => {
                 let units = u64::try_from(self.sleep_units(amount)?).unwrap_or(0);
-                return Ok(Some(Step::Sleep(Duration::from_micros(
+                return Ok(Some(ScriptStep::Sleep(Duration::from_micros(
                     units.saturating_mul(*unit_micros),
                 ))));
             }
@@ -141,7 +142,7 @@ impl<'s> Client<'s> {
     }
 
     /// pgbench reads a variable's text with `atoi`, which stops at the first other character.
-    fn sleep_units(&mut self, amount: &Expr) -> Result<i64> {
+    fn sleep_units(&mut self, amount: &Expr) -> ScriptResult<i64> {
         let text = match amount {
             Expr::Variable(slot) if let Some(value) = &self.values[*slot] => value.to_string(),
             _ => return self.evaluate(amount)?.int(),
@@ -151,7 +152,7 @@ impl<'s> Client<'s> {
         let rest = unsigned.trim_start_matches(|c: char| c.is_ascii_digit());
         match signed[..signed.len() - rest.len()].parse() {
             Ok(units) if units != 0 || text.starts_with(|c: char| c.is_ascii_digit()) => Ok(units),
-            _ => Err(Error::new(
+            _ => Err(ScriptError::new(
                 ErrorKind::Evaluation,
                 format!("invalid sleep time {}", quoted(&text)),
                 "Give the variable a whole number.",
@@ -159,26 +160,26 @@ impl<'s> Client<'s> {
         }
     }
 
-    fn evaluate(&mut self, expr: &Expr) -> Result<Scalar> {
+    fn evaluate(&mut self, expr: &Expr) -> ScriptResult<Scalar> {
         Scope { variables: &self.script.variables, values: &self.values, rng: &mut self.rng }
             .evaluate(expr)
     }
 
-    fn check_values(&self, statement: &Statement) -> Result<()> {
+    fn check_values(&self, statement: &ScriptStatement) -> ScriptResult<()> {
         let mut bytes = 0_usize;
         for reference in &statement.references {
             match &self.values[reference.slot] {
                 None if reference.place == Place::Bare => {
-                    return Err(Error::undefined(self.script.variables.name(reference.slot))
+                    return Err(ScriptError::undefined(self.script.variables.name(reference.slot))
                         .at(reference.line));
                 }
-                Some(Value::Text(text)) => bytes = bytes.saturating_add(text.len()),
+                Some(ScriptValue::Text(text)) => bytes = bytes.saturating_add(text.len()),
                 _ => {}
             }
         }
         if bytes > SUBSTITUTED_BYTES {
             let message = format!("variables add {bytes} bytes to the statement");
-            return Err(Error::new(
+            return Err(ScriptError::new(
                 ErrorKind::Limit,
                 message,
                 format!("The limit is {SUBSTITUTED_BYTES} bytes."),

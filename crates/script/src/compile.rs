@@ -1,7 +1,7 @@
 //! Turns a script's text into a flat list of commands.
 
 use crate::cursor::Cursor;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, ScriptError, ScriptResult};
 use crate::expr::Expr;
 use crate::limits::IF_DEPTH;
 use crate::meta::{self, Meta};
@@ -28,7 +28,7 @@ struct Compiler {
 }
 
 /// Fills `script`, which holds only the caller's variables so far.
-pub(crate) fn compile(text: &str, script: Script) -> Result<Script> {
+pub(crate) fn compile(text: &str, script: Script) -> ScriptResult<Script> {
     let mut compiler =
         Compiler { script, open_ifs: Vec::new(), reads: Vec::new(), group_start: None };
     let mut cursor = Cursor::new(text);
@@ -50,7 +50,7 @@ impl Compiler {
         self.script.commands.len() - 1
     }
 
-    fn statement(&mut self, cursor: &mut Cursor) -> Result<()> {
+    fn statement(&mut self, cursor: &mut Cursor) -> ScriptResult<()> {
         let mut statement = sql::scan(cursor, &mut self.script.variables)?;
         let index = self.script.statements.len();
         if !self.script.statements.last().is_some_and(|previous| previous.joins_next) {
@@ -65,7 +65,7 @@ impl Compiler {
         Ok(())
     }
 
-    fn meta_command(&mut self, cursor: &mut Cursor) -> Result<()> {
+    fn meta_command(&mut self, cursor: &mut Cursor) -> ScriptResult<()> {
         let line = cursor.line();
         cursor.take_char();
         let group_start = self.group_start.take();
@@ -94,9 +94,9 @@ impl Compiler {
         group_start: Option<usize>,
         capture: Capture,
         prefix: &str,
-    ) -> Result<()> {
+    ) -> ScriptResult<()> {
         let group_start = group_start.ok_or_else(|| {
-            Error::syntax(
+            ScriptError::syntax(
                 "\\gset or \\aset follows no SQL statement",
                 "Put it in place of a query's semicolon.",
             )
@@ -110,10 +110,10 @@ impl Compiler {
         Ok(())
     }
 
-    fn open_if(&mut self, line: usize, condition: Expr) -> Result<()> {
+    fn open_if(&mut self, line: usize, condition: Expr) -> ScriptResult<()> {
         if self.open_ifs.len() == IF_DEPTH {
             let message = format!("\\if is nested more than {IF_DEPTH} levels deep");
-            return Err(Error::new(
+            return Err(ScriptError::new(
                 ErrorKind::Limit,
                 message,
                 "Use \\elif, or join conditions with AND.",
@@ -124,10 +124,15 @@ impl Compiler {
         Ok(())
     }
 
-    fn next_branch(&mut self, line: usize, name: &str, condition: Option<Expr>) -> Result<()> {
+    fn next_branch(
+        &mut self,
+        line: usize,
+        name: &str,
+        condition: Option<Expr>,
+    ) -> ScriptResult<()> {
         let mut open = self.innermost_if(name)?;
         let failed = open.to_next_branch.ok_or_else(|| {
-            Error::syntax(
+            ScriptError::syntax(
                 format!("{name} follows \\else"),
                 "\\else is the last branch; close it with \\endif.",
             )
@@ -140,9 +145,9 @@ impl Compiler {
         Ok(())
     }
 
-    fn innermost_if(&mut self, name: &str) -> Result<OpenIf> {
+    fn innermost_if(&mut self, name: &str) -> ScriptResult<OpenIf> {
         self.open_ifs.pop().ok_or_else(|| {
-            Error::syntax(format!("{name} has no \\if"), "Add the \\if, or remove it.")
+            ScriptError::syntax(format!("{name} has no \\if"), "Add the \\if, or remove it.")
         })
     }
 
@@ -153,13 +158,16 @@ impl Compiler {
         }
     }
 
-    fn finish(mut self) -> Result<Script> {
+    fn finish(mut self) -> ScriptResult<Script> {
         if let Some(open) = self.open_ifs.last() {
             return Err(
-                Error::syntax("\\if has no \\endif", "Close it with \\endif.").at(open.line)
+                ScriptError::syntax("\\if has no \\endif", "Close it with \\endif.").at(open.line)
             );
         } else if self.script.commands.is_empty() {
-            return Err(Error::syntax("script is empty", "Pass the text of a pgbench script."));
+            return Err(ScriptError::syntax(
+                "script is empty",
+                "Pass the text of a pgbench script.",
+            ));
         }
         resolve::resolve(&mut self.script, &self.reads)?;
         Ok(self.script)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type ScriptResult<T> = std::result::Result<T, ScriptError>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -19,7 +19,7 @@ pub enum ErrorKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
+pub struct ScriptError {
     /// Counted from 1; 0 where the fault is in no line.
     pub line: usize,
     pub kind: ErrorKind,
@@ -27,7 +27,7 @@ pub struct Error {
     pub hint: String,
 }
 
-impl Error {
+impl ScriptError {
     #[cold]
     pub(crate) fn new(
         kind: ErrorKind,
@@ -71,7 +71,7 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for ScriptError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             0 => f.write_str(&self.message),
@@ -80,7 +80,7 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for ScriptError {}
 
 /// Quotes the user's text for a message, cut so that a huge token cannot make a huge message.
 pub(crate) fn quoted(text: &str) -> String {

@@ -29,8 +29,8 @@ mod statement;
 mod value;
 mod variables;
 
-pub use client::{Client, Step};
-pub use error::{Error, ErrorKind, Result};
+pub use client::{Client, ScriptStep};
+pub use error::{ErrorKind, ScriptError, ScriptResult};
 pub use script::Script;
-pub use statement::{Capture, Statement};
-pub use value::Value;
+pub use statement::{Capture, ScriptStatement};
+pub use value::ScriptValue;

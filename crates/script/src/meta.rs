@@ -1,7 +1,7 @@
 //! Parses one backslash command.
 
 use crate::cursor::Cursor;
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{ErrorKind, ScriptError, ScriptResult, quoted};
 use crate::expr::{self, Expr};
 use crate::limits::PREFIX_BYTES;
 use crate::statement::Capture;
@@ -23,12 +23,12 @@ pub(crate) fn parse<'a>(
     cursor: &mut Cursor<'a>,
     variables: &mut Variables,
     reads: &mut Vec<(Slot, usize)>,
-) -> Result<Meta<'a>> {
+) -> ScriptResult<Meta<'a>> {
     let name = cursor.word().unwrap_or_default();
     let meta = match name.to_ascii_lowercase().as_str() {
         "set" => {
             let missing =
-                || Error::syntax("\\set names no variable", "Write \\set name expression.");
+                || ScriptError::syntax("\\set names no variable", "Write \\set name expression.");
             let target = cursor.word().ok_or_else(missing)?;
             check_name(target)?;
             Meta::Set(variables.declare(target), expr::parse(cursor, variables, reads)?)
@@ -44,18 +44,18 @@ pub(crate) fn parse<'a>(
     };
     match cursor.word() {
         None => Ok(meta),
-        Some(extra) => Err(Error::syntax(
+        Some(extra) => Err(ScriptError::syntax(
             format!("unexpected {} after \\{name}", quoted(extra)),
             "A meta-command takes the rest of its line; start a new one.",
         )),
     }
 }
 
-fn capture<'a>(capture: Capture, cursor: &mut Cursor<'a>) -> Result<Meta<'a>> {
+fn capture<'a>(capture: Capture, cursor: &mut Cursor<'a>) -> ScriptResult<Meta<'a>> {
     let prefix = cursor.word().unwrap_or_default();
     if prefix.len() > PREFIX_BYTES {
         let message = format!("prefix {} is too long", quoted(prefix));
-        return Err(Error::new(
+        return Err(ScriptError::new(
             ErrorKind::Limit,
             message,
             format!("The limit is {PREFIX_BYTES} bytes."),
@@ -70,9 +70,9 @@ fn sleep<'a>(
     cursor: &mut Cursor,
     variables: &mut Variables,
     reads: &mut Vec<(Slot, usize)>,
-) -> Result<Meta<'a>> {
+) -> ScriptResult<Meta<'a>> {
     const USAGE: &str = "Write \\sleep, a whole number or a :variable, and us, ms or s.";
-    let word = cursor.word().ok_or_else(|| Error::syntax("\\sleep has no time", USAGE))?;
+    let word = cursor.word().ok_or_else(|| ScriptError::syntax("\\sleep has no time", USAGE))?;
     let (amount, attached_unit) = if let Some(name) = word.strip_prefix(':') {
         check_name(name)?;
         let slot = variables.mention(name);
@@ -80,7 +80,8 @@ fn sleep<'a>(
         (Expr::Variable(slot), "")
     } else {
         let (number, unit) = word.split_at(word.find(char::is_alphabetic).unwrap_or(word.len()));
-        let invalid = |_| Error::syntax(format!("invalid sleep time {}", quoted(word)), USAGE);
+        let invalid =
+            |_| ScriptError::syntax(format!("invalid sleep time {}", quoted(word)), USAGE);
         (Expr::Constant(Scalar::Int(number.parse().map_err(invalid)?)), unit)
     };
     let unit = if attached_unit.is_empty() { cursor.word().unwrap_or("s") } else { attached_unit };
@@ -88,12 +89,12 @@ fn sleep<'a>(
         "us" => 1,
         "ms" => 1_000,
         "s" => 1_000_000,
-        _ => return Err(Error::syntax(format!("unknown time unit {}", quoted(unit)), USAGE)),
+        _ => return Err(ScriptError::syntax(format!("unknown time unit {}", quoted(unit)), USAGE)),
     };
     Ok(Meta::Sleep { amount, unit_micros })
 }
 
-fn refusal(name: &str) -> Error {
+fn refusal(name: &str) -> ScriptError {
     let hint = match name {
         "shell" | "setshell" => {
             "A script runs inside the server and starts no program; pass values in \"variables\"."
@@ -103,11 +104,11 @@ fn refusal(name: &str) -> Error {
         }
         "setrandom" => "Write \\set name random(low, high).",
         _ => {
-            return Error::syntax(
+            return ScriptError::syntax(
                 format!("unknown meta-command {}", quoted(&format!("\\{name}"))),
                 "The meta-commands are \\set, \\sleep, \\gset, \\aset, \\if, \\elif, \\else and \\endif.",
             );
         }
     };
-    Error::new(ErrorKind::Unsupported, format!("\\{name} is not supported"), hint)
+    ScriptError::new(ErrorKind::Unsupported, format!("\\{name} is not supported"), hint)
 }

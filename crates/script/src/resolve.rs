@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use crate::error::{Error, Result};
+use crate::error::{ScriptError, ScriptResult};
 use crate::limits::PREFIX_BYTES;
 use crate::script::Script;
-use crate::statement::{Capture, Place, Statement};
+use crate::statement::{Capture, Place, ScriptStatement};
 use crate::variables::{Slot, Variables, continues_name};
 
 /// Refuses a variable that nothing can set, and leaves colons that are plain SQL or text alone.
-pub(crate) fn resolve(script: &mut Script, reads: &[(Slot, usize)]) -> Result<()> {
+pub(crate) fn resolve(script: &mut Script, reads: &[(Slot, usize)]) -> ScriptResult<()> {
     let Script { statements, variables, .. } = script;
     let mut prefixes = HashSet::new();
     for statement in statements.iter().filter(|statement| statement.capture != Capture::None) {
@@ -28,7 +28,7 @@ pub(crate) fn resolve(script: &mut Script, reads: &[(Slot, usize)]) -> Result<()
         references.filter(|found| found.place == Place::Bare).map(|found| (found.slot, found.line));
     let never_set = in_sql.chain(reads.iter().copied()).filter(|&(slot, _)| !can_be_set(slot));
     if let Some((slot, line)) = never_set.min_by_key(|&(_, line)| line) {
-        return Err(Error::undefined(variables.name(slot)).at(line));
+        return Err(ScriptError::undefined(variables.name(slot)).at(line));
     }
 
     for statement in statements {
@@ -39,7 +39,7 @@ pub(crate) fn resolve(script: &mut Script, reads: &[(Slot, usize)]) -> Result<()
 }
 
 /// Only the server knows a query's columns, but their names are mostly among its words.
-fn declare_likely_columns(statement: &Statement, variables: &mut Variables) {
+fn declare_likely_columns(statement: &ScriptStatement, variables: &mut Variables) {
     for word in statement
         .text
         .split(|c| !continues_name(c) && c != ':')

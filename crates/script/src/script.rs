@@ -3,11 +3,11 @@
 use pglockext_core::script_text;
 
 use crate::compile;
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{ErrorKind, ScriptError, ScriptResult, quoted};
 use crate::expr::Expr;
 use crate::limits::{PARAMETERS, SCRIPT_BYTES};
-use crate::statement::{Place, Statement};
-use crate::value::Value;
+use crate::statement::{Place, ScriptStatement};
+use crate::value::ScriptValue;
 use crate::variables::{Slot, Variables, check_name};
 
 #[derive(Debug)]
@@ -34,19 +34,19 @@ pub(crate) struct Command {
 #[derive(Debug)]
 pub struct Script {
     pub(crate) commands: Vec<Command>,
-    pub(crate) statements: Vec<Statement>,
+    pub(crate) statements: Vec<ScriptStatement>,
     pub(crate) variables: Variables,
-    pub(crate) given: Vec<(Slot, Value)>,
+    pub(crate) given: Vec<(Slot, ScriptValue)>,
 }
 
 impl Script {
     /// Compiles `text`. `given` are the caller's variables, as with pgbench's `--define`.
-    pub fn parse(text: &str, given: &[(String, Value)]) -> Result<Self> {
+    pub fn parse(text: &str, given: &[(String, ScriptValue)]) -> ScriptResult<Self> {
         let text = script_text::read(text, SCRIPT_BYTES)
-            .map_err(|long| Error::new(ErrorKind::Limit, long.to_string(), long.hint()))?;
+            .map_err(|long| ScriptError::new(ErrorKind::Limit, long.to_string(), long.hint()))?;
         if let Some((before, _)) = text.split_once('\0') {
             let error =
-                Error::syntax("script contains a zero byte", "Save it as UTF-8, not UTF-16.");
+                ScriptError::syntax("script contains a zero byte", "Save it as UTF-8, not UTF-16.");
             return Err(error.at(before.split('\n').count()));
         }
         let mut script = Self {
@@ -63,17 +63,17 @@ impl Script {
     }
 
     /// The SQL statements, in the order of the text. `Step::Sql` holds an index into them.
-    pub fn statements(&self) -> &[Statement] {
+    pub fn statements(&self) -> &[ScriptStatement] {
         &self.statements
     }
 
     /// Refuses a script whose statements would not mean the same with parameters as with values written in.
-    pub fn check_preparable(&self) -> Result<()> {
+    pub fn check_preparable(&self) -> ScriptResult<()> {
         for statement in &self.statements {
             if statement.parameter_count() > PARAMETERS {
                 let message = format!("statement has {} parameters", statement.parameter_count());
                 let hint = format!("The limit is {PARAMETERS}; run the script unprepared.");
-                return Err(Error::new(ErrorKind::Limit, message, hint).at(statement.line()));
+                return Err(ScriptError::new(ErrorKind::Limit, message, hint).at(statement.line()));
             }
             let mut references = statement.references.iter();
             if let Some(found) =
@@ -83,7 +83,7 @@ impl Script {
                 let message =
                     format!("variable {name} stands inside quotes, where it cannot be a parameter");
                 let hint = "Move it out of the quotes, as in 'text' || :name, or run the script unprepared.";
-                return Err(Error::new(ErrorKind::Unsupported, message, hint).at(found.line));
+                return Err(ScriptError::new(ErrorKind::Unsupported, message, hint).at(found.line));
             }
         }
         Ok(())

@@ -1,12 +1,12 @@
 //! Finds where an SQL statement ends, and the variables in it.
 
 use crate::cursor::Cursor;
-use crate::error::{Error, ErrorKind, Result};
-use crate::statement::{Place, Reference, Statement};
+use crate::error::{ErrorKind, ScriptError, ScriptResult};
+use crate::statement::{Place, Reference, ScriptStatement};
 use crate::variables::{Variables, continues_name, starts_name};
 
 /// Skips what may stand between commands: white space, comments and empty statements.
-pub(crate) fn skip_filler(cursor: &mut Cursor) -> Result<()> {
+pub(crate) fn skip_filler(cursor: &mut Cursor) -> ScriptResult<()> {
     loop {
         cursor.take_while(|c| c.is_whitespace() || c == ';' || c == '\u{feff}');
         if !skip_comment(cursor)? && !cursor.eat("\\;") {
@@ -15,7 +15,7 @@ pub(crate) fn skip_filler(cursor: &mut Cursor) -> Result<()> {
     }
 }
 
-fn skip_comment(cursor: &mut Cursor) -> Result<bool> {
+fn skip_comment(cursor: &mut Cursor) -> ScriptResult<bool> {
     let line = cursor.line();
     if cursor.eat("--") {
         cursor.take_while(|c| c != '\n' && c != '\r');
@@ -36,13 +36,16 @@ fn skip_comment(cursor: &mut Cursor) -> Result<bool> {
     Ok(true)
 }
 
-fn unterminated(what: &str, closer: &str, line: usize) -> Error {
-    Error::syntax(format!("unterminated {what}"), format!("Close it with {closer}.")).at(line)
+fn unterminated(what: &str, closer: &str, line: usize) -> ScriptError {
+    ScriptError::syntax(format!("unterminated {what}"), format!("Close it with {closer}.")).at(line)
 }
 
 /// Reads one statement, up to its semicolon, a meta-command or the end of the script.
-pub(crate) fn scan(cursor: &mut Cursor, variables: &mut Variables) -> Result<Statement> {
-    let statement = Statement::new(cursor.line());
+pub(crate) fn scan(
+    cursor: &mut Cursor,
+    variables: &mut Variables,
+) -> ScriptResult<ScriptStatement> {
+    let statement = ScriptStatement::new(cursor.line());
     let mut scanner = Scanner {
         cursor,
         variables,
@@ -65,7 +68,7 @@ pub(crate) fn scan(cursor: &mut Cursor, variables: &mut Variables) -> Result<Sta
 struct Scanner<'s, 'a> {
     cursor: &'s mut Cursor<'a>,
     variables: &'s mut Variables,
-    statement: Statement,
+    statement: ScriptStatement,
     /// In lower case; enough of them to tell what kind of statement this is.
     leading_words: Vec<String>,
     /// The line of each.
@@ -79,7 +82,7 @@ struct Scanner<'s, 'a> {
 
 impl Scanner<'_, '_> {
     /// Consumes one token, and tells whether the statement goes on.
-    fn token(&mut self) -> Result<bool> {
+    fn token(&mut self) -> ScriptResult<bool> {
         let rest = self.cursor.rest();
         if skip_comment(self.cursor)? {
             self.statement.text.push_str(&rest[..rest.len() - self.cursor.rest().len()]);
@@ -107,18 +110,18 @@ impl Scanner<'_, '_> {
         Ok(true)
     }
 
-    fn punctuation(&mut self, c: char) -> Result<()> {
+    fn punctuation(&mut self, c: char) -> ScriptResult<()> {
         let line = self.cursor.line();
         match c {
             '(' => self.open_parentheses.push(line),
             ')' if self.open_parentheses.pop().is_none() => {
                 return Err(
-                    Error::syntax("unmatched \")\"", "Remove it, or add its \"(\".").at(line)
+                    ScriptError::syntax("unmatched \")\"", "Remove it, or add its \"(\".").at(line)
                 );
             }
             _ if !matches!(c, '\t'..='\r' | ' ') && (c.is_whitespace() || c.is_control()) => {
                 let message = format!("invisible character U+{:04X} in SQL", u32::from(c));
-                return Err(Error::syntax(message, "Replace it with a plain space.").at(line));
+                return Err(ScriptError::syntax(message, "Replace it with a plain space.").at(line));
             }
             '[' => self.brackets += 1,
             ']' => self.brackets = self.brackets.saturating_sub(1),
@@ -128,7 +131,7 @@ impl Scanner<'_, '_> {
         Ok(())
     }
 
-    fn word(&mut self) -> Result<()> {
+    fn word(&mut self) -> ScriptResult<()> {
         let word = self.cursor.take_while(|c| continues_name(c) || c == '$');
         self.statement.text.push_str(word);
         let word = word.to_ascii_lowercase();
@@ -142,7 +145,11 @@ impl Scanner<'_, '_> {
                 if outermost && self.leading_words.first().is_some_and(|first| first == "copy") =>
             {
                 let message = format!("COPY with {} is not supported", word.to_ascii_uppercase());
-                return Err(Error::new(ErrorKind::Unsupported, message, "Use INSERT or SELECT."));
+                return Err(ScriptError::new(
+                    ErrorKind::Unsupported,
+                    message,
+                    "Use INSERT or SELECT.",
+                ));
             }
             "atomic" if outermost && self.creates_routine() => self.blocks += 1,
             "case" if outermost && self.blocks > 0 => self.blocks += 1,
@@ -164,7 +171,7 @@ impl Scanner<'_, '_> {
         words.next() == Some("create") && matches!(words.next(), Some("function" | "procedure"))
     }
 
-    fn dollar(&mut self) -> Result<()> {
+    fn dollar(&mut self) -> ScriptResult<()> {
         let rest = self.cursor.rest();
         let after_tag = rest[1..].trim_start_matches(continues_name);
         if !after_tag.starts_with('$') || rest[1..].starts_with(|c: char| c.is_ascii_digit()) {
@@ -176,7 +183,7 @@ impl Scanner<'_, '_> {
     }
 
     /// Consumes quoted text. pgbench substitutes variables even there, and scripts rely on it.
-    fn quoted(&mut self, length: Option<usize>, what: &str, closer: &str) -> Result<()> {
+    fn quoted(&mut self, length: Option<usize>, what: &str, closer: &str) -> ScriptResult<()> {
         let length = length.ok_or_else(|| unterminated(what, closer, self.cursor.line()))?;
         let left_after = self.cursor.rest().len() - length;
         while self.cursor.rest().len() > left_after {
@@ -189,13 +196,15 @@ impl Scanner<'_, '_> {
         Ok(())
     }
 
-    fn colon(&mut self) -> Result<()> {
+    fn colon(&mut self) -> ScriptResult<()> {
         let place =
             if self.brackets > 0 || self.has_json_pairs { Place::Ambiguous } else { Place::Bare };
         if place == Place::Bare && self.cursor.rest()[1..].starts_with(['\'', '"']) {
             let message = "psql's :'name' and :\"name\" are not supported";
             let hint = "Write :name, or ':name' for a string.";
-            return Err(Error::new(ErrorKind::Unsupported, message, hint).at(self.cursor.line()));
+            return Err(
+                ScriptError::new(ErrorKind::Unsupported, message, hint).at(self.cursor.line())
+            );
         }
         self.reference(place);
         Ok(())

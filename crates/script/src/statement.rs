@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use crate::value::Value;
+use crate::value::ScriptValue;
 use crate::variables::{Slot, continues_name};
 
 /// What becomes of a statement's result.
@@ -37,7 +37,7 @@ pub(crate) struct Reference {
 }
 
 #[derive(Debug)]
-pub struct Statement {
+pub struct ScriptStatement {
     line: usize,
     pub(crate) text: String,
     pub(crate) references: Vec<Reference>,
@@ -48,7 +48,7 @@ pub struct Statement {
     parameterized: String,
 }
 
-impl Statement {
+impl ScriptStatement {
     pub(crate) fn new(line: usize) -> Self {
         Self {
             line,
@@ -99,7 +99,7 @@ impl Statement {
         self.parameterized.push_str(&self.text[copied..]);
     }
 
-    pub(crate) fn substitute(&self, values: &[Option<Value>], out: &mut String) {
+    pub(crate) fn substitute(&self, values: &[Option<ScriptValue>], out: &mut String) {
         let mut copied = 0;
         for reference in &self.references {
             let Some(value) = &values[reference.slot] else { continue };
@@ -107,7 +107,7 @@ impl Statement {
             copied = reference.span.end;
             let start = out.len();
             let quoted = reference.place == Place::Quoted;
-            if !(quoted && *value == Value::Null) {
+            if !(quoted && *value == ScriptValue::Null) {
                 let _ = write!(out, "{value}");
             }
             // Subtracting a negative number must not start a comment.

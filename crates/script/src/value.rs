@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{ErrorKind, ScriptError, ScriptResult, quoted};
 
 /// What a variable holds. `Display` gives the form that goes into SQL.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Value {
+pub enum ScriptValue {
     Null,
     Bool(bool),
     Int(i64),
@@ -24,7 +24,7 @@ pub(crate) enum Scalar {
     Double(f64),
 }
 
-impl From<Scalar> for Value {
+impl From<Scalar> for ScriptValue {
     fn from(scalar: Scalar) -> Self {
         match scalar {
             Scalar::Null => Self::Null,
@@ -35,15 +35,15 @@ impl From<Scalar> for Value {
     }
 }
 
-impl Value {
-    pub(crate) fn scalar(&self) -> Result<Scalar> {
+impl ScriptValue {
+    pub(crate) fn scalar(&self) -> ScriptResult<Scalar> {
         match self {
             Self::Null => Ok(Scalar::Null),
             Self::Bool(value) => Ok(Scalar::Bool(*value)),
             Self::Int(value) => Ok(Scalar::Int(*value)),
             Self::Double(value) => Ok(Scalar::Double(*value)),
             Self::Text(text) => read_scalar(text.trim()).ok_or_else(|| {
-                Error::new(
+                ScriptError::new(
                     ErrorKind::Evaluation,
                     format!("{} is not a bigint, a double or a boolean", quoted(text)),
                     "A variable that holds other text can be used in SQL only.",
@@ -82,14 +82,14 @@ impl Scalar {
         }
     }
 
-    pub fn bool(self) -> Result<bool> {
+    pub fn bool(self) -> ScriptResult<bool> {
         match self {
             Self::Bool(value) => Ok(value),
             _ => Err(self.mistyped("a boolean", "Compare it with something, as in :x <> 0.")),
         }
     }
 
-    pub fn int(self) -> Result<i64> {
+    pub fn int(self) -> ScriptResult<i64> {
         match self {
             Self::Int(value) => Ok(value),
             _ => {
@@ -98,13 +98,13 @@ impl Scalar {
                 if (lowest..-lowest).contains(&rounded) {
                     Ok(rounded as i64)
                 } else {
-                    Err(out_of_range(Value::from(self)))
+                    Err(out_of_range(ScriptValue::from(self)))
                 }
             }
         }
     }
 
-    pub fn double(self) -> Result<f64> {
+    pub fn double(self) -> ScriptResult<f64> {
         match self {
             Self::Int(value) => Ok(value as f64),
             Self::Double(value) => Ok(value),
@@ -112,20 +112,24 @@ impl Scalar {
         }
     }
 
-    fn mistyped(self, wanted: &str, hint: &str) -> Error {
-        Error::new(ErrorKind::Evaluation, format!("{} is not {wanted}", Value::from(self)), hint)
+    fn mistyped(self, wanted: &str, hint: &str) -> ScriptError {
+        ScriptError::new(
+            ErrorKind::Evaluation,
+            format!("{} is not {wanted}", ScriptValue::from(self)),
+            hint,
+        )
     }
 }
 
-pub(crate) fn out_of_range(what: impl fmt::Display) -> Error {
-    Error::new(
+pub(crate) fn out_of_range(what: impl fmt::Display) -> ScriptError {
+    ScriptError::new(
         ErrorKind::OutOfRange,
         format!("{what} is out of range for bigint"),
         "Integers have 64 bits; use double() for larger values.",
     )
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for ScriptValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Null => f.write_str("NULL"),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::error::{Error, Result, quoted};
+use crate::error::{ScriptError, ScriptResult, quoted};
 
 pub(crate) type Slot = usize;
 
@@ -20,11 +20,11 @@ pub(crate) fn continues_name(c: char) -> bool {
     starts_name(c) || c.is_ascii_digit()
 }
 
-pub(crate) fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> ScriptResult<()> {
     if name.starts_with(starts_name) && name.chars().all(continues_name) {
         return Ok(());
     }
-    Err(Error::syntax(
+    Err(ScriptError::syntax(
         format!("invalid variable name {}", quoted(name)),
         "A name consists of letters, digits and underscores, and does not start with a digit.",
     ))

@@ -4,7 +4,7 @@ mod common;
 
 use common::{evaluate, run};
 use pglockext_script::ErrorKind::{self, *};
-use pglockext_script::{Client, Script, Value, limits};
+use pglockext_script::{Client, Script, ScriptValue, limits};
 
 const REFUSED: &[(&str, ErrorKind, &str)] = &[
     ("-- nothing\n;", Syntax, "script is empty"),
@@ -84,7 +84,7 @@ fn sizes_are_bounded() {
 
     let script = Script::parse(
         &":v,".repeat(limits::PARAMETERS + 1),
-        &[("v".to_owned(), Value::Text(longest))],
+        &[("v".to_owned(), ScriptValue::Text(longest))],
     )
     .unwrap();
     assert_eq!(script.check_preparable().unwrap_err().kind, Limit);

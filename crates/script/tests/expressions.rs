@@ -3,7 +3,7 @@
 mod common;
 
 use common::evaluate;
-use pglockext_script::{Client, Script, Step, Value};
+use pglockext_script::{Client, Script, ScriptStep, ScriptValue};
 
 #[test]
 fn values_are_those_of_pgbench() {
@@ -17,16 +17,16 @@ fn values_are_those_of_pgbench() {
 #[test]
 fn text_variables_read_as_numbers_and_booleans() {
     let read = |text: &str| {
-        let given = [("given".to_owned(), Value::Text(text.to_owned()))];
+        let given = [("given".to_owned(), ScriptValue::Text(text.to_owned()))];
         let script = Script::parse("\\set v :given\nSELECT :v", &given).unwrap();
         let mut client = Client::new(&script, 0, 0);
         client.step().ok().and_then(|_| client.parameters(0).next().cloned())
     };
-    assert_eq!(read("-12"), Some(Value::Int(-12)));
-    assert_eq!(read("1.50"), Some(Value::Double(1.5)));
-    assert_eq!(read("t"), Some(Value::Bool(true)));
-    assert_eq!(read("OFF"), Some(Value::Bool(false)));
-    assert_eq!(read("null"), Some(Value::Null));
+    assert_eq!(read("-12"), Some(ScriptValue::Int(-12)));
+    assert_eq!(read("1.50"), Some(ScriptValue::Double(1.5)));
+    assert_eq!(read("t"), Some(ScriptValue::Bool(true)));
+    assert_eq!(read("OFF"), Some(ScriptValue::Bool(false)));
+    assert_eq!(read("null"), Some(ScriptValue::Null));
     for unreadable in ["", "o", "12 monkeys", "99999999999999999999"] {
         assert_eq!(read(unreadable), None, "{unreadable}");
     }
@@ -39,7 +39,7 @@ fn assert_distribution(call: &str, weight: impl Fn(f64) -> f64) {
     let mut client = Client::new(&script, 0, 1);
     let mut counts = [0.0; 10];
     for _ in 0..DRAWS {
-        assert_eq!(client.step(), Ok(Step::Sql(0)));
+        assert_eq!(client.step(), Ok(ScriptStep::Sql(0)));
         counts[client.text(0)["SELECT ".len()..].parse::<usize>().unwrap() - 1] += 1.0;
         client.restart();
     }

@@ -3,7 +3,7 @@
 mod common;
 
 use common::{run, transaction};
-use pglockext_script::{Capture, Client, ErrorKind, Script, Step, Value};
+use pglockext_script::{Capture, Client, ErrorKind, Script, ScriptStep, ScriptValue};
 
 fn parse(text: &str) -> Script {
     Script::parse(text, &[]).unwrap()
@@ -54,7 +54,7 @@ fn each_use_of_a_variable_is_a_parameter() {
     assert_eq!(script.statements()[0].parameterized(), "SELECT 5-$1, $2::text, a[$3], $4 LIMIT $5");
     let mut client = Client::new(&script, 0, 0);
     client.step().unwrap();
-    let values: Vec<_> = client.parameters(0).map(Value::to_string).collect();
+    let values: Vec<_> = client.parameters(0).map(ScriptValue::to_string).collect();
     assert_eq!(values, ["-3", "-3", "-3", "NULL", "1"]);
 }
 
@@ -83,7 +83,7 @@ fn sleep_takes_units_and_variables() {
 fn exactly_one_branch_runs_and_variables_outlive_the_transaction() {
     let text = "\\set n :n + 1\n\\if :n = 1\none;\n\\elif :n < 4\n\\if :n = 2\ntwo;\n\\else\nthree;\n\\endif\n\
                 \\elif 1 / (:n - 2)\nnever;\n\\else\nmany\n\\endif\nlast";
-    let script = Script::parse(text, &[("n".to_owned(), Value::Int(0))]).unwrap();
+    let script = Script::parse(text, &[("n".to_owned(), ScriptValue::Int(0))]).unwrap();
     let mut client = Client::new(&script, 0, 0);
     for branch in ["one", "two", "three", "many"] {
         assert_eq!(transaction(&mut client).unwrap(), [branch, "last"]);
@@ -97,7 +97,7 @@ fn gset_sets_variables_from_exactly_one_row() {
     );
     let mut client = Client::new(&script, 0, 0);
     for (id, expected) in [("41", "SELECT 42, NULL, ''"), ("1", "SELECT 2, NULL, ''")] {
-        assert_eq!(client.step(), Ok(Step::Sql(0)));
+        assert_eq!(client.step(), Ok(ScriptStep::Sql(0)));
         client.capture(0, 1, [("id", Some(id)), ("note", None), ("?column?", Some(""))]).unwrap();
         assert_eq!(transaction(&mut client).unwrap(), [expected]);
     }
@@ -147,6 +147,7 @@ fn a_seed_repeats_each_clients_choices() {
 
 #[test]
 fn the_caller_can_override_automatic_variables() {
-    let script = Script::parse("SELECT :scale", &[("scale".to_owned(), Value::Int(10))]).unwrap();
+    let script =
+        Script::parse("SELECT :scale", &[("scale".to_owned(), ScriptValue::Int(10))]).unwrap();
     assert_eq!(transaction(&mut Client::new(&script, 0, 0)).unwrap(), ["SELECT 10"]);
 }

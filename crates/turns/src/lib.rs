@@ -16,10 +16,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use zerocopy::FromZeros;
 
 /// Names a queue. Its low bits choose the bucket, so it should be a hash.
-pub type Key = NonZeroU64;
+pub type QueueKey = NonZeroU64;
 
 /// An index into the seats.
-pub type Member = u32;
+pub type QueueMember = u32;
 
 /// How many queues fit in a bucket.
 pub const QUEUES_PER_BUCKET: usize = 4;
@@ -28,7 +28,7 @@ pub const QUEUES_PER_BUCKET: usize = 4;
 /// passing the watch on would often wake somebody. In a long one it is the other way round.
 pub const SHORT_QUEUE: u32 = 16;
 
-const NOBODY: Member = Member::MAX;
+const NOBODY: QueueMember = QueueMember::MAX;
 
 /// Where a member waits.
 #[derive(FromZeros)]
@@ -41,8 +41,8 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn waits_in(&self) -> Option<Key> {
-        Key::new(self.key.load(Relaxed))
+    pub fn waits_in(&self) -> Option<QueueKey> {
+        QueueKey::new(self.key.load(Relaxed))
     }
 }
 
@@ -65,9 +65,9 @@ pub struct Bucket([Queue; QUEUES_PER_BUCKET]);
 
 /// What a queue looks like from outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status {
+pub struct QueueStatus {
     /// Who has the turn.
-    pub owner: Member,
+    pub owner: QueueMember,
     /// When the owner got it.
     pub since: u64,
     pub waiting: u32,
@@ -88,8 +88,8 @@ pub enum Joined {
 /// What follows when a member has left a queue or lost its turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Then {
-    pub new_owner: Option<Member>,
-    pub new_watcher: Option<Member>,
+    pub new_owner: Option<QueueMember>,
+    pub new_watcher: Option<QueueMember>,
     /// The queue is gone.
     pub is_closed: bool,
 }
@@ -102,9 +102,9 @@ pub struct Queues<'a> {
 }
 
 impl Queues<'_> {
-    pub fn status(&self, key: Key) -> Option<Status> {
+    pub fn status(&self, key: QueueKey) -> Option<QueueStatus> {
         let queue = self.find(key, key.get())?;
-        Some(Status {
+        Some(QueueStatus {
             owner: queue.owner.load(Relaxed),
             since: queue.since.load(Relaxed),
             waiting: queue.waiting.load(Relaxed),
@@ -112,17 +112,17 @@ impl Queues<'_> {
     }
 
     /// The queue that `member` waits in.
-    pub fn waits_in(&self, member: Member) -> Option<Key> {
+    pub fn waits_in(&self, member: QueueMember) -> Option<QueueKey> {
         self.seat(member)?.waits_in()
     }
 
     /// For a member that waits.
-    pub fn keeps_watch(&self, member: Member) -> bool {
+    pub fn keeps_watch(&self, member: QueueMember) -> bool {
         self.seat(member).is_some_and(|seat| seat.keeps_watch.load(Relaxed))
     }
 
     /// Takes the turn, or the last place. `member` must not be waiting anywhere.
-    pub fn join(&self, key: Key, member: Member, now: u64) -> Joined {
+    pub fn join(&self, key: QueueKey, member: QueueMember, now: u64) -> Joined {
         let Some(seat) = self.seat(member) else {
             return Joined::Refused;
         };
@@ -142,7 +142,7 @@ impl Queues<'_> {
     }
 
     /// Gives up the turn or the place that `member` has in this queue, if it still has either.
-    pub fn leave(&self, key: Key, member: Member, now: u64) -> Then {
+    pub fn leave(&self, key: QueueKey, member: QueueMember, now: u64) -> Then {
         let (Some(queue), Some(seat)) = (self.find(key, key.get()), self.seat(member)) else {
             return Then::default();
         };
@@ -156,7 +156,7 @@ impl Queues<'_> {
     }
 
     /// Takes the turn from whoever has it, and gives it to the first who waits.
-    pub fn advance(&self, key: Key, now: u64) -> Then {
+    pub fn advance(&self, key: QueueKey, now: u64) -> Then {
         let Some(queue) = self.find(key, key.get()) else {
             return Then::default();
         };
@@ -170,7 +170,7 @@ impl Queues<'_> {
         Then { new_owner: Some(first), new_watcher: self.remove(queue, seat), is_closed: false }
     }
 
-    fn open(&self, key: Key, owner: Member, now: u64) -> Joined {
+    fn open(&self, key: QueueKey, owner: QueueMember, now: u64) -> Joined {
         let Some(queue) = self.find(key, 0) else {
             return Joined::Refused;
         };
@@ -182,18 +182,18 @@ impl Queues<'_> {
     }
 
     /// The place in `key`'s bucket that is marked `wanted`.
-    fn find(&self, key: Key, wanted: u64) -> Option<&Queue> {
+    fn find(&self, key: QueueKey, wanted: u64) -> Option<&Queue> {
         let index = (key.get() as usize).checked_rem(self.buckets.len())?;
         let Bucket(queues) = &self.buckets[index];
         queues.iter().find(|queue| queue.key.load(Relaxed) == wanted)
     }
 
-    fn seat(&self, member: Member) -> Option<&Seat> {
+    fn seat(&self, member: QueueMember) -> Option<&Seat> {
         self.seats.get(member as usize)
     }
 
     /// Returns who takes over the watch, if anyone must: the last, who will stay longest.
-    fn remove(&self, queue: &Queue, seat: &Seat) -> Option<Member> {
+    fn remove(&self, queue: &Queue, seat: &Seat) -> Option<QueueMember> {
         self.link(queue, seat.ahead.load(Relaxed), seat.behind.load(Relaxed));
         queue.waiting.fetch_sub(1, Relaxed);
         seat.key.store(0, Relaxed);
@@ -206,7 +206,7 @@ impl Queues<'_> {
     }
 
     /// Makes two members neighbours; `NOBODY` stands for an end of the queue.
-    fn link(&self, queue: &Queue, ahead: Member, behind: Member) {
+    fn link(&self, queue: &Queue, ahead: QueueMember, behind: QueueMember) {
         let forward = self.seat(ahead).map_or(&queue.first, |seat| &seat.behind);
         let backward = self.seat(behind).map_or(&queue.last, |seat| &seat.ahead);
         forward.store(behind, Relaxed);

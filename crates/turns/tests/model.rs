@@ -3,37 +3,38 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use pglockext_turns::{
-    Bucket, Joined, Key, Member, QUEUES_PER_BUCKET, Queues, SHORT_QUEUE, Seat, Status, Then,
+    Bucket, Joined, QUEUES_PER_BUCKET, QueueKey, QueueMember, QueueStatus, Queues, SHORT_QUEUE,
+    Seat, Then,
 };
 use proptest::prelude::*;
 use zerocopy::FromZeros;
 
-const MEMBERS: Member = 4 * SHORT_QUEUE;
+const MEMBERS: QueueMember = 4 * SHORT_QUEUE;
 const KEYS: u64 = QUEUES_PER_BUCKET as u64 + 2;
 
 #[derive(Default)]
 struct Model {
     /// For each key: when the turn last moved, and the members with the owner first.
-    lines: BTreeMap<Key, (u64, VecDeque<Member>)>,
-    watchers: BTreeSet<Member>,
+    lines: BTreeMap<QueueKey, (u64, VecDeque<QueueMember>)>,
+    watchers: BTreeSet<QueueMember>,
 }
 
 impl Model {
-    fn waits_in(&self, member: Member) -> Option<Key> {
-        let waits = |line: &VecDeque<Member>| line.iter().skip(1).any(|&m| m == member);
+    fn waits_in(&self, member: QueueMember) -> Option<QueueKey> {
+        let waits = |line: &VecDeque<QueueMember>| line.iter().skip(1).any(|&m| m == member);
         let (key, _) = self.lines.iter().find(|(_, (_, line))| waits(line))?;
         Some(*key)
     }
 
-    fn status(&self, key: Key) -> Option<Status> {
-        self.lines.get(&key).map(|(since, line)| Status {
+    fn status(&self, key: QueueKey) -> Option<QueueStatus> {
+        self.lines.get(&key).map(|(since, line)| QueueStatus {
             owner: line[0],
             since: *since,
             waiting: line.len() as u32 - 1,
         })
     }
 
-    fn join(&mut self, key: Key, member: Member, now: u64) -> Joined {
+    fn join(&mut self, key: QueueKey, member: QueueMember, now: u64) -> Joined {
         let full = self.lines.len() == QUEUES_PER_BUCKET;
         match self.lines.get_mut(&key) {
             Some((_, line)) if line[0] == member => Joined::Owner,
@@ -52,7 +53,7 @@ impl Model {
         }
     }
 
-    fn leave(&mut self, key: Key, member: Member, now: u64) -> Then {
+    fn leave(&mut self, key: QueueKey, member: QueueMember, now: u64) -> Then {
         let Some((_, line)) = self.lines.get_mut(&key) else {
             return Then::default();
         };
@@ -67,7 +68,7 @@ impl Model {
         }
     }
 
-    fn advance(&mut self, key: Key, now: u64) -> Then {
+    fn advance(&mut self, key: QueueKey, now: u64) -> Then {
         let Some((since, line)) = self.lines.get_mut(&key) else {
             return Then::default();
         };
@@ -81,7 +82,7 @@ impl Model {
         Then { new_owner: Some(next), new_watcher: self.post_watcher(key), is_closed: false }
     }
 
-    fn post_watcher(&mut self, key: Key) -> Option<Member> {
+    fn post_watcher(&mut self, key: QueueKey) -> Option<QueueMember> {
         let mut waiting = self.lines[&key].1.iter().skip(1);
         let is_watched = waiting.clone().any(|member| self.watchers.contains(member));
         let heir = waiting.next_back().copied().filter(|_| !is_watched)?;
@@ -104,7 +105,7 @@ proptest! {
         let (buckets, seats, mut model) = ([Bucket::new_zeroed()], seats(), Model::default());
         let queues = Queues { buckets: &buckets, seats: &seats };
         for (now, (action, key, member)) in (0..).zip(steps) {
-            let key = Key::new(1 + key % keys).unwrap();
+            let key = QueueKey::new(1 + key % keys).unwrap();
             match action {
                 0 => prop_assert_eq!(queues.advance(key, now), model.advance(key, now)),
                 3.. if model.waits_in(member).is_none() => prop_assert_eq!(
@@ -116,7 +117,7 @@ proptest! {
                     model.leave(key, member, now)
                 ),
             }
-            for key in (1..=KEYS).filter_map(Key::new) {
+            for key in (1..=KEYS).filter_map(QueueKey::new) {
                 prop_assert_eq!(queues.status(key), model.status(key));
             }
             for (member, seat) in (0..).zip(&seats) {
@@ -132,6 +133,6 @@ proptest! {
 fn a_member_without_a_seat_is_refused() {
     let (buckets, seats) = ([Bucket::new_zeroed()], seats());
     let queues = Queues { buckets: &buckets, seats: &seats };
-    assert_eq!(queues.join(Key::MIN, MEMBERS, 0), Joined::Refused);
-    assert_eq!(queues.status(Key::MIN), None);
+    assert_eq!(queues.join(QueueKey::MIN, MEMBERS, 0), Joined::Refused);
+    assert_eq!(queues.status(QueueKey::MIN), None);
 }

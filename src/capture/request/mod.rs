@@ -9,6 +9,7 @@
 mod unusual;
 mod use_counts;
 
+use pglockext_core::Oid;
 use pglockext_core::counters::Path;
 use pglockext_core::tag::LockMode;
 
@@ -17,7 +18,7 @@ pub use unusual::{find_row_wait_callback, set_preparing};
 use super::attach::{self, Backend};
 use super::{locals, statement, tally};
 use crate::pg::clock::Timestamp;
-use crate::pg::locallock::{LocalLock, Observer, SearchKey};
+use crate::pg::locallock::{LocalLock, LockObserver, SearchKey};
 use crate::pg::protocol::InLockCallback;
 use crate::pg::waiting::{self, ErrorWatch};
 use crate::pg::{process, protocol};
@@ -35,7 +36,7 @@ locals! {
     static STATE: State = State::Closed;
     static ENTRY: LocalLock = LocalLock::NONE;
     /// The backend's database, or an OID that no lock has.
-    static DATABASE: u32 = u32::MAX;
+    static DATABASE: Oid = u32::MAX;
     static COUNTED_SLEEP: Timestamp = 0;
     /// The entry that the latest search found held. `LockRelease` zeroes its count before removing it.
     static FOUND_HELD: usize = 0;
@@ -53,7 +54,7 @@ pub fn start() {
     COUNTED_SLEEP.set(waiting::last_sleep_start());
 }
 
-impl Observer for Requests {
+impl LockObserver for Requests {
     #[inline(always)]
     fn awaits_search() -> bool {
         is_open()

@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 
+use pglockext_core::Oid;
 use pglockext_core::fastpath::{self, MAX_GROUPS};
 
 use crate::capture::locals;
@@ -19,30 +20,30 @@ pub fn start() {
 }
 
 #[inline(always)]
-fn expected(relid: u32) -> &'static Cell<u32> {
+fn expected(relid: Oid) -> &'static Cell<u32> {
     &EXPECTED[BITS.get().group_of(relid) % MAX_GROUPS]
 }
 
 #[inline(always)]
-pub fn granted(relid: u32) {
+pub fn granted(relid: Oid) {
     expected(relid).set(expected(relid).get().wrapping_add(1));
 }
 
-pub fn released(relid: u32) {
+pub fn released(relid: Oid) {
     expected(relid).set(BITS.get().of(relid).count_ones());
 }
 
 /// A release at the end of the transaction, after which the group is empty.
 #[inline(always)]
-pub fn forget(relid: u32) {
+pub fn forget(relid: Oid) {
     expected(relid).set(0);
 }
 
 #[inline(always)]
-pub fn has_no_free_slot(relid: u32) -> bool {
+pub fn has_no_free_slot(relid: Oid) -> bool {
     fastpath::is_full(BITS.get().of(relid))
 }
 
-pub fn counts_as_full(relid: u32) -> bool {
+pub fn counts_as_full(relid: Oid) -> bool {
     fastpath::counts_as_full(BITS.get().of(relid), expected(relid).get())
 }

@@ -12,7 +12,7 @@ use crate::pg::protocol::MayRaise;
 use crate::pg::statement::{self as server, Source};
 use crate::pg::text;
 use crate::store::statements::{self, TABLE};
-use crate::store::table::{EXECUTIONS, Handle, Increments, Key};
+use crate::store::table::{EXECUTIONS, EntryKey, Increments, TableEntry};
 use crate::store::{published, settings};
 
 /// Counts are kept apart by how deep in the error context they were made; see `nested`.
@@ -25,7 +25,7 @@ const MAX_READ: usize = 16 * 1024;
 pub struct Account {
     pub key: StatementKey,
     /// `None` if the statement is not tracked, or its entry is still to be found.
-    entry: Option<Handle>,
+    entry: Option<TableEntry>,
     is_tracked: bool,
 }
 
@@ -43,7 +43,7 @@ locals! {
     /// Whether anything but `COUNTS[0]` may be in use.
     static HAS_MORE: bool = false;
     /// An entry whose longest wait so far was in this execution.
-    static WAITED_LONGEST: Option<Key> = None;
+    static WAITED_LONGEST: Option<EntryKey> = None;
 }
 
 #[inline(always)]
@@ -79,14 +79,14 @@ pub fn open(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Account 
     if !is_tracked(key.toplevel) {
         return Account { key, ..Account::NONE };
     }
-    let is_complete = |entry: &Handle| entry.is_described() || !settings::tracks_query_text();
+    let is_complete = |entry: &TableEntry| entry.is_described() || !settings::tracks_query_text();
     let entry = statements::find(key).filter(is_complete).or_else(|| enter(frame, key, source));
     Account { key, entry, is_tracked: true }
 }
 
 #[cold]
 #[inline(never)]
-fn enter(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Option<Handle> {
+fn enter(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Option<TableEntry> {
     let text = settings::tracks_query_text().then(|| source.text(MAX_READ));
     frame.guarded(|| statements::enter(key, text))
 }
@@ -108,7 +108,7 @@ pub fn claim(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: 
         return claim_slowly(frame, backend, account, depth);
     }
     if !COUNTS[0].get().is_zero() {
-        match account.get().entry.filter(Handle::is_current) {
+        match account.get().entry.filter(TableEntry::is_current) {
             Some(entry) => transfer(backend, entry, COUNTS[0].take()),
             None => claim_slowly(frame, backend, account, depth),
         }
@@ -119,7 +119,7 @@ pub fn claim(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: 
 fn claim_slowly(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: usize) {
     let is_empty = |depth: usize| COUNTS[depth].get().is_zero() && CONFLICTS[depth].get().is_zero();
     if !(depth..DEPTHS).all(is_empty) {
-        let entry = account.get().entry.filter(Handle::is_current);
+        let entry = account.get().entry.filter(TableEntry::is_current);
         transfer_all(backend, entry.or_else(|| find_again(frame, backend, account)), depth);
     }
 }
@@ -127,7 +127,7 @@ fn claim_slowly(frame: MayRaise, backend: Backend, account: &Cell<Account>, dept
 /// As [`claim`], for a lock callback: if the entry is gone, the counts stay.
 #[inline(never)]
 pub fn claim_if_entered(backend: Backend, account: &Cell<Account>) {
-    if let Some(entry) = account.get().entry.filter(Handle::is_current) {
+    if let Some(entry) = account.get().entry.filter(TableEntry::is_current) {
         transfer_all(backend, Some(entry), 0);
     }
 }
@@ -137,7 +137,7 @@ pub fn discard(backend: Backend) {
 }
 
 /// The entry was evicted or reset while the statement ran, or was never found.
-fn find_again(frame: MayRaise, backend: Backend, cell: &Cell<Account>) -> Option<Handle> {
+fn find_again(frame: MayRaise, backend: Backend, cell: &Cell<Account>) -> Option<TableEntry> {
     let account = cell.get();
     if !account.is_tracked {
         return None;
@@ -156,7 +156,7 @@ fn find_again(frame: MayRaise, backend: Backend, cell: &Cell<Account>) -> Option
 }
 
 #[inline(always)]
-fn transfer(backend: Backend, entry: Handle, counts: Increments) {
+fn transfer(backend: Backend, entry: TableEntry, counts: Increments) {
     if counts != Increments::one(EXECUTIONS) {
         entry.raise_peak(tally::relation_locks());
     }
@@ -165,7 +165,7 @@ fn transfer(backend: Backend, entry: Handle, counts: Increments) {
     }
 }
 
-fn transfer_all(backend: Backend, entry: Option<Handle>, depth: usize) {
+fn transfer_all(backend: Backend, entry: Option<TableEntry>, depth: usize) {
     for (counts, conflicts) in COUNTS.iter().zip(CONFLICTS.iter()).skip(depth) {
         if let (counts, Some(entry)) = (counts.take(), entry)
             && !counts.is_zero()
@@ -201,7 +201,7 @@ pub fn forgo_example() {
 }
 
 /// `None` if its text may include other statements, which the entry's role may not be allowed to see.
-fn own_statement(backend: Backend, key: StatementKey) -> Option<published::Statement> {
+fn own_statement(backend: Backend, key: StatementKey) -> Option<published::PublishedStatement> {
     let own = published::current_statement(backend.number).filter(|own| own.key == key)?;
     let is_whole_message = own.is_message && own.login_role != key.userid;
     (!is_whole_message && !server::is_parallel_worker()).then_some(own)

@@ -8,6 +8,7 @@ mod ledger;
 mod nested;
 pub mod records;
 
+use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::LockTag;
 
@@ -43,7 +44,7 @@ enum Phase {
 
 /// What [`leave`] must undo.
 #[derive(Clone, Copy)]
-pub enum Scope {
+pub enum HookScope {
     /// The statement counts as part of the one around it.
     Merged,
     Top,
@@ -200,8 +201,8 @@ pub fn goes_on(queryid: i64) -> bool {
 }
 
 #[inline(always)]
-pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> Scope {
-    let Some(backend) = attach::backend() else { return Scope::Merged };
+pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> HookScope {
+    let Some(backend) = attach::backend() else { return HookScope::Merged };
     request::settle();
     if stage == Stage::Plan {
         records::forget_plan();
@@ -220,17 +221,17 @@ pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> Scope {
     nested::enter_top();
     RUNNING_AT.set(transaction::level());
     do_deferred_work(frame, backend, false);
-    Scope::Top
+    HookScope::Top
 }
 
 #[inline(always)]
-pub fn leave(frame: MayRaise, scope: Scope, stage: Stage) {
+pub fn leave(frame: MayRaise, scope: HookScope, stage: Stage) {
     let Some(backend) = attach::backend() else { return };
     request::settle();
     match scope {
-        Scope::Merged => {}
-        Scope::Nested(depth) => nested::leave(frame, backend, depth),
-        Scope::Top => {
+        HookScope::Merged => {}
+        HookScope::Nested(depth) => nested::leave(frame, backend, depth),
+        HookScope::Top => {
             RUNNING_AT.set(0);
             nested::leave_top();
             let has_ended = matches!(stage, Stage::Run | Stage::Utility);
@@ -282,7 +283,7 @@ fn leave_previous(frame: MayRaise, backend: Backend) {
 }
 
 #[inline(always)]
-fn top_key(userid: u32, queryid: i64) -> StatementKey {
+fn top_key(userid: Oid, queryid: i64) -> StatementKey {
     StatementKey { userid, dbid: process::database(), queryid, toplevel: true }
 }
 

@@ -12,7 +12,7 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockTag, LockType};
 
 use super::ledger::{self, Account, DEPTHS};
-use super::{Scope, TOP, do_deferred_work, is_tracked};
+use super::{HookScope, TOP, do_deferred_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::request::ERRORS;
 use crate::capture::{locals, transaction};
@@ -98,18 +98,19 @@ fn split(frame: MayRaise, backend: Backend, source: &Source<'_>) -> Option<&'sta
 }
 
 #[inline(always)]
-pub fn enter(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
-    let scope = if is_tracked(false) { push(frame, backend, source, stage) } else { Scope::Merged };
+pub fn enter(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> HookScope {
+    let scope =
+        if is_tracked(false) { push(frame, backend, source, stage) } else { HookScope::Merged };
     do_deferred_work(frame, backend, false);
     scope
 }
 
 #[inline(never)]
-fn push(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> Scope {
+fn push(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> HookScope {
     let nesting = NESTING.get();
     let (Some(_), Some(nesting_frame)) = (split(frame, backend, source), FRAMES.get(nesting))
     else {
-        return Scope::Merged;
+        return HookScope::Merged;
     };
     let outer_context = CONTEXT.replace(ERRORS.mark());
     nesting_frame.set(Frame { transaction_level: transaction::level(), outer_context });
@@ -117,7 +118,7 @@ fn push(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) ->
     if matches!(stage, Stage::Start | Stage::Utility) {
         ledger::count_execution();
     }
-    Scope::Nested(nesting)
+    HookScope::Nested(nesting)
 }
 
 #[inline(never)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use pglockext_advice::evidence::{
-    Evidence, FrozenId, Relation, Statement, Subject, Timeouts, Witness,
+    Evidence, FrozenId, LastTrouble, RelationEvidence, StatementEvidence, Subject, Timeouts,
 };
 use pglockext_core::counters::millis;
 use pglockext_core::saved::StatementKey;
@@ -50,7 +50,7 @@ fn gather_statements(
         };
         let (text, parameters) = row.description;
         positions.insert(key, evidence.statements.len());
-        evidence.statements.push(Statement {
+        evidence.statements.push(StatementEvidence {
             database,
             queryid: reader.queryid(key.userid, Some(key.queryid)),
             query: reader.example(key.userid, text.as_ref().map(cells::decode).as_deref()),
@@ -84,7 +84,7 @@ fn gather_relations(
                 identities.get(&(dbid, relid)).filter(|_| reader.names.sees_database(dbid));
             identity.map(|identity| names::published(identity))
         };
-        let witness = |seen: Option<Testimony>| Witness {
+        let witness = |seen: Option<Testimony>| LastTrouble {
             at: seen.map(|it| it.seen_at),
             statement: seen.and_then(|Testimony { userid, queryid, .. }| {
                 positions.get(&StatementKey { userid, dbid, queryid, toplevel: true }).copied()
@@ -109,7 +109,7 @@ fn gather_relations(
         }
         let root_relid = row.description.as_ref().map_or(relid, |identity| identity.root);
         let may_collide = recent.missed_collision + recent.ineligible > 0 && dbid != 0;
-        evidence.relations.push(Relation {
+        evidence.relations.push(RelationEvidence {
             subject,
             relkind: row.description.as_ref().map(|identity| identity.kind.into()),
             root_relid,

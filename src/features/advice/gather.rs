@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pglockext_advice::evidence::{Evidence, Hoard, LockTable, Server, Table};
+use pglockext_advice::evidence::{Evidence, Hoard, LockTable, Server, TableDesign};
 
 use super::reader::Reader;
 use super::select::{first, rows};
@@ -75,7 +75,7 @@ fn server() -> Result<Server> {
 }
 
 /// Reads catalog rows alone: opening a user's table or index could mean waiting for it.
-fn tables(evidence: &Evidence) -> Result<Option<Vec<Table>>> {
+fn tables(evidence: &Evidence) -> Result<Option<Vec<TableDesign>>> {
     let local =
         evidence.relations.iter().filter(|relation| relation.subject.dbid == evidence.server.dbid);
     let roots: BTreeSet<_> =

@@ -11,13 +11,15 @@ mod window;
 
 pub use window::init;
 
+use pglockext_core::Oid;
+
 use crate::sql::error::Result;
 use crate::sql::{Args, Rows, Time, sql_rows};
 
 sql_rows!(pglockext_advice, read);
 
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
-    let known = |oid: u32| (oid != 0).then_some(oid);
+    let known = |oid: Oid| (oid != 0).then_some(oid);
     for finding in pglockext_advice::advise(&gather::evidence()?) {
         rows.push(|row| {
             row.set("severity", finding.severity.name());

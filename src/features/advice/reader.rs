@@ -1,7 +1,8 @@
 //! What the caller may see of the evidence, and what of it is recent.
 
-use pglockext_advice::evidence::{Party, Subject};
-use pglockext_history::records::Statement;
+use pglockext_advice::evidence::{PartyEvidence, Subject};
+use pglockext_core::Oid;
+use pglockext_history::records::StatementRecord;
 
 use crate::lookup::names::Names;
 use crate::pg::clock::{self, Timestamp};
@@ -32,7 +33,7 @@ impl Reader {
     }
 
     /// `None` if the database or the relation has been dropped. `relid` is 0 for the database itself.
-    pub fn subject(&self, dbid: u32, relid: u32) -> Option<Subject> {
+    pub fn subject(&self, dbid: Oid, relid: Oid) -> Option<Subject> {
         let entry = TABLE.find(relations::key(dbid, relid)).filter(|_| relid != 0);
         if self.names.is_dropped_database(dbid) || entry.is_some_and(|entry| entry.is_obsolete()) {
             return None;
@@ -46,23 +47,28 @@ impl Reader {
         })
     }
 
-    pub fn query(&self, role: u32, text: Option<&str>) -> Option<String> {
+    pub fn query(&self, role: Oid, text: Option<&str>) -> Option<String> {
         let viewer = self.names.viewer();
         viewer.query(role, text).filter(|_| viewer.sees_role(role)).map(Into::into)
     }
 
     /// As [`Self::query`], for text that stands for many executions.
-    pub fn example(&self, role: u32, text: Option<&str>) -> Option<String> {
+    pub fn example(&self, role: Oid, text: Option<&str>) -> Option<String> {
         let viewer = self.names.viewer();
         viewer.example(role, text).filter(|_| viewer.sees_role(role)).map(Into::into)
     }
 
-    pub fn queryid(&self, role: u32, queryid: Option<i64>) -> Option<i64> {
+    pub fn queryid(&self, role: Oid, queryid: Option<i64>) -> Option<i64> {
         queryid.filter(|&id| id != 0 && self.names.viewer().sees_role(role))
     }
 
-    pub fn party(&self, role: u32, application: &Option<String>, statement: &Statement) -> Party {
-        Party {
+    pub fn party(
+        &self,
+        role: Oid,
+        application: &Option<String>,
+        statement: &StatementRecord,
+    ) -> PartyEvidence {
+        PartyEvidence {
             usename: self.names.role(role).map(|name| name.to_string()),
             application_name: application.clone(),
             queryid: self.queryid(role, statement.queryid),

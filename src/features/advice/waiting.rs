@@ -1,9 +1,11 @@
 //! Evidence of waiting and failing: its causes, deadlocks, and a full lock table.
 
-use pglockext_advice::evidence::{Cause, DeadlockMember, Failures, Party, Queued, Subject};
+use pglockext_advice::evidence::{
+    CauseEvidence, DeadlockMember, Failures, PartyEvidence, QueuedEvidence, Subject,
+};
 use pglockext_core::counters::millis;
 use pglockext_history::causes;
-use pglockext_history::records::Lock;
+use pglockext_history::records::LockRecord;
 
 use super::reader::Reader;
 use crate::graph::Reason;
@@ -13,30 +15,31 @@ use crate::sql::error::Result;
 use crate::store::history::log;
 use crate::store::{cells, lock_table};
 
-pub fn causes(reader: &Reader) -> Result<Vec<Cause>> {
+pub fn causes(reader: &Reader) -> Result<Vec<CauseEvidence>> {
     let recent =
         sampler::causes::until_now()?.into_iter().filter(|it| reader.is_recent(it.last_seen));
     Ok(recent.filter_map(|it| cause(reader, it)).collect())
 }
 
 /// `None` if it is about something that has been dropped.
-fn place(reader: &Reader, lock: &Lock) -> Option<(Subject, Described)> {
+fn place(reader: &Reader, lock: &LockRecord) -> Option<(Subject, Described)> {
     let lock = Described::new(&lock.tag, lock.mode, lock.about, &reader.names);
     Some((reader.subject(lock.dbid.unwrap_or(0), lock.relid.unwrap_or(0))?, lock))
 }
 
-fn cause(reader: &Reader, cause: causes::Cause) -> Option<Cause> {
-    let causes::Description { culprit, root_kind, waiter: (role, statement) } = cause.description;
+fn cause(reader: &Reader, cause: causes::Cause) -> Option<CauseEvidence> {
+    let causes::CauseDescription { culprit, root_kind, waiter: (role, statement) } =
+        cause.description;
     let (lock, root) = (culprit.lock?, culprit.party);
     let (subject, described) = place(reader, &lock)?;
     // Recovery is queued for a lock that was taken on the primary, where no advice of ours reaches.
-    let queued = culprit.queued.filter(|queued| queued.role != 0).map(|queued| Queued {
+    let queued = culprit.queued.filter(|queued| queued.role != 0).map(|queued| QueuedEvidence {
         party: reader.party(queued.role, &queued.application_name, &queued.query),
         mode: queued.mode.name().to_owned(),
         waited: millis(queued.waited),
     });
     let query = reader.example(role, statement.text.as_deref());
-    Some(Cause {
+    Some(CauseEvidence {
         subject,
         object: described.object,
         locktype: described.locktype.into(),
@@ -53,7 +56,7 @@ fn cause(reader: &Reader, cause: causes::Cause) -> Option<Cause> {
         root_kind,
         root: reader.party(root.role, &root.application_name, &root.lock_query),
         queued,
-        waiter: Party { query, ..reader.party(role, &None, &statement) },
+        waiter: PartyEvidence { query, ..reader.party(role, &None, &statement) },
     })
 }
 
@@ -87,7 +90,11 @@ pub fn lock_table_failures(reader: &Reader) -> Option<Failures> {
     Some(Failures {
         count: history.failures,
         last_at: last.at,
-        last: Party { queryid: reader.queryid(last.role, last.queryid), query, ..Party::default() },
+        last: PartyEvidence {
+            queryid: reader.queryid(last.role, last.queryid),
+            query,
+            ..PartyEvidence::default()
+        },
         peak_percent: history.peak_percent.unwrap_or_default(),
     })
 }

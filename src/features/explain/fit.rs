@@ -1,9 +1,9 @@
 //! `fastpath_fit()`.
 
-use pglockext_core::fit::{self, Step};
+use pglockext_core::fit::{self, FitStep};
 
 use super::TRACE_CAPACITY;
-use super::trial::{self, Options};
+use super::trial::{self, TrialOptions};
 use crate::capture::trace;
 use crate::pg::fastpath_state;
 use crate::sql::error::Result;
@@ -12,7 +12,7 @@ use crate::sql::{Args, Rows, sql_rows};
 sql_rows!(pglockext_fastpath_fit_statement, of_statement);
 sql_rows!(pglockext_fastpath_fit_relids, of_relids);
 
-const OPTIONS: Options = Options {
+const OPTIONS: TrialOptions = TrialOptions {
     run: false,
     lock_timeout_ms: 100,
     unplannable_hint: "Pass the relids that explain_locks(statement, run => true) lists.",
@@ -39,7 +39,7 @@ fn of_list(relids: Vec<Option<u32>>, rows: &mut Rows) -> Result<()> {
     push_sizes(&fit::locking(relids.into_iter().flatten().filter(unshared)), rows)
 }
 
-fn push_sizes(steps: &[Step], rows: &mut Rows) -> Result<()> {
+fn push_sizes(steps: &[FitStep], rows: &mut Rows) -> Result<()> {
     fit::sizes().map(|size| fit::predict(steps, size)).try_for_each(|fit| {
         rows.push(|row| {
             row.set("max_locks_per_transaction", fit.max_locks_per_transaction);

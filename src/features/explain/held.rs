@@ -1,5 +1,6 @@
 //! What this backend's held locks tell without the hook.
 
+use pglockext_core::Oid;
 use pglockext_core::counters::Path;
 use pglockext_core::fastpath::{SLOTS_PER_GROUP, group_of};
 use pglockext_core::tag::{LockMode, LockTag};
@@ -28,7 +29,7 @@ pub struct Slots(Vec<usize>);
 
 impl Slots {
     pub fn new(locks: &[OwnLock]) -> Self {
-        let mut relids: Vec<u32> =
+        let mut relids: Vec<Oid> =
             locks.iter().filter(|lock| lock.fastpath).map(|lock| lock.tag.field2).collect();
         relids.dedup();
         let mut used = vec![0; process::fastpath_groups() as usize];

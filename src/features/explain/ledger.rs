@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use pglockext_core::TransactionId;
 use pglockext_core::counters::Path;
-use pglockext_core::fit::Step;
+use pglockext_core::fit::FitStep;
 use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockTag, LockType};
 
 use super::held;
@@ -28,13 +29,13 @@ impl Phase {
 
 /// A phase of one of the statements, which are numbered from 1.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct LockPlace {
     pub statement_no: usize,
     pub phase: Phase,
 }
 
 pub struct Taken {
-    pub place: Place,
+    pub place: LockPlace,
     pub tag: LockTag,
     /// `None` for a predicate lock.
     pub mode: Option<LockMode>,
@@ -51,7 +52,7 @@ pub struct Taken {
 #[derive(Default)]
 pub struct Ledger {
     locks: Vec<Option<Taken>>,
-    steps: Vec<Option<Step>>,
+    steps: Vec<Option<FitStep>>,
     positions: HashMap<(LockTag, Option<LockMode>), usize>,
     /// How many of `locks` have been handed out by [`Self::fresh`].
     seen: usize,
@@ -62,9 +63,9 @@ impl Ledger {
         self.get(tag, Some(mode)).is_some_and(|taken| taken.is_kept)
     }
 
-    pub fn grant(&mut self, place: Place, tag: LockTag, mode: LockMode, path: Path) {
+    pub fn grant(&mut self, place: LockPlace, tag: LockTag, mode: LockMode, path: Path) {
         let step = held::group(&tag, mode).map(|_| self.steps.len());
-        self.steps.extend(step.map(|_| Some(Step::Lock(tag.field2, mode))));
+        self.steps.extend(step.map(|_| Some(FitStep::Lock(tag.field2, mode))));
         let mode = Some(mode);
         match self.get(tag, mode) {
             // The grant that lasts is the one that pg_locks would show.
@@ -75,7 +76,7 @@ impl Ledger {
         }
     }
 
-    pub fn grant_predicate(&mut self, place: Place, tag: LockTag) {
+    pub fn grant_predicate(&mut self, place: LockPlace, tag: LockTag) {
         if self.get(tag, None).is_none() {
             let path = Path::Ineligible;
             let (mode, described, step) = (None, None, None);
@@ -90,7 +91,7 @@ impl Ledger {
         }
         let Some(taken) = self.get(tag, Some(mode)) else { return };
         taken.is_kept = false;
-        let step = taken.step.map(|_| Some(Step::Unlock(tag.field2, mode)));
+        let step = taken.step.map(|_| Some(FitStep::Unlock(tag.field2, mode)));
         self.steps.extend(step);
     }
 
@@ -103,7 +104,7 @@ impl Ledger {
     }
 
     /// A subtransaction's ID comes after those of its parents, which are no part of the statement.
-    pub fn strike_parents_of(&mut self, xid: u32) {
+    pub fn strike_parents_of(&mut self, xid: TransactionId) {
         let own = (LockTag::transaction(xid), Some(LockMode::Exclusive));
         let earlier = self.positions.get(&own).map_or(&[][..], |&own| &self.locks[..own]);
         let is_parent = |it: &&Taken| it.tag.is(LockType::Transaction) && it.mode == own.1;
@@ -121,7 +122,7 @@ impl Ledger {
         self.locks.into_iter().flatten()
     }
 
-    pub fn into_steps(self) -> Vec<Step> {
+    pub fn into_steps(self) -> Vec<FitStep> {
         self.steps.into_iter().flatten().collect()
     }
 

@@ -7,7 +7,7 @@ use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockTag, LockType};
 use super::blocks::Blocks;
 use super::ledger::Taken;
 use super::pg::dry_run;
-use super::trial::{self, Options};
+use super::trial::{self, TrialOptions};
 use super::{TRACE_CAPACITY, held};
 use crate::capture::trace;
 use crate::lookup::describe::Described;
@@ -20,7 +20,7 @@ sql_rows!(pglockext_explain_locks, explain_locks);
 
 fn explain_locks(args: &Args, rows: &mut Rows) -> Result<()> {
     let statement: String = args.required("statement")?;
-    let options = Options {
+    let options = TrialOptions {
         run: args.required("run")?,
         lock_timeout_ms: lock_timeout_ms(args)?,
         unplannable_hint: "Pass run => true, which runs it and rolls back.",

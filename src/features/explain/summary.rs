@@ -13,8 +13,8 @@ use pglockext_core::tag::{LockMode, LockTag};
 use super::TRACE_CAPACITY;
 use super::blocks::Blocks;
 use super::held::{self, Slots};
-use super::pg::explain_option::{Output, Summarize};
-use crate::capture::trace::{self, Event};
+use super::pg::explain_option::{ExplainOutput, Summarize};
+use crate::capture::trace::{self, LockEvent};
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 use crate::pg::own_locks::{self, OwnLock};
@@ -38,7 +38,7 @@ pub fn begin() -> Summarize {
     Box::new(move |output, in_plan| {
         // Nothing tells which plan is the last, so the trace ends with the first.
         for event in trace.take().map(|mut trace| trace.take()).unwrap_or_default() {
-            if let Event::Granted { tag, mode, path } = event {
+            if let LockEvent::Granted { tag, mode, path } = event {
                 paths.insert((tag, mode), path);
             }
         }
@@ -46,7 +46,12 @@ pub fn begin() -> Summarize {
     })
 }
 
-fn write(output: &mut Output, before: &[OwnLock], paths: &Paths, in_plan: &[(LockTag, LockMode)]) {
+fn write(
+    output: &mut ExplainOutput,
+    before: &[OwnLock],
+    paths: &Paths,
+    in_plan: &[(LockTag, LockMode)],
+) {
     let Some(now) = own_locks::all() else { return output.text("Locks", "unknown") };
     let in_plan: HashSet<_> = in_plan.iter().copied().collect();
     let slots = Slots::new(&now);
@@ -91,7 +96,7 @@ impl Summary {
         }
     }
 
-    fn write_text(&self, output: &mut Output) {
+    fn write_text(&self, output: &mut ExplainOutput) {
         let counts = Path::ALL.map(|path| (path.name(), self.count(path)));
         let counts = counts.iter().filter(|(_, count)| *count != 0);
         let counts: String = counts.map(|(name, count)| format!(" {name}={count}")).collect();
@@ -110,7 +115,7 @@ impl Summary {
         });
     }
 
-    fn write_properties(&self, output: &mut Output) {
+    fn write_properties(&self, output: &mut ExplainOutput) {
         output.number(c"Total", self.locks.len());
         for (label, path) in LABELS.into_iter().zip(Path::ALL) {
             output.number(label, self.count(path));
@@ -125,7 +130,7 @@ impl Summary {
         }
     }
 
-    fn write_items(&self, output: &mut Output) {
+    fn write_items(&self, output: &mut ExplainOutput) {
         self.each_lock(|lock, path, group| {
             output.item(c"Lock", |output| {
                 output.text("Mode", lock.mode);

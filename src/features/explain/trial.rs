@@ -8,17 +8,17 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 
 use super::held::{self, Slots};
 use super::holders;
-use super::ledger::{Ledger, Phase, Place};
+use super::ledger::{Ledger, LockPlace, Phase};
 use super::pg::dry_run;
-use super::pg::stages::{self, Kind, Parsed};
-use crate::capture::trace::{Event, Trace};
+use super::pg::stages::{self, Parsed, StatementKind};
+use crate::capture::trace::{LockEvent, Trace};
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 use crate::pg::own_locks::{self, OwnLock};
 use crate::pg::{lock_status, text};
 use crate::sql::error::{Code, Error, Result};
 
-pub struct Options {
+pub struct TrialOptions {
     pub run: bool,
     pub lock_timeout_ms: i32,
     /// What to do about a statement that cannot be planned.
@@ -27,7 +27,7 @@ pub struct Options {
 }
 
 /// Without a trace, only locks that outlast their phase are found, and not in order.
-pub fn of(statement: &str, options: &Options, trace: Option<Trace>) -> Result<Ledger> {
+pub fn of(statement: &str, options: &TrialOptions, trace: Option<Trace>) -> Result<Ledger> {
     let statement = script_text::read(statement, script_text::MAX_BYTES).map_err(|long| {
         Error::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, long.to_string(), long.hint())
     })?;
@@ -38,7 +38,7 @@ pub fn of(statement: &str, options: &Options, trace: Option<Trace>) -> Result<Le
         ledger: Ledger::default(),
         held_before: own_locks::all().ok_or_else(unknown_layout)?,
         read_before: own_predicates().collect(),
-        place: Place { statement_no: 1, phase: Phase::Parse },
+        place: LockPlace { statement_no: 1, phase: Phase::Parse },
         refused: None,
         current: None,
     };
@@ -74,12 +74,12 @@ pub fn of(statement: &str, options: &Options, trace: Option<Trace>) -> Result<Le
 }
 
 struct Trial<'a> {
-    options: &'a Options,
+    options: &'a TrialOptions,
     trace: Option<Trace>,
     ledger: Ledger,
     held_before: Vec<OwnLock>,
     read_before: HashSet<LockTag>,
-    place: Place,
+    place: LockPlace,
     /// The latest request that ended without its lock.
     refused: Option<(LockTag, LockMode)>,
     /// The number of the statement in hand, and the byte at which it starts.
@@ -88,14 +88,18 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     /// Where an error is, which may point at a byte.
-    fn place_in(&self, source: &CStr, position: Option<usize>) -> Option<script_text::Place> {
+    fn place_in(
+        &self,
+        source: &CStr,
+        position: Option<usize>,
+    ) -> Option<script_text::ScriptPosition> {
         let source = source.to_bytes();
         let line = script_text::line_at(source, position.or(self.current.map(|(_, start)| start))?);
         let statement_no = match self.current {
             Some((number, _)) => number,
             None => script_text::statement_at(source, position?),
         };
-        Some(script_text::Place { statement_no, line })
+        Some(script_text::ScriptPosition { statement_no, line })
     }
 
     fn take_locks(&mut self, source: &CStr) -> Result<()> {
@@ -125,13 +129,15 @@ impl Trial<'_> {
         let (last, mut kept) = (statements.len(), Vec::new());
         for (number, statement) in (1..).zip(statements) {
             let hint = match statement.kind() {
-                Kind::Ordinary => {
+                StatementKind::Ordinary => {
                     kept.push((number, statement));
                     continue;
                 }
-                Kind::Begin if number == 1 => continue,
-                Kind::Commit if number == last => continue,
-                Kind::ClientCopy => "The client is not there to copy with. Use INSERT or SELECT.",
+                StatementKind::Begin if number == 1 => continue,
+                StatementKind::Commit if number == last => continue,
+                StatementKind::ClientCopy => {
+                    "The client is not there to copy with. Use INSERT or SELECT."
+                }
                 _ => {
                     "Give one transaction at a time, with at most a plain BEGIN and COMMIT around it. \
                      For an isolation level, make the call in a transaction of that level."
@@ -213,11 +219,11 @@ impl Trial<'_> {
     fn note_events(&mut self) {
         for event in self.trace.as_mut().map(Trace::take).unwrap_or_default() {
             match event {
-                Event::Granted { tag, mode, path } => {
+                LockEvent::Granted { tag, mode, path } => {
                     self.ledger.grant(self.place, tag, mode, path)
                 }
-                Event::Released { tag, mode } => self.ledger.release(tag, mode),
-                Event::Failed { tag, mode } => self.refused = Some((tag, mode)),
+                LockEvent::Released { tag, mode } => self.ledger.release(tag, mode),
+                LockEvent::Failed { tag, mode } => self.refused = Some((tag, mode)),
             }
         }
     }

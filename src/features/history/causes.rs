@@ -6,7 +6,7 @@ use pglockext_history::pile_ups::Sample;
 use crate::pg::clock::Timestamp;
 use crate::sampler::causes::{chains, describe};
 use crate::sampler::picture::Picture;
-use crate::store::history::notes::PileUp;
+use crate::store::history::notes::PileUpRef;
 use crate::store::history::{count_dropped, log};
 
 pub struct CauseKeeper {
@@ -26,7 +26,7 @@ impl CauseKeeper {
     }
 
     /// `pile_ups` has one for each root.
-    pub fn observe(&mut self, sample: &Sample, picture: &Picture, pile_ups: &[PileUp]) {
+    pub fn observe(&mut self, sample: &Sample, picture: &Picture, pile_ups: &[PileUpRef]) {
         if std::mem::replace(&mut self.history_began_at, log::began_at()) != self.history_began_at {
             self.causes = Causes::after(self.causes.last_id);
         }

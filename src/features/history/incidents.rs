@@ -12,7 +12,7 @@ use crate::lookup::privileges::Viewer;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::{report, text};
 use crate::sampler::picture::Picture;
-use crate::store::history::notes::PileUp;
+use crate::store::history::notes::PileUpRef;
 use crate::store::history::{count_dropped, log, settings};
 
 pub struct Incidents {
@@ -38,7 +38,7 @@ impl Incidents {
     }
 
     /// Returns the pile-up of each of the picture's roots.
-    pub fn observe(&mut self, sample: &Sample, picture: &Picture) -> Vec<PileUp> {
+    pub fn observe(&mut self, sample: &Sample, picture: &Picture) -> Vec<PileUpRef> {
         if std::mem::replace(&mut self.history_began_at, log::began_at()) != self.history_began_at {
             self.ended.extend(self.pile_ups.forget_past(sample));
         }
@@ -46,7 +46,7 @@ impl Incidents {
             self.pile_ups.observe(sample, &picture.sightings(), |group| picture.culprit(group));
         log::set_last_pile_up(self.pile_ups.last_id());
         self.ended.extend(update.ended);
-        let pile_up = |(id, is_incident)| PileUp {
+        let pile_up = |(id, is_incident)| PileUpRef {
             id,
             needed: if is_incident { 0 } else { sample.min_wait },
         };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use pglockext_core::counters::millis;
-use pglockext_history::records::{Lock, Party, Queued, Statement};
+use pglockext_history::records::{LockRecord, Party, QueuedRequest, StatementRecord};
 
 use crate::lookup::describe::{Described, set_lock};
 use crate::lookup::names::Names;
@@ -74,7 +74,7 @@ fn read_deadlocks(_: &Args, rows: &mut Rows) -> Result<()> {
     Ok(())
 }
 
-fn set_queued(row: &mut Row<'_>, queued: Option<&Queued>, viewer: &Viewer) {
+fn set_queued(row: &mut Row<'_>, queued: Option<&QueuedRequest>, viewer: &Viewer) {
     row.set("queued_pid", queued.map(|it| it.pid));
     row.set("queued_application_name", queued.and_then(|it| it.application_name.as_ref()));
     row.set("queued_mode", queued.map(|it| it.mode.name()));
@@ -83,7 +83,7 @@ fn set_queued(row: &mut Row<'_>, queued: Option<&Queued>, viewer: &Viewer) {
     row.set("queued_query", queued.and_then(|it| viewer.query(it.role, it.query.text.as_deref())));
 }
 
-fn set_awaited(row: &mut Row<'_>, lock: Option<&Lock>, names: &Names) {
+fn set_awaited(row: &mut Row<'_>, lock: Option<&LockRecord>, names: &Names) {
     row.set("wait_reason", lock.map(|lock| &lock.reason));
     set_lock(row, lock.map(|it| Described::new(&it.tag, it.mode, it.about, names)).as_ref());
 }
@@ -133,7 +133,7 @@ fn set_party(row: &mut Row<'_>, columns: &Columns, party: Option<&Party>, names:
     row.set(columns.state, party.state.as_ref());
     row.set(columns.xact_start, party.xact_start.map(Time));
     let statements = [(columns.query, &party.query), (columns.lock_query, &party.lock_query)];
-    for ([id_column, text_column], Statement { queryid, text }) in statements {
+    for ([id_column, text_column], StatementRecord { queryid, text }) in statements {
         row.set(id_column, queryid.filter(|_| is_visible));
         row.set(text_column, text.as_deref().and_then(|text| viewer.query(party.role, Some(text))));
     }

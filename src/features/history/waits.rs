@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use pglockext_core::counters::Outcome;
 use pglockext_history::pile_ups::Sample;
-use pglockext_history::records::{Blame, Party, Wait};
+use pglockext_history::records::{Blame, Party, WaitRecord};
 use pglockext_history::tenure::Tenure;
 
 use crate::graph::party;
@@ -13,8 +13,8 @@ use crate::pg::clock::{self, Timestamp};
 use crate::pg::safe_snapshot;
 use crate::pg::sleepers::Sleeper;
 use crate::pg::wait_queues::Process;
-use crate::sampler::picture::{Picture, Waiter};
-use crate::store::history::notes::{self, PileUp};
+use crate::sampler::picture::{Picture, SampledWaiter};
+use crate::store::history::notes::{self, PileUpRef};
 use crate::store::history::{log, settings};
 use crate::store::published;
 
@@ -28,7 +28,7 @@ struct Watch {
     is_described: bool,
     /// Whether the description was read while the blocker was still in the way.
     is_sure: bool,
-    pile_up: PileUp,
+    pile_up: PileUpRef,
     unhooked: Option<Box<Unhooked>>,
 }
 
@@ -49,7 +49,7 @@ impl Waits {
         &mut self,
         sample: &Sample,
         picture: &Picture,
-        pile_ups: &[PileUp],
+        pile_ups: &[PileUpRef],
         sleepers: &[Sleeper],
     ) {
         let mut earlier = std::mem::take(&mut self.0);
@@ -89,8 +89,8 @@ impl Watch {
         proc: usize,
         sample: &Sample,
         picture: &Picture,
-        waiter: &Waiter,
-        pile_up: PileUp,
+        waiter: &SampledWaiter,
+        pile_up: PileUpRef,
     ) {
         let process = |party| picture.snapshot.process(party);
         let is_due = self.tenure.extend((process(waiter.blocker), process(waiter.root)), 1);
@@ -119,7 +119,7 @@ impl Watch {
         let unseen = clock::elapsed(self.last_seen, sample.at).min(settings::sample_interval());
         let duration = clock::elapsed(self.since, self.last_seen) + unseen / 2;
         if duration >= sample.min_wait && self.since != 0 {
-            log::add_wait(&Wait {
+            log::add_wait(&WaitRecord {
                 incident_id: self.pile_up.incident_id(duration),
                 started_at: self.since,
                 duration,

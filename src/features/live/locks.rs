@@ -14,7 +14,7 @@ use crate::pg::lock_status::{self, Entry, Predicate};
 use crate::pg::{fastpath_state, process};
 use crate::sql::error::Result;
 use crate::sql::{Args, Row, Rows, Time, Value, sql_rows};
-use crate::store::published::{self, Statement};
+use crate::store::published::{self, PublishedStatement};
 
 sql_rows!(pglockext_locks, read);
 
@@ -66,7 +66,7 @@ fn about(entry: &Entry) -> Option<About> {
 }
 
 /// The statement that took the lock or waits for it.
-fn statement(entry: &Entry, mode: LockMode, granted: bool) -> Option<Statement> {
+fn statement(entry: &Entry, mode: LockMode, granted: bool) -> Option<PublishedStatement> {
     let proc = entry.owner.proc?;
     if !granted {
         published::current_statement(proc)
@@ -78,10 +78,10 @@ fn statement(entry: &Entry, mode: LockMode, granted: bool) -> Option<Statement> 
     }
 }
 
-fn set_statement(row: &mut Row<'_>, statement: Option<Statement>, viewer: &Viewer) {
+fn set_statement(row: &mut Row<'_>, statement: Option<PublishedStatement>, viewer: &Viewer) {
     let statement = statement.as_ref();
     let visible = statement.filter(|it| viewer.sees_role(it.login_role));
-    row.set("lock_queryid", visible.and_then(Statement::queryid));
+    row.set("lock_queryid", visible.and_then(PublishedStatement::queryid));
     row.set("lock_query", statement.and_then(|it| viewer.query(it.login_role, it.text.as_deref())));
 }
 

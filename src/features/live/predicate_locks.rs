@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
 use pglockext_core::tag::LockType;
 
 use crate::lookup::gids::Gids;
@@ -21,8 +22,8 @@ sql_rows!(pglockext_predicate_locks, read);
 struct Reads {
     /// One of them, which names the transaction.
     first: Predicate,
-    dbid: u32,
-    relid: u32,
+    dbid: Oid,
+    relid: Oid,
     tuples: usize,
     pages: usize,
     whole_relation: bool,

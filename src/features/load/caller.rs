@@ -3,7 +3,7 @@
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use pglockext_load::run::{Run, State};
+use pglockext_load::run::{Run, RunState};
 
 use super::pg::server;
 use super::plan::SECOND;
@@ -132,7 +132,7 @@ fn describe_progress(run: &Run) -> String {
     let seconds = |nanoseconds: u64| nanoseconds as f64 / SECOND as f64;
     match run.progress {
         _ if run.clean_up.has_begun => "cleaning up".into(),
-        None if run.state == State::Queued => "queued behind earlier runs".into(),
+        None if run.state == RunState::Queued => "queued behind earlier runs".into(),
         None => "setting up".into(),
         Some(progress) => format!(
             "{:.1} of {:.1} s, {} transactions, {:.0} tps",

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use pglockext_load::fault::{Consequence, Fault};
 use pglockext_load::latency::Latencies;
-use pglockext_load::tally::{Locks, Tally};
+use pglockext_load::tally::{Locks, RunTally};
 
 use super::pg::last_words;
 use super::pg::server;
 use super::pg::session::Session;
-use super::plan::{Board, Job, Report, SECOND, Seat};
+use super::plan::{Board, ClientSeat, Job, Report, SECOND};
 use super::player::Player;
 use super::scratch;
 use crate::capture::own_counters;
@@ -44,7 +44,7 @@ fn main(argument: u64) {
         }
     }
     seat.proc_number.store(process::my_number().map_or(0, |number| number + 1), Release);
-    let mut hand = Hand { board, seat, session: Session::new(), tally: Tally::default() };
+    let mut hand = Hand { board, seat, session: Session::new(), tally: RunTally::default() };
     let outcome = match job {
         Job::CreateDatabase => scratch::create(&mut hand.session, board),
         Job::SetUp => scratch::set_up(&mut hand.session, plan),
@@ -58,9 +58,9 @@ fn main(argument: u64) {
 /// A worker that plays a script.
 struct Hand<'a> {
     board: &'a Board,
-    seat: &'a Seat,
+    seat: &'a ClientSeat,
     session: Session,
-    tally: Tally,
+    tally: RunTally,
 }
 
 impl Hand<'_> {

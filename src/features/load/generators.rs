@@ -1,6 +1,6 @@
 //! The SQL functions that start a run: from arguments to a queued plan.
 
-use pglockext_load::argument::{Argument, CLIENTS, DURATION, Kind, Refusal};
+use pglockext_load::argument::{Argument, ArgumentKind, CLIENTS, DURATION, Refusal};
 use pglockext_load::run::{PARAMS_LIMIT, Run};
 use pglockext_load::workload::{self, Program};
 use pglockext_load::{WORKLOADS, params, settings};
@@ -45,7 +45,7 @@ fn load_built_in(name: &str, args: &Args, rows: &mut Rows) -> Result<()> {
     let workload = WORKLOADS.iter().find(|workload| workload.name == name).ok_or_else(missing)?;
     let mut arguments = read_all(args, workload.arguments)?;
     let program = workload.render(&mut arguments).map_err(|error| match error {
-        workload::Error::Refused(refusal) => refused(refusal),
+        workload::WorkloadError::Refused(refusal) => refused(refusal),
         broken => {
             Error::new(Code::ERRCODE_INTERNAL_ERROR, broken.to_string(), "Report this as a bug.")
         }
@@ -167,21 +167,21 @@ fn read_all(args: &Args, own: &[Argument]) -> Result<Arguments> {
 fn read(args: &Args, argument: &Argument) -> Result<Value> {
     let name = argument.name;
     let value: Value = match argument.kind {
-        Kind::Boolean => args.required::<bool>(name)?.into(),
-        Kind::Integer(..) => args.required::<i32>(name)?.into(),
-        Kind::OptionalInteger(..) => args.optional::<i32>(name)?.into(),
-        Kind::Interval(..) => match args.required::<Interval>(name)?.0 {
+        ArgumentKind::Boolean => args.required::<bool>(name)?.into(),
+        ArgumentKind::Integer(..) => args.required::<i32>(name)?.into(),
+        ArgumentKind::OptionalInteger(..) => args.optional::<i32>(name)?.into(),
+        ArgumentKind::Interval(..) => match args.required::<Interval>(name)?.0 {
             micros if micros % 1000 == 0 => (micros / 1000).into(),
             micros => (micros as f64 / 1000.0).into(),
         },
-        Kind::Real(..) => match args.required::<f64>(name)? {
+        ArgumentKind::Real(..) => match args.required::<f64>(name)? {
             number if number.is_finite() => number.into(),
             number => number.to_string().into(),
         },
-        Kind::Choice(_) => args.required::<String>(name)?.to_lowercase().into(),
+        ArgumentKind::Choice(_) => args.required::<String>(name)?.to_lowercase().into(),
     };
     argument.check(&value).map_err(|refusal| {
-        let quote = if matches!(argument.kind, Kind::Choice(_)) { "\"" } else { "" };
+        let quote = if matches!(argument.kind, ArgumentKind::Choice(_)) { "\"" } else { "" };
         refused(Refusal { value: format!("{quote}{}{quote}", args.shown(name)), ..refusal })
     })?;
     Ok(value)

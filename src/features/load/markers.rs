@@ -5,6 +5,8 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use pglockext_core::Oid;
+
 /// Relative to the data directory, in which every server process works.
 const FOLDER: &str = "pglockext_scratch";
 const NAME_PREFIX: &str = "pglockext_load_";
@@ -18,7 +20,7 @@ pub struct Marker {
     /// The caller's database.
     pub origin: Option<u32>,
     /// Unknown if the server stopped during the creation.
-    pub oid: Option<u32>,
+    pub oid: Option<Oid>,
 }
 
 fn path(name: &str) -> PathBuf {
@@ -26,7 +28,7 @@ fn path(name: &str) -> PathBuf {
 }
 
 /// Durably adds a line: first the origin, then the database's own OID.
-pub fn append(name: &str, oid: u32) -> io::Result<()> {
+pub fn append(name: &str, oid: Oid) -> io::Result<()> {
     fs::create_dir_all(FOLDER)?;
     let mut file = OpenOptions::new().create(true).append(true).open(path(name))?;
     file.write_all(format!("{oid}\n").as_bytes())?;

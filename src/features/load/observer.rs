@@ -4,28 +4,29 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use pglockext_core::TransactionId;
 use pglockext_load::latency::Latencies;
 use pglockext_load::run::{Progress, Results, WAIT_EVENTS};
-use pglockext_load::tally::Tally;
+use pglockext_load::tally::RunTally;
 
 use super::pg::peer::Peer;
-use super::plan::{Board, Report, Seat};
+use super::plan::{Board, ClientSeat, Report};
 use crate::pg::clock::monotonic_nanos;
 use crate::pg::clock::{self, Timestamp};
 
-pub struct Observer<'a> {
+pub struct RunObserver<'a> {
     board: &'a Board,
     start: u64,
     started_at: Timestamp,
     wait_events: HashMap<u32, u64>,
     rounds: u64,
     /// What the caller held back in the latest round; 0 for nothing.
-    caller_horizon: u32,
+    caller_horizon: TransactionId,
     /// Rounds in which the caller held back the same as in the one before.
     rounds_held: u64,
 }
 
-impl<'a> Observer<'a> {
+impl<'a> RunObserver<'a> {
     pub fn new(board: &'a Board, start: u64) -> Self {
         let (started_at, caller_horizon) = (clock::now(), caller_horizon(board));
         Self {
@@ -46,7 +47,7 @@ impl<'a> Observer<'a> {
         self.rounds += 1;
         // A client that is still ready has not yet woken from the wait for the start.
         let working = self.board.client_seats().iter().filter(|seat| !seat.ready.load(Acquire));
-        for peer in working.filter_map(Seat::peer) {
+        for peer in working.filter_map(ClientSeat::peer) {
             *self.wait_events.entry(peer.wait_event()).or_default() += 1;
         }
     }
@@ -64,9 +65,9 @@ impl<'a> Observer<'a> {
     /// Call it when the clients are gone. There are no results unless all of them reported.
     pub fn finish(self) -> (Progress, Option<Results>) {
         let seats = self.board.client_seats();
-        let tallies: Option<Vec<Tally>> =
+        let tallies: Option<Vec<RunTally>> =
             seats.iter().map(|seat| seat.report.get::<Report>()?.tally).collect();
-        let tally = tallies.and_then(|tallies| tallies.into_iter().reduce(Tally::plus));
+        let tally = tallies.and_then(|tallies| tallies.into_iter().reduce(RunTally::plus));
         let stop = seats
             .first()
             .map_or(0, |seat| seat.stop.load(Acquire))
@@ -76,7 +77,7 @@ impl<'a> Observer<'a> {
         (progress, tally.and_then(|tally| self.results(tally)))
     }
 
-    fn results(&self, tally: Tally) -> Option<Results> {
+    fn results(&self, tally: RunTally) -> Option<Results> {
         let latencies = Latencies::from_shared(&self.board.common().latencies).ok()?;
         let samples: u64 = self.wait_events.values().sum();
         let mut events: Vec<(u32, u64)> =
@@ -94,7 +95,7 @@ impl<'a> Observer<'a> {
 }
 
 /// An XID holds back pruning in every database, a snapshot only in its own.
-fn caller_horizon(board: &Board) -> u32 {
+fn caller_horizon(board: &Board) -> TransactionId {
     let caller = &board.plan.caller;
     match Peer::at(caller.proc_number).filter(|peer| peer.pid() == caller.pid) {
         Some(peer) if peer.xid() != 0 => peer.xid(),

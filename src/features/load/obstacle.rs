@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use pglockext_core::tag::LockTag;
-use pglockext_load::run::{Blocker, Obstacle};
+use pglockext_load::run::{Obstacle, RunBlocker};
 
 use super::plan::{MILLISECOND, SECOND};
 use crate::lookup::describe::Described;
@@ -65,9 +65,9 @@ fn find(ours: &HashSet<i32>) -> Option<(Obstacle, u64)> {
     let (waiter, mode, other, _) = conflicts
         .min_by_key(|&(waiter, _, other, holds)| (is_ours(other), !holds, waiter.wait_start))?;
     let blocker = match other.owner.pid {
-        Some(_) if is_ours(other) => Blocker::Worker,
-        Some(pid) => Blocker::Process(pid),
-        None => Blocker::Prepared(other.owner.proc.and_then(process::prepared_xid)?),
+        Some(_) if is_ours(other) => RunBlocker::Worker,
+        Some(pid) => RunBlocker::Process(pid),
+        None => RunBlocker::Prepared(other.owner.proc.and_then(process::prepared_xid)?),
     };
     let waited = (clock::now() - waiter.wait_start?).max(0) as u64 * 1000;
     Some((Obstacle { tag: waiter.tag, mode, blocker, is_lasting: waited >= SECOND }, waited))
@@ -80,12 +80,14 @@ pub fn describe(obstacle: &Obstacle) -> String {
     format!("A worker waited for {mode} on {object}, behind {}.", who(obstacle.blocker))
 }
 
-pub fn who(blocker: Blocker) -> String {
+pub fn who(blocker: RunBlocker) -> String {
     match blocker {
-        Blocker::Worker => "another worker of the run".into(),
-        Blocker::Process(pid) if pid == process::pid() => format!("this session (process {pid})"),
-        Blocker::Process(pid) => format!("process {pid}"),
-        Blocker::Prepared(xid) => match Gids::read().of_xid(xid) {
+        RunBlocker::Worker => "another worker of the run".into(),
+        RunBlocker::Process(pid) if pid == process::pid() => {
+            format!("this session (process {pid})")
+        }
+        RunBlocker::Process(pid) => format!("process {pid}"),
+        RunBlocker::Prepared(xid) => match Gids::read().of_xid(xid) {
             Some(gid) => format!("prepared transaction {}", text::quote_literal(&gid)),
             None => format!("the prepared transaction with ID {xid}"),
         },

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Acquire};
 
+use pglockext_core::Oid;
 use pglockext_load::fault::Fault;
 use pglockext_load::latency::BUCKETS;
-use pglockext_load::tally::Tally;
+use pglockext_load::tally::RunTally;
 use pglockext_load::workload::Program;
 use pglockext_lockfree::mailbox::Mailbox;
 use pglockext_script::{self as script, Script};
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use zerocopy::FromZeros;
 
-use super::pg::area::{Area, Handle};
+use super::pg::area::{Area, AreaHandle};
 use super::pg::peer::Peer;
 
 pub const MILLISECOND: u64 = 1_000_000;
@@ -35,8 +36,8 @@ pub struct Plan {
 
 #[derive(Serialize, Deserialize)]
 pub struct Caller {
-    pub role: u32,
-    pub database: u32,
+    pub role: Oid,
+    pub database: Oid,
     pub pid: i32,
     pub proc_number: usize,
 }
@@ -57,17 +58,17 @@ impl Plan {
     }
 }
 
-fn script_value(json: &Value) -> script::Value {
+fn script_value(json: &Value) -> script::ScriptValue {
     match (json, json.as_i64()) {
-        (_, Some(integer)) => script::Value::Int(integer),
-        (Value::Null, _) => script::Value::Null,
-        (Value::Bool(flag), _) => script::Value::Bool(*flag),
-        (Value::String(text), _) => script::Value::Text(text.clone()),
-        (other, _) => script::Value::Text(other.to_string()),
+        (_, Some(integer)) => script::ScriptValue::Int(integer),
+        (Value::Null, _) => script::ScriptValue::Null,
+        (Value::Bool(flag), _) => script::ScriptValue::Bool(*flag),
+        (Value::String(text), _) => script::ScriptValue::Text(text.clone()),
+        (other, _) => script::ScriptValue::Text(other.to_string()),
     }
 }
 
-pub fn script_fault(error: script::Error) -> Fault {
+pub fn script_fault(error: script::ScriptError) -> Fault {
     Fault::of_script(error.sqlstate(), &error.to_string(), &error.hint)
 }
 
@@ -113,7 +114,7 @@ pub struct Common {
 /// One worker's part of the board, on cache lines of its own.
 #[derive(FromZeros)]
 #[repr(C, align(128))]
-pub struct Seat {
+pub struct ClientSeat {
     /// When to begin no more transactions. The runner sets it, and the worker all the rest.
     pub stop: AtomicU64,
     /// The number of its `PGPROC`, plus one.
@@ -125,7 +126,7 @@ pub struct Seat {
     pub report: Mailbox,
 }
 
-impl Seat {
+impl ClientSeat {
     pub fn peer(&self) -> Option<Peer> {
         Peer::at(self.proc_number.load(Acquire).checked_sub(1)?)
     }
@@ -138,12 +139,12 @@ impl Seat {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     /// `None` if the worker was ended.
-    pub tally: Option<Tally>,
+    pub tally: Option<RunTally>,
     pub failure: Option<Fault>,
 }
 
 pub struct Board {
-    pub area: Area<Common, Seat>,
+    pub area: Area<Common, ClientSeat>,
     pub plan: Plan,
 }
 
@@ -155,7 +156,7 @@ impl Board {
     }
 
     /// `None` if the run is over.
-    pub fn attach(handle: Handle) -> Option<Self> {
+    pub fn attach(handle: AreaHandle) -> Option<Self> {
         let area = Area::attach(handle)?;
         Some(Self { plan: serde_json::from_slice(area.payload()).ok()?, area })
     }
@@ -164,11 +165,11 @@ impl Board {
         self.area.header()
     }
 
-    pub fn seat(&self, job: Job) -> &Seat {
+    pub fn seat(&self, job: Job) -> &ClientSeat {
         &self.area.items()[job.seat_number()]
     }
 
-    pub fn client_seats(&self) -> &[Seat] {
+    pub fn client_seats(&self) -> &[ClientSeat] {
         &self.area.items()[Job::Client(0).seat_number()..]
     }
 }

@@ -1,10 +1,10 @@
 //! Plays a script on a session, one transaction at a time.
 
-use pglockext_core::script_text::Place;
+use pglockext_core::script_text::ScriptPosition;
 use pglockext_load::fault::Fault;
-use pglockext_script::{Capture, Client, Script, Statement, Step, Value};
+use pglockext_script::{Capture, Client, Script, ScriptStatement, ScriptStep, ScriptValue};
 
-use super::pg::session::{Options, Prepared, Session};
+use super::pg::session::{PreparedPlan, Session, SessionOptions};
 use super::pg::two_phase;
 use super::plan::{Plan, script_fault};
 use crate::pg::latch;
@@ -15,9 +15,9 @@ pub struct Player<'s> {
     client_id: i64,
     seed: u64,
     /// By statement, each from its first use on; `None` if statements are sent as text.
-    prepared: Option<Vec<Option<Prepared>>>,
+    prepared: Option<Vec<Option<PreparedPlan>>>,
     /// Of the statement in progress.
-    place: Option<Place>,
+    place: Option<ScriptPosition>,
 }
 
 impl<'s> Player<'s> {
@@ -49,16 +49,16 @@ impl<'s> Player<'s> {
         let outcome = session.attempt(|session| {
             loop {
                 match self.client.step().map_err(script_fault)? {
-                    Step::Sql(index) => self.execute(session, index)?,
-                    Step::Sleep(length) => {
+                    ScriptStep::Sql(index) => self.execute(session, index)?,
+                    ScriptStep::Sleep(length) => {
                         before_sleep();
                         latch::sleep(length);
                     }
-                    Step::End if session.in_transaction_block() => {
+                    ScriptStep::End if session.in_transaction_block() => {
                         let message = "the script ends inside a transaction";
                         return Err(Fault::of_script("25001", message, "Add COMMIT or ROLLBACK."));
                     }
-                    Step::End => return Ok(()),
+                    ScriptStep::End => return Ok(()),
                 }
             }
         });
@@ -67,7 +67,7 @@ impl<'s> Player<'s> {
             for left in session.journal.open_from_this_pass() {
                 // If this fails too, the run's clean-up sees to it.
                 let _ = session.attempt(|session| {
-                    session.execute(&two_phase::rollback_sql(&left), Options::default());
+                    session.execute(&two_phase::rollback_sql(&left), SessionOptions::default());
                     Ok(())
                 });
             }
@@ -76,16 +76,17 @@ impl<'s> Player<'s> {
     }
 
     fn execute(&mut self, session: &mut Session, index: usize) -> Result<(), Fault> {
-        let statement: &Statement = &self.script.statements()[index];
+        let statement: &ScriptStatement = &self.script.statements()[index];
         let keeps_row = statement.capture() != Capture::None;
-        let options = Options { keeps_row, joins_next: statement.joins_next() };
-        self.place = Some(Place { statement_no: index + 1, line: statement.line() });
+        let options = SessionOptions { keeps_row, joins_next: statement.joins_next() };
+        self.place = Some(ScriptPosition { statement_no: index + 1, line: statement.line() });
         let output = match self.prepared.as_mut().map(|all| &mut all[index]) {
             None => session.execute(self.client.text(index), options),
             Some(place) => {
                 let prepared =
                     *place.get_or_insert_with(|| session.prepare(statement.parameterized()));
-                let as_text = |value: &Value| (*value != Value::Null).then(|| value.to_string());
+                let as_text =
+                    |value: &ScriptValue| (*value != ScriptValue::Null).then(|| value.to_string());
                 let values: Vec<_> = self.client.parameters(index).map(as_text).collect();
                 session.execute_prepared(prepared, &values, options)
             }

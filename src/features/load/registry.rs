@@ -4,7 +4,7 @@
 //! runner, or for a run that is still queued, whoever cancels it.
 
 use pglockext_load::fault::Fault;
-use pglockext_load::run::{RECORD_SIZE, Run, State};
+use pglockext_load::run::{RECORD_SIZE, Run, RunState};
 use zerocopy::FromZeros;
 
 use super::pg::area;
@@ -93,7 +93,7 @@ impl Registry {
     /// Whether the run was still open.
     pub fn cancel(&mut self, id: u64) -> bool {
         let request = |run: &mut Run| match run.state {
-            State::Queued => run.state = State::Canceled,
+            RunState::Queued => run.state = RunState::Canceled,
             _ => run.cancel_requested = true,
         };
         self.update(id, request).is_some()
@@ -103,12 +103,12 @@ impl Registry {
     pub fn start_next(&mut self) -> Option<Run> {
         let next = self.open_runs().next().map(|run| run.id);
         self.passed_id = next.map_or(self.last_id, |id| id - 1);
-        self.update(next?, |run| run.state = State::Running)
+        self.update(next?, |run| run.state = RunState::Running)
     }
 
     /// For a runner that dies with a run in hand.
     pub fn fail_running(&mut self, fault: Fault) {
-        let running = self.open_runs().find(|run| run.state == State::Running);
+        let running = self.open_runs().find(|run| run.state == RunState::Running);
         if let Some(run) = running {
             self.update(run.id, |run| run.fail(fault));
             self.swept = false;

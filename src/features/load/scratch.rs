@@ -7,7 +7,7 @@ use pglockext_load::fault::Fault;
 
 use super::markers;
 use super::pg::server;
-use super::pg::session::{Options, Session};
+use super::pg::session::{Session, SessionOptions};
 use super::plan::{Board, Plan};
 
 /// Whatever the role's and the database's own settings say. The runner keeps the time.
@@ -43,7 +43,7 @@ pub fn create(session: &mut Session, board: &Board) -> Result<(), Fault> {
     let created = session.attempt(|session| {
         configure(session);
         let sql = format!("CREATE DATABASE {name} TEMPLATE template0 ALLOW_CONNECTIONS false");
-        session.execute(&sql, Options::default());
+        session.execute(&sql, SessionOptions::default());
         Ok(())
     });
     if created.as_ref().is_err_and(|fault| fault.sqlstate == "42P04") {

@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use pglockext_load::fault::Fault;
-use pglockext_load::run::{Progress, Run, State};
+use pglockext_load::run::{Progress, Run, RunState};
 
-use super::observer::Observer;
+use super::observer::RunObserver;
 use super::obstacle::Lookout;
 use super::pg::two_phase;
 use super::plan::{Board, Job, SECOND};
@@ -54,7 +54,7 @@ pub fn supervise(run: &Run) {
     let outcome = conductor.perform();
     conductor.clients.dismiss();
     conductor.helpers.dismiss();
-    let summary = conductor.observer.take().map(Observer::finish);
+    let summary = conductor.observer.take().map(RunObserver::finish);
     clean_up(run.id);
     let is_incomplete = sweeper::has_work();
     let got_nowhere = match &summary {
@@ -67,8 +67,8 @@ pub fn supervise(run: &Run) {
         (run.progress, run.results) =
             summary.map_or((None, None), |(progress, results)| (Some(progress), results));
         match outcome {
-            Ok(()) => run.state = State::Done,
-            Err(Stop::Canceled) => run.state = State::Canceled,
+            Ok(()) => run.state = RunState::Done,
+            Err(Stop::Canceled) => run.state = RunState::Canceled,
             Err(Stop::Failed(fault)) => run.fail(fault),
         }
     };
@@ -90,7 +90,7 @@ struct Supervisor<'a> {
     /// Those that are not measured.
     helpers: Workers<'a>,
     clients: Workers<'a>,
-    observer: Option<Observer<'a>>,
+    observer: Option<RunObserver<'a>>,
     lookout: Lookout,
 }
 
@@ -170,7 +170,7 @@ impl<'a> Supervisor<'a> {
     fn measure(&mut self) -> Result<(), Stop> {
         let start = monotonic_nanos();
         let deadline = start + self.board.plan.duration;
-        self.observer = Some(Observer::new(self.board, start));
+        self.observer = Some(RunObserver::new(self.board, start));
         self.lookout = Lookout::default();
         self.clients.stop_at(deadline);
         self.helpers.stop_at(deadline);
@@ -182,7 +182,7 @@ impl<'a> Supervisor<'a> {
                 observer.sample();
             }
             // Not at once, so that a healthy run is never disturbed.
-            let is_idle = |observer: &Observer<'_>| observer.progress().transactions == 0;
+            let is_idle = |observer: &RunObserver<'_>| observer.progress().transactions == 0;
             if now >= start + (this.board.plan.duration / 2).min(SECOND)
                 && this.observer.as_ref().is_some_and(is_idle)
             {
@@ -207,7 +207,7 @@ impl<'a> Supervisor<'a> {
 
     /// Publishes the progress, and looks for a reason to stop.
     fn check(&self) -> Result<(), Stop> {
-        let progress: Option<Progress> = self.observer.as_ref().map(Observer::progress);
+        let progress: Option<Progress> = self.observer.as_ref().map(RunObserver::progress);
         let run =
             registry::write(|registry| registry.update(self.run_id, |run| run.progress = progress));
         if run.ok().flatten().is_none_or(|run| run.cancel_requested) || worker::take_cancel() {

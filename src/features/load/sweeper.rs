@@ -1,17 +1,18 @@
 //! Removes what runs leave: their prepared transactions and their scratch databases.
 
+use pglockext_core::Oid;
 use pglockext_load::run::Obstacle;
 
 use super::markers::{self, Marker};
 use super::obstacle::{self, Lookout};
-use super::pg::session::{Options, Session};
+use super::pg::session::{Session, SessionOptions};
 use super::pg::two_phase;
 use super::plan::SECOND;
 use super::scratch;
 use super::workers::{self, TICK};
 use crate::pg::clock::monotonic_nanos;
 use crate::pg::latch;
-use crate::pg::worker::{self, Database, Launch, Status, worker_main};
+use crate::pg::worker::{self, Database, Launch, WorkerStatus, worker_main};
 use crate::pg::{process, report};
 
 /// Where to connect for the drop if the caller's database is gone.
@@ -25,7 +26,7 @@ pub fn has_work() -> bool {
 /// For the runner, between runs. `on_wait` hears of a lock that holds up the work.
 pub fn sweep(mut on_wait: impl FnMut(Obstacle)) {
     // The worker's argument is the OID of the database to connect to, or an index of a fallback.
-    let mut databases: Vec<u32> = two_phase::abandoned().iter().map(|it| it.dbid).collect();
+    let mut databases: Vec<Oid> = two_phase::abandoned().iter().map(|it| it.dbid).collect();
     databases.sort_unstable();
     databases.dedup();
     databases.into_iter().for_each(|dbid| _ = run_worker(dbid.into(), &mut on_wait));
@@ -62,13 +63,13 @@ fn run_worker(argument: u64, on_wait: &mut impl FnMut(Obstacle)) -> bool {
     let (mut lookout, mut told) = (Lookout::default(), None);
     loop {
         match sweeper.status() {
-            Status::Stopped => return told.is_none_or(|it: Obstacle| it.tag.field1 != 0),
-            Status::Starting if monotonic_nanos() > limit => {
+            WorkerStatus::Stopped => return told.is_none_or(|it: Obstacle| it.tag.field1 != 0),
+            WorkerStatus::Starting if monotonic_nanos() > limit => {
                 sweeper.terminate();
                 return true;
             }
-            Status::Starting => {}
-            Status::Running(pid) => lookout.look([pid].into_iter()),
+            WorkerStatus::Starting => {}
+            WorkerStatus::Running(pid) => lookout.look([pid].into_iter()),
         }
         if let Some(found) = lookout.lasting().filter(|&found| told != Some(found)) {
             told = Some(found);
@@ -107,7 +108,7 @@ fn main(argument: u64) {
     };
     for left in two_phase::abandoned().iter().filter(|it| it.dbid == process::database()) {
         attempt(&format!("roll back prepared transaction {}", left.xid), &|session| {
-            session.execute(&two_phase::rollback_sql(left), Options::default());
+            session.execute(&two_phase::rollback_sql(left), SessionOptions::default());
         });
     }
     for marker in markers::all() {
@@ -120,7 +121,7 @@ fn main(argument: u64) {
 fn drop_if_ours(session: &mut Session, marker: &Marker) {
     let found = session.database_oid(&marker.name);
     if found.is_some() && (marker.oid.is_none() || marker.oid == found) {
-        session.execute(&format!("DROP DATABASE {}", marker.name), Options::default());
+        session.execute(&format!("DROP DATABASE {}", marker.name), SessionOptions::default());
     }
     markers::remove(&marker.name);
 }

@@ -1,7 +1,7 @@
 //! What the caller is told about a run that is over.
 
 use pglockext_load::fault::Fault;
-use pglockext_load::run::{Run, State};
+use pglockext_load::run::{Run, RunState};
 
 use super::obstacle;
 use crate::sql::error::{Code, Error};
@@ -21,7 +21,7 @@ pub fn announce(run: &Run) {
         }
         let message = format!("load run {} failed: {}", run.id, error.message);
         Error { message, ..error }.warn();
-    } else if run.state == State::Done && run.progress.is_some_and(|it| it.transactions == 0) {
+    } else if run.state == RunState::Done && run.progress.is_some_and(|it| it.transactions == 0) {
         let (detail, hint) = why_none_finished(run, blocked);
         let message = format!("no transaction of load run {} finished", run.id);
         warning(message, hint).with_detail(detail).warn();

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use pglockext_load::fault::Fault;
 
-use super::plan::{Board, Job, Report, SECOND, Seat};
+use super::plan::{Board, ClientSeat, Job, Report, SECOND};
 use super::runner::WORKER_PREFIX;
 use crate::pg::clock::monotonic_nanos;
 use crate::pg::latch;
-use crate::pg::worker::{self, Launch, Status, Worker};
+use crate::pg::worker::{self, Launch, Worker, WorkerStatus};
 
 /// How often the runner looks at its workers, and samples their wait events.
 pub const TICK: Duration = Duration::from_millis(10);
@@ -36,18 +36,18 @@ pub fn start_when_slot_is_free(launch: &Launch<'_>) -> Result<Worker, Fault> {
     }
 }
 
-pub struct Member<'a> {
-    pub seat: &'a Seat,
+pub struct RunWorker<'a> {
+    pub seat: &'a ClientSeat,
     worker: Worker,
 }
 
-impl Member<'_> {
+impl RunWorker<'_> {
     pub fn has_exited(&self) -> bool {
-        self.worker.status() == Status::Stopped
+        self.worker.status() == WorkerStatus::Stopped
     }
 
     pub fn pid(&self) -> Option<i32> {
-        if let Status::Running(pid) = self.worker.status() { Some(pid) } else { None }
+        if let WorkerStatus::Running(pid) = self.worker.status() { Some(pid) } else { None }
     }
 
     /// Cancels its statement if `limit` has passed, and terminates it if that has not helped.
@@ -75,7 +75,7 @@ impl Member<'_> {
 pub struct Workers<'a> {
     board: &'a Board,
     run_id: u64,
-    pub members: Vec<Member<'a>>,
+    pub members: Vec<RunWorker<'a>>,
 }
 
 impl<'a> Workers<'a> {
@@ -96,7 +96,7 @@ impl<'a> Workers<'a> {
             argument: u64::from(self.board.area.handle()) << 32 | job.seat_number() as u64,
             lifetime: worker::Lifetime::Once { notify: true },
         })?;
-        self.members.push(Member { seat: self.board.seat(job), worker });
+        self.members.push(RunWorker { seat: self.board.seat(job), worker });
         Ok(())
     }
 
@@ -109,11 +109,11 @@ impl<'a> Workers<'a> {
     }
 
     pub fn has_exited(&self) -> bool {
-        self.members.iter().all(Member::has_exited)
+        self.members.iter().all(RunWorker::has_exited)
     }
 
     pub fn check(&self) -> Result<(), Fault> {
-        self.members.iter().find_map(Member::failure).map_or(Ok(()), Err)
+        self.members.iter().find_map(RunWorker::failure).map_or(Ok(()), Err)
     }
 
     pub fn stop_at(&self, time: u64) {

@@ -6,12 +6,12 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use pglockext_turns::{Key, Status};
+use pglockext_turns::{QueueKey, QueueStatus};
 
-use super::pg::{Row, Sighting, Standing, transaction};
+use super::pg::{ContendedRow, RowSighting, Standing, transaction};
 use crate::pg::clock;
 use crate::pg::process;
-use crate::store::row_queues::{self, Relation};
+use crate::store::row_queues::{self, RelationHash};
 
 /// How long newcomers may take a free row from under whoever has the turn, in microseconds.
 const OVERTAKING_TIME: u64 = 2_000;
@@ -21,8 +21,8 @@ const SPIN_TIME: u64 = 30;
 const CROWD: u32 = 32;
 
 /// The queue to join, and how the row stood. `None` to go ahead as with the setting off.
-pub fn queue_for(row: &Row) -> Option<(Key, Sighting)> {
-    let relation = Relation::new(process::database(), row.relid());
+pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
+    let relation = RelationHash::new(process::database(), row.relid());
     let may_have_queue = relation.may_have_queue();
     if row.is_known_free() && !may_have_queue {
         return None;
@@ -48,11 +48,11 @@ pub fn queue_for(row: &Row) -> Option<(Key, Sighting)> {
     .then_some((key, sighting))
 }
 
-fn is_overdue(queue: Status) -> bool {
+fn is_overdue(queue: QueueStatus) -> bool {
     clock::monotonic_micros().saturating_sub(queue.since) > OVERTAKING_TIME
 }
 
-fn key_of(relation: Relation, row: &Row) -> Option<Key> {
+fn key_of(relation: RelationHash, row: &ContendedRow) -> Option<QueueKey> {
     let mut hasher = DefaultHasher::new();
     row.hash_primary_key(&mut hasher)?;
     // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.

@@ -18,12 +18,12 @@ mod turns;
 mod wait;
 
 use pglockext_core::tag::LockTag;
-use pglockext_turns::{Joined, Key};
+use pglockext_turns::{Joined, QueueKey};
 
 use crate::capture::outside_wait;
 use crate::pg::{clock, process};
 use crate::store::row_queues;
-use pg::{Row, Ticket, Watcher};
+use pg::{ContendedRow, Ticket, Watcher};
 use setting::Method;
 
 pub fn init() {
@@ -38,7 +38,7 @@ pub struct RowQueue;
 // any call that can raise.
 #[allow(unsafe_code)]
 unsafe impl Watcher for RowQueue {
-    fn before_lock(row: &Row) -> Option<Ticket> {
+    fn before_lock(row: &ContendedRow) -> Option<Ticket> {
         let (key, sighting) = arrival::queue_for(row)?;
         let has_slept = turns::join(key, row) == Joined::Waiting;
         if has_slept {
@@ -51,7 +51,7 @@ unsafe impl Watcher for RowQueue {
         Some(Ticket { id: key, has_slept })
     }
 
-    fn after_lock(key: Key, locked: bool) {
+    fn after_lock(key: QueueKey, locked: bool) {
         // This is all that the methods differ in: `key_lock` keeps the turn as long as the row.
         if !(locked && setting::is(Method::KeyLock)) {
             turns::leave(key);

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use pglockext_turns::{Joined, Key};
+use pglockext_turns::{Joined, QueueKey};
 
-use super::pg::{Row, transaction};
+use super::pg::{ContendedRow, transaction};
 use crate::pg::protocol::MayRaise;
 use crate::pg::transaction_events::{self, TransactionObserver};
 use crate::store::row_queues;
@@ -14,7 +14,7 @@ const MAX_TURNS: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Membership {
-    key: Key,
+    key: QueueKey,
     subtransaction: u32,
 }
 
@@ -45,7 +45,7 @@ impl TransactionObserver for Leaver {
     }
 }
 
-pub fn join(key: Key, row: &Row) -> Joined {
+pub fn join(key: QueueKey, row: &ContendedRow) -> Joined {
     if !IS_REGISTERED.get() {
         transaction_events::register::<Leaver>();
         IS_REGISTERED.set(true);
@@ -58,7 +58,7 @@ pub fn join(key: Key, row: &Row) -> Joined {
     row_queues::join(key, row.relid(), row.ctid())
 }
 
-pub fn leave(key: Key) {
+pub fn leave(key: QueueKey) {
     leave_where(|membership| membership.key == key);
 }
 

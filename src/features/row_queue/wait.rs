@@ -13,10 +13,10 @@
 //! In a long queue only a few keep this watch, so that it costs no more wake-ups per transaction
 //! than a short one.
 
-use pglockext_turns::{Key, Status};
+use pglockext_turns::{QueueKey, QueueStatus};
 use pgrx::GucSetting;
 
-use super::pg::{Row, Sighting, Standing, sleep, transaction};
+use super::pg::{ContendedRow, RowSighting, Standing, sleep, transaction};
 use crate::pg::clock;
 use crate::store::row_queues;
 
@@ -34,14 +34,14 @@ struct Sleeper {
     arrived: u64,
     tick: u64,
     lock_timeout: Option<u64>,
-    sighting: Sighting,
+    sighting: RowSighting,
     /// When the row was first seen as in `sighting`.
     first_sighted: u64,
     last_sighted: u64,
 }
 
 /// Returns when this backend no longer waits in the queue. `sighting` is from just before it joined.
-pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
+pub fn for_turn(key: QueueKey, row: &ContendedRow, sighting: RowSighting) {
     let mut sleeper = Sleeper::new(sighting);
     while let Some(queue) = row_queues::waits_in().and_then(row_queues::status) {
         let now = clock::monotonic_micros();
@@ -57,7 +57,7 @@ pub fn for_turn(key: Key, row: &Row, sighting: Sighting) {
 }
 
 impl Sleeper {
-    fn new(sighting: Sighting) -> Self {
+    fn new(sighting: RowSighting) -> Self {
         let now = clock::monotonic_micros();
         let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
             .min(PATIENCE.get() as u64 * 1_000)
@@ -67,18 +67,18 @@ impl Sleeper {
     }
 
     /// Leaving starts the real `lock_timeout`, so that it comes a little late and never early.
-    fn time_to_give_up(&self, queue: Status) -> u64 {
+    fn time_to_give_up(&self, queue: QueueStatus) -> u64 {
         self.lock_timeout.map_or(u64::MAX, |timeout| {
             (queue.since.max(self.arrived) + timeout / PARTS_OF_LOCK_TIMEOUT)
                 .min(self.arrived + timeout)
         })
     }
 
-    fn time_to_look(&self, queue: Status) -> u64 {
+    fn time_to_look(&self, queue: QueueStatus) -> u64 {
         queue.since.max(self.last_sighted) + self.tick
     }
 
-    fn time_to_wake(&self, queue: Status, now: u64) -> u64 {
+    fn time_to_wake(&self, queue: QueueStatus, now: u64) -> u64 {
         if row_queues::keeps_watch() {
             self.time_to_look(queue)
         } else {
@@ -87,7 +87,7 @@ impl Sleeper {
         }
     }
 
-    fn look(&mut self, key: Key, row: &Row, queue: Status, now: u64) {
+    fn look(&mut self, key: QueueKey, row: &ContendedRow, queue: QueueStatus, now: u64) {
         let sighting = row.look_again(self.sighting);
         let was_in_this_turn = self.last_sighted >= queue.since;
         self.last_sighted = now;

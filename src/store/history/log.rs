@@ -7,9 +7,9 @@
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use pglockext_history::causes::{Cause, MAX_CAUSE};
-use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, Wait};
+use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, WaitRecord};
 use pglockext_history::ring::{Cursor, Ring};
-use pglockext_history::shelf::{self, Place, Shelved};
+use pglockext_history::shelf::{self, ShelfPlace, Shelved};
 use serde::de::DeserializeOwned;
 use zerocopy::FromZeros;
 
@@ -42,8 +42,8 @@ struct Header {
 
 static HEADER: SharedCell<Header> = SharedCell::new(c"pglockext history");
 static WAITS: Locked<u8> = Locked::new(c"pglockext_wait_history");
-static INCIDENTS: Locked<Place<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
-static CAUSES: Locked<Place<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
+static INCIDENTS: Locked<ShelfPlace<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
+static CAUSES: Locked<ShelfPlace<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
 static DEADLOCKS: Locked<u8> = Locked::new(c"pglockext_deadlocks");
 
 pub fn request() {
@@ -102,12 +102,12 @@ pub fn reset() -> Result<()> {
     begin();
     Ring(&mut *WAITS.write()?).clear();
     Ring(&mut *DEADLOCKS.write()?).clear();
-    INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(Place::clear);
-    CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(Place::clear);
+    INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
+    CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     Ok(())
 }
 
-pub fn add_wait(wait: &Wait) {
+pub fn add_wait(wait: &WaitRecord) {
     let ended_at = wait.started_at.saturating_add_unsigned(wait.duration);
     push(&WAITS, &records::encode(wait), ended_at, settings::size());
 }
@@ -141,17 +141,17 @@ pub fn put_cause(cause: &Cause) -> bool {
 }
 
 fn shelve<const N: usize>(
-    shelf: &Locked<Place<N>>,
+    shelf: &Locked<ShelfPlace<N>>,
     record: &impl Shelved,
     seen: Timestamp,
 ) -> bool {
-    let Some(place) = Place::of(record) else { return false };
+    let Some(place) = ShelfPlace::of(record) else { return false };
     let Ok(mut places) = shelf.write() else { return false };
     seen < began_at() || shelf::put(&mut places, &place)
 }
 
 /// With their ids, oldest first.
-pub fn waits() -> Result<impl DoubleEndedIterator<Item = (u64, Wait)>> {
+pub fn waits() -> Result<impl DoubleEndedIterator<Item = (u64, WaitRecord)>> {
     read_ring(&WAITS)
 }
 
@@ -185,10 +185,10 @@ pub fn causes() -> Result<Vec<Cause>> {
     read_shelf(&CAUSES)
 }
 
-fn read_shelf<const N: usize, T: Shelved>(shelf: &Locked<Place<N>>) -> Result<Vec<T>> {
+fn read_shelf<const N: usize, T: Shelved>(shelf: &Locked<ShelfPlace<N>>) -> Result<Vec<T>> {
     let (count, mut records) = (shelf.read()?.len(), Vec::new());
     for first in (0..count).step_by(BATCH_PLACES) {
-        let batch: Vec<Place<N>> = {
+        let batch: Vec<ShelfPlace<N>> = {
             let places = shelf.read()?;
             places
                 .iter()
@@ -198,7 +198,7 @@ fn read_shelf<const N: usize, T: Shelved>(shelf: &Locked<Place<N>>) -> Result<Ve
                 .cloned()
                 .collect()
         };
-        records.extend(batch.iter().filter_map(Place::record));
+        records.extend(batch.iter().filter_map(ShelfPlace::record));
     }
     Ok(records)
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use pglockext_history::records::{self, Blame, MAX_BLAME};
 use pglockext_lockfree::note::Note;
-pub use pglockext_lockfree::note::PileUp;
+pub use pglockext_lockfree::note::PileUpRef;
 use zerocopy::IntoBytes;
 
 use crate::pg::clock::{self, Timestamp};
@@ -21,7 +21,7 @@ pub fn request() {
 }
 
 /// Without `blame`, the note keeps the one that it has, which must be of the same wait.
-pub fn write(proc: usize, seen_at: Timestamp, pile_up: PileUp, blame: Option<&Blame>) {
+pub fn write(proc: usize, seen_at: Timestamp, pile_up: PileUpRef, blame: Option<&Blame>) {
     let Some(note) = NOTES.items().get(proc) else { return };
     let words = blame.map(|blame| {
         let bytes = records::encode(blame);

@@ -1,6 +1,6 @@
 //! Counting in a backend's cache, and in the table where the cache has no room.
 
-use super::{Description, Handle, Increments, Sums, Table};
+use super::{CounterTable, EntryDescription, Increments, Sums, TableEntry};
 use crate::store::slot::Slot;
 
 impl Sums {
@@ -14,11 +14,11 @@ impl Sums {
     }
 }
 
-impl<D: Description> Table<D> {
+impl<D: EntryDescription> CounterTable<D> {
     /// Adds to the cache of `slot`, which is the caller's own. Takes no lock. False if it had to
     /// write to the table instead, which [`Self::fold`] can mend.
     #[inline(always)]
-    pub fn add(&self, slot: &Slot, entry: Handle, more: Increments) -> bool {
+    pub fn add(&self, slot: &Slot, entry: TableEntry, more: Increments) -> bool {
         debug_assert!(slot.is_own());
         let cached = D::cache(slot).add(entry, more);
         if !cached {
@@ -29,7 +29,7 @@ impl<D: Description> Table<D> {
 
     /// As [`Self::add`].
     #[inline(always)]
-    pub fn add_one(&self, slot: &Slot, entry: Handle, column: usize) -> bool {
+    pub fn add_one(&self, slot: &Slot, entry: TableEntry, column: usize) -> bool {
         debug_assert!(slot.is_own());
         let cached = D::cache(slot).add_one(entry, column);
         if !cached {

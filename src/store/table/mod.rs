@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32};
 use pglockext_core::counters::Counters;
 pub use pglockext_lockfree::cache::{Cells, EXECUTIONS, Increments};
 use pglockext_lockfree::count::{Count, SharedCounters};
-pub use pglockext_lockfree::directory::Key;
+pub use pglockext_lockfree::directory::EntryKey;
 use pglockext_lockfree::directory::{self, Directory, Head};
 use zerocopy::FromZeros;
 
@@ -40,7 +40,7 @@ struct Sums {
 struct Body<D> {
     usage: u64,
     uses_at_sweep: u64,
-    /// The totals at the last two calls of [`Table::age_counts`], the earlier one first.
+    /// The totals at the last two calls of [`CounterTable::age_counts`], the earlier one first.
     marks: [Counts; 2],
     description: D,
 }
@@ -55,10 +55,10 @@ struct Header {
     crowded_at: AtomicI64,
 }
 
-pub type Handle = directory::Handle<'static>;
+pub type TableEntry = directory::Handle<'static>;
 
 /// What describes an entry.
-pub trait Description: FromZeros + Sync + 'static {
+pub trait EntryDescription: FromZeros + Sync + 'static {
     /// Whether `Key::first` tells all entries apart, and is never 0.
     const FIRST_IS_WHOLE_KEY: bool = false;
 
@@ -66,12 +66,12 @@ pub trait Description: FromZeros + Sync + 'static {
     fn cache(slot: &Slot) -> Cells<'_>;
 
     /// Another entry that must stay for as long as this one does, and then inherits its counts.
-    fn depends_on(&self, _key: Key) -> Option<Key> {
+    fn depends_on(&self, _key: EntryKey) -> Option<EntryKey> {
         None
     }
 }
 
-pub struct Table<D> {
+pub struct CounterTable<D> {
     header: SharedCell<Header>,
     index: Segment<AtomicU32>,
     heads: Segment<Head>,
@@ -79,7 +79,7 @@ pub struct Table<D> {
     bodies: Locked<Body<D>>,
 }
 
-impl<D: Description> Table<D> {
+impl<D: EntryDescription> CounterTable<D> {
     /// The first name is also that of the lock.
     pub const fn new(names: [&'static CStr; 5]) -> Self {
         Self {
@@ -102,13 +102,13 @@ impl<D: Description> Table<D> {
 
     /// Takes no lock. It can miss an entry while a sweep rebuilds the index.
     #[inline(never)]
-    pub fn find(&self, key: Key) -> Option<Handle> {
+    pub fn find(&self, key: EntryKey) -> Option<TableEntry> {
         self.directory().find(key)
     }
 
     /// Finds most entries, and at far less cost than [`Self::find`].
     #[inline(always)]
-    pub fn find_at_home(&self, key: Key) -> Option<Handle> {
+    pub fn find_at_home(&self, key: EntryKey) -> Option<TableEntry> {
         self.directory().find_at_home(key)
     }
 
@@ -119,30 +119,30 @@ impl<D: Description> Table<D> {
     }
 
     /// Adds to the table itself. Takes no lock.
-    pub fn add_shared(&self, entry: Handle, counters: &Counters) {
+    pub fn add_shared(&self, entry: TableEntry, counters: &Counters) {
         self.sums_of(entry).inspect(|sums| sums.counters.add(counters));
     }
 
-    pub fn add_blocking_time(&self, entry: Handle, micros: u64) {
+    pub fn add_blocking_time(&self, entry: TableEntry, micros: u64) {
         self.sums_of(entry).inspect(|sums| sums.blocking_time.add(micros));
     }
 
-    pub fn add_root_blocking_time(&self, entry: Handle, micros: u64) {
+    pub fn add_root_blocking_time(&self, entry: TableEntry, micros: u64) {
         self.sums_of(entry).inspect(|sums| sums.root_blocking_time.add(micros));
     }
 
-    pub fn max_wait(&self, entry: Handle) -> u64 {
+    pub fn max_wait(&self, entry: TableEntry) -> u64 {
         self.sums_of(entry).map_or(0, |sums| sums.counters.get().max_wait)
     }
 
-    pub fn add_row_wait(&self, entry: Handle, micros: u64) {
+    pub fn add_row_wait(&self, entry: TableEntry, micros: u64) {
         if let Some(sums) = self.sums_of(entry) {
             sums.row_waits.add(1);
             sums.row_wait_time.add(micros);
         }
     }
 
-    fn sums_of(&self, entry: Handle) -> Option<&'static Sums> {
+    fn sums_of(&self, entry: TableEntry) -> Option<&'static Sums> {
         self.sums.items().get(entry.position as usize).filter(|_| entry.is_current())
     }
 }

@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::*;
 use pglockext_core::eviction::{self, Worth};
 use pglockext_core::saved::Totals;
 
-use super::{Body, Counts, Description, EXECUTIONS, Handle, Header, Key, Table};
+use super::{
+    Body, CounterTable, Counts, EXECUTIONS, EntryDescription, EntryKey, Header, TableEntry,
+};
 use crate::pg::{clock, memory};
 use crate::sql::error::{Error, Result};
 use crate::store::segment::WriteGuard;
@@ -14,22 +16,22 @@ use crate::store::{slot, status};
 /// In microseconds.
 const CROWDED_TIME: u64 = 1_000_000;
 
-pub struct Row<T> {
-    pub key: Key,
+pub struct EntryCopy<T> {
+    pub key: EntryKey,
     pub totals: Totals,
-    /// Since the last call but one of [`Table::age_counts`].
+    /// Since the last call but one of [`CounterTable::age_counts`].
     pub recent: Counts,
     pub description: T,
 }
 
 /// A table, locked exclusively.
 pub struct Editor<'a, D: 'static> {
-    table: &'a Table<D>,
+    table: &'a CounterTable<D>,
     header: &'static Header,
     bodies: WriteGuard<Body<D>>,
 }
 
-impl<D: Description> Table<D> {
+impl<D: EntryDescription> CounterTable<D> {
     pub fn edit(&self) -> Result<Editor<'_, D>> {
         let header = self.header.get().ok_or_else(Error::not_preloaded)?;
         Ok(Editor { table: self, header, bodies: self.bodies.write()? })
@@ -50,7 +52,7 @@ impl<D: Description> Table<D> {
     }
 
     /// Makes the entries whose keys `is_dropped` the first to go.
-    pub fn mark_obsolete(&self, is_dropped: impl Fn(Key) -> bool) {
+    pub fn mark_obsolete(&self, is_dropped: impl Fn(EntryKey) -> bool) {
         let Ok(_lock) = self.bodies.read() else { return };
         let heads = self.heads.items().iter().take(self.extent());
         heads
@@ -59,13 +61,13 @@ impl<D: Description> Table<D> {
     }
 
     /// Reads one entry's description.
-    pub fn describe<T>(&self, key: Key, read: impl FnOnce(&D) -> Option<T>) -> Option<T> {
+    pub fn describe<T>(&self, key: EntryKey, read: impl FnOnce(&D) -> Option<T>) -> Option<T> {
         let bodies = self.bodies.read().ok()?;
         read(&bodies.get(self.find(key)?.position as usize)?.description)
     }
 
     /// Every entry, with what `read` takes from its description.
-    pub fn rows<T>(&self, read: impl Fn(&D) -> T) -> Result<Vec<Row<T>>> {
+    pub fn rows<T>(&self, read: impl Fn(&D) -> T) -> Result<Vec<EntryCopy<T>>> {
         let bodies = self.bodies.read()?;
         let totals = self.totals();
         if totals.len() < self.extent() {
@@ -75,7 +77,7 @@ impl<D: Description> Table<D> {
         let rows = entries.filter_map(|((totals, head), body)| {
             let key = head.key();
             let recent = Counts::of(&totals).combine(body.marks[0], u64::saturating_sub);
-            (key.kind != 0).then(|| Row {
+            (key.kind != 0).then(|| EntryCopy {
                 key,
                 totals,
                 recent,
@@ -85,7 +87,7 @@ impl<D: Description> Table<D> {
         Ok(rows.collect())
     }
 
-    /// Lets what was counted before the previous call expire from [`Row::recent`].
+    /// Lets what was counted before the previous call expire from [`EntryCopy::recent`].
     pub fn age_counts(&self) {
         let Ok(mut bodies) = self.bodies.write() else { return };
         for (totals, body) in self.totals().iter().zip(bodies.iter_mut()) {
@@ -144,9 +146,9 @@ impl<D: Description> Table<D> {
     }
 }
 
-impl<D: Description> Editor<'_, D> {
+impl<D: EntryDescription> Editor<'_, D> {
     /// Finds or adds an entry, and makes room if it must. `None` if no room could be made.
-    pub fn enter(&mut self, key: Key) -> Option<Handle> {
+    pub fn enter(&mut self, key: EntryKey) -> Option<TableEntry> {
         if let Some(found) = self.table.find(key) {
             return Some(found);
         }
@@ -165,13 +167,13 @@ impl<D: Description> Editor<'_, D> {
     }
 
     /// The entry's description, for the caller to fill in.
-    pub fn description(&mut self, entry: Handle) -> &mut D {
+    pub fn description(&mut self, entry: TableEntry) -> &mut D {
         entry.head.is_described.store(true, Relaxed);
         &mut self.bodies[entry.position as usize].description
     }
 
     /// The keys and descriptions of all entries.
-    pub fn descriptions(&mut self) -> impl Iterator<Item = (Key, &mut D)> {
+    pub fn descriptions(&mut self) -> impl Iterator<Item = (EntryKey, &mut D)> {
         let entries = self.table.heads.items().iter().zip(self.bodies.iter_mut());
         let entries = entries.take(self.table.extent());
         entries
@@ -180,7 +182,7 @@ impl<D: Description> Editor<'_, D> {
     }
 
     /// Adds an entry with saved totals.
-    pub fn restore(&mut self, key: Key, totals: &Totals) -> Option<Handle> {
+    pub fn restore(&mut self, key: EntryKey, totals: &Totals) -> Option<TableEntry> {
         let entry = self.enter(key)?;
         self.add_old(entry, totals)?;
         self.table.sums_of(entry)?.since.store(totals.since, Relaxed);
@@ -190,7 +192,7 @@ impl<D: Description> Editor<'_, D> {
     }
 
     /// Adds to an entry's totals, but not to what it has counted lately.
-    fn add_old(&mut self, entry: Handle, totals: &Totals) -> Option<()> {
+    fn add_old(&mut self, entry: TableEntry, totals: &Totals) -> Option<()> {
         let sums = self.table.sums_of(entry)?;
         sums.counters.add(&totals.counters);
         sums.executions.add(totals.executions);

@@ -4,7 +4,7 @@ use pglockext_core::tag::FIRST_USER_OID;
 
 use super::Facts;
 use super::overflow::COSTLY_MISSES;
-use crate::evidence::Relation;
+use crate::evidence::RelationEvidence;
 use crate::words::{number, percent};
 use crate::{Evidence, Finding, Severity};
 
@@ -12,7 +12,7 @@ const MANY_MISSES: u64 = 100;
 const MISSES_PER_HUNDRED: u64 = 5;
 
 pub(super) fn check(&Facts { evidence, .. }: &Facts) -> Vec<Finding> {
-    let suffers = |relation: &&Relation| {
+    let suffers = |relation: &&RelationEvidence| {
         is_users(relation)
             && !relation.is_dropped
             && relation.missed_collision >= MANY_MISSES
@@ -27,11 +27,11 @@ pub(super) fn check(&Facts { evidence, .. }: &Facts) -> Vec<Finding> {
 }
 
 /// Any large migration collides with its own catalog lookups, which harms nobody.
-fn is_users(relation: &Relation) -> bool {
+fn is_users(relation: &RelationEvidence) -> bool {
     relation.subject.relid >= FIRST_USER_OID
 }
 
-fn finding(victim: &Relation, evidence: &Evidence) -> Option<Finding> {
+fn finding(victim: &RelationEvidence, evidence: &Evidence) -> Option<Finding> {
     let counter = victim.counter?;
     let (culprit, remedy) = culprit(victim, counter, evidence);
     Some(Finding {
@@ -49,7 +49,7 @@ fn finding(victim: &Relation, evidence: &Evidence) -> Option<Finding> {
 }
 
 /// A sentence that names the other relation, and the remedy.
-fn culprit(victim: &Relation, counter: u32, evidence: &Evidence) -> (String, String) {
+fn culprit(victim: &RelationEvidence, counter: u32, evidence: &Evidence) -> (String, String) {
     const BRIEFLY: &str = "Commit soon after DDL, TRUNCATE or LOCK, or use the CONCURRENTLY form";
     let own = victim.subject.key();
     if let Some(lock) =
@@ -63,7 +63,7 @@ fn culprit(victim: &Relation, counter: u32, evidence: &Evidence) -> (String, Str
         return (seen, format!("End the transaction that locks {name}. {BRIEFLY}."));
     }
     let shares_counter =
-        |other: &&Relation| other.counter == Some(counter) && other.subject.key() != own;
+        |other: &&RelationEvidence| other.counter == Some(counter) && other.subject.key() != own;
     let others = evidence
         .relations
         .iter()

@@ -2,14 +2,15 @@
 
 use super::Facts;
 use super::waiting::{Group, Trouble, groups};
-use crate::evidence::{Cause, RootKind, Subject, Timeouts};
+use crate::evidence::{CauseEvidence, RootKind, Subject, Timeouts};
 use crate::words::{citing, count, duration};
 use crate::{Finding, Severity};
 
 const REPEATED: u64 = 3;
 
 pub(super) fn queues(facts: &Facts) -> Vec<Finding> {
-    let key = |cause: &Cause| (cause.subject.key(), cause.root_kind == RootKind::Autovacuum);
+    let key =
+        |cause: &CauseEvidence| (cause.subject.key(), cause.root_kind == RootKind::Autovacuum);
     groups(facts, Trouble::DdlQueue, key).filter_map(|group| queue(&group)).collect()
 }
 
@@ -44,7 +45,8 @@ pub(super) fn timeouts(facts: &Facts) -> Vec<Finding> {
 }
 
 fn timeout(Timeouts { subject, count: tries, last }: &Timeouts, facts: &Facts) -> Finding {
-    let on_table = |cause: &&Cause| cause.subject.key() == subject.key() && !cause.is_on_rows;
+    let on_table =
+        |cause: &&CauseEvidence| cause.subject.key() == subject.key() && !cause.is_on_rows;
     let cause = facts.evidence.causes.iter().filter(on_table).max_by_key(|cause| cause.last_seen);
     let statement = last.statement.and_then(|it| facts.evidence.statements.get(it));
     let (remedy, remedy_sql) = cause.and_then(past_autovacuum).unwrap_or_else(|| {
@@ -71,7 +73,7 @@ fn timeout(Timeouts { subject, count: tries, last }: &Timeouts, facts: &Facts) -
     }
 }
 
-fn root(cause: &Cause) -> String {
+fn root(cause: &CauseEvidence) -> String {
     match cause.root_kind {
         RootKind::Autovacuum => "autovacuum".to_owned(),
         RootKind::WraparoundAutovacuum => "an autovacuum that prevents wraparound".to_owned(),
@@ -81,7 +83,7 @@ fn root(cause: &Cause) -> String {
     }
 }
 
-fn about_root(cause: &Cause) -> &'static str {
+fn about_root(cause: &CauseEvidence) -> &'static str {
     match cause.root_kind {
         RootKind::IdleInTransaction => {
             " And make the root's application commit before it does anything slow."
@@ -94,7 +96,7 @@ fn about_root(cause: &Cause) -> &'static str {
 }
 
 /// The server cancels an autovacuum only for a request that has waited for `deadlock_timeout`.
-fn past_autovacuum(cause: &Cause) -> Option<(String, Option<String>)> {
+fn past_autovacuum(cause: &CauseEvidence) -> Option<(String, Option<String>)> {
     let remedy = "Autovacuum gives way only to a request that has waited for deadlock_timeout, so a \
                   shorter lock_timeout fails every time. Start the DDL's transaction by locking the \
                   table in SHARE UPDATE EXCLUSIVE mode: that evicts autovacuum, and lets readers and \

@@ -2,7 +2,7 @@
 
 use super::Facts;
 use super::waiting::{Group, Trouble, groups};
-use crate::evidence::{Cause, Statement, Subject};
+use crate::evidence::{CauseEvidence, StatementEvidence, Subject};
 use crate::family::Family;
 use crate::words::{citing, count, duration};
 use crate::{Finding, Severity};
@@ -42,14 +42,15 @@ fn counted(family: &Family, facts: &Facts) -> Option<Finding> {
     if waits < MANY_WAITS || waits * 100 < uses * WAITS_PER_HUNDRED {
         return None;
     }
-    let (own, others): (Vec<&Cause>, Vec<&Cause>) = (facts.evidence.causes.iter())
+    let (own, others): (Vec<&CauseEvidence>, Vec<&CauseEvidence>) = (facts.evidence.causes.iter())
         .partition(|it| it.trouble() == Some(Trouble::Rows) && family.has(it.subject.key()));
     let lost = time_lost(family, &own, &others, on_tables().map(|it| it.row_wait_time).sum())?;
     let latest = own.iter().max_by_key(|cause| cause.last_seen);
     let statement = family.statements(|it| it.waited).max_by_key(|statement| statement.waits);
     // Tenants' statements can share an entry, and so an example. The sampler saw one on this table.
     let sampled = latest.and_then(|cause| cause.waiter.query.as_deref());
-    let is_crowded = |it: &Statement| it.waits >= MANY_WAITS.max(it.executions * WAITS_IN_A_CROWD);
+    let is_crowded =
+        |it: &StatementEvidence| it.waits >= MANY_WAITS.max(it.executions * WAITS_IN_A_CROWD);
     let crowded = waits >= uses * WAITS_IN_A_CROWD || statement.is_some_and(is_crowded);
     Some(Finding {
         severity: Severity::warning_if(lost >= COSTLY_WAITING),
@@ -70,7 +71,12 @@ fn counted(family: &Family, facts: &Facts) -> Option<Finding> {
 
 /// The waiting whose root held a row of the table. `None` if its rows are mostly waited for because
 /// their holders are themselves held up, or because of a stall that has its own finding.
-fn time_lost(family: &Family, own: &[&Cause], others: &[&Cause], counted: f64) -> Option<f64> {
+fn time_lost(
+    family: &Family,
+    own: &[&CauseEvidence],
+    others: &[&CauseEvidence],
+    counted: f64,
+) -> Option<f64> {
     let caused: f64 = own.iter().map(|cause| cause.time_lost).sum();
     let suffered = |in_stalls: bool| -> f64 {
         let causes = others.iter().filter(|cause| cause.is_stall == in_stalls);

@@ -3,7 +3,7 @@
 use super::Facts;
 use super::overflow::Overflow;
 use crate::Finding;
-use crate::evidence::{Relation, Server};
+use crate::evidence::{RelationEvidence, Server};
 use crate::sizing::Size;
 use crate::words::{count, list_up_to};
 
@@ -41,8 +41,8 @@ fn finding(overflow: &Overflow, server: &Server, size: Option<Size>) -> Option<F
 
 /// A table's indexes, if they take half of the slots. With fewer, it is the victim of other tables.
 pub(super) fn indexes_to_blame(overflow: &Overflow, server: &Server) -> Option<u64> {
-    let indexes =
-        overflow.count(Relation::is_index) / overflow.count(Relation::is_partition).max(1);
+    let indexes = overflow.count(RelationEvidence::is_index)
+        / overflow.count(RelationEvidence::is_partition).max(1);
     (indexes >= server.slots() / 2).then_some(indexes)
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use pglockext_core::tag::FIRST_USER_OID;
 use pglockext_core::{fastpath::SLOTS_PER_GROUP, fit};
 
-use crate::evidence::{Evidence, Relation, Server, Statement, Table};
+use crate::evidence::{Evidence, RelationEvidence, Server, StatementEvidence, TableDesign};
 use crate::family::Family;
 use crate::words::{citing, number, percent};
 use crate::{Finding, Severity};
@@ -20,9 +20,9 @@ pub(super) struct Overflow<'a> {
     pub family: &'a Family<'a>,
     pub misses: u64,
     /// The relations that the statements which miss lock together.
-    pub locked: Vec<&'a Relation>,
-    pub statement: Option<&'a Statement>,
-    pub catalog: Option<&'a Table>,
+    pub locked: Vec<&'a RelationEvidence>,
+    pub statement: Option<&'a StatementEvidence>,
+    pub catalog: Option<&'a TableDesign>,
     /// The `max_locks_per_transaction` that would end it, if this version has one.
     pub needed_size: Option<u32>,
 }
@@ -39,7 +39,7 @@ pub(super) fn all<'a>(
             let most = family.members.iter().map(|member| member.missed_group_full).max()?;
             let recurs = most >= RECURRING_MISSES
                 && misses * 100 >= family.sum(|it| it.eligible) * MISSES_PER_HUNDRED;
-            let is_missing = |it: &&Relation| {
+            let is_missing = |it: &&RelationEvidence| {
                 it.missed_group_full > 0 && overflowing.contains(&it.subject.key())
             };
             if !recurs && !family.members.iter().any(is_missing) {
@@ -52,8 +52,9 @@ pub(super) fn all<'a>(
                 }
                 _ => None,
             };
-            let takes_part =
-                |member: &&Relation| member.eligible >= most.div_ceil(2) && !member.is_toast();
+            let takes_part = |member: &&RelationEvidence| {
+                member.eligible >= most.div_ceil(2) && !member.is_toast()
+            };
             let locked = family.members.iter().copied().filter(takes_part).collect();
             let statement = family.statements(|it| it.missed).max_by_key(|it| it.missed_group_full);
             let needed_size = family.members.iter().filter_map(|member| member.needed_size).max();
@@ -83,7 +84,7 @@ impl Overflow<'_> {
         }
     }
 
-    pub fn count(&self, is_wanted: fn(&Relation) -> bool) -> u64 {
+    pub fn count(&self, is_wanted: fn(&RelationEvidence) -> bool) -> u64 {
         self.locked.iter().filter(|member| is_wanted(member)).count() as u64
     }
 

@@ -3,7 +3,7 @@
 use super::Facts;
 use super::overflow::Overflow;
 use crate::Finding;
-use crate::evidence::{Relation, Server};
+use crate::evidence::{RelationEvidence, Server};
 use crate::query::{Query, bare_name};
 use crate::sizing::Size;
 use crate::words::{count, list};
@@ -21,9 +21,9 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
 
 /// How many partitions one statement locks, if they are many.
 pub(super) fn partitions_locked_together(overflow: &Overflow) -> Option<u64> {
-    let partitions = overflow.count(Relation::is_partition);
+    let partitions = overflow.count(RelationEvidence::is_partition);
     let of_parent = overflow.family.root()?.eligible;
-    let on_average = grants(overflow, Relation::is_partition).checked_div(of_parent)?;
+    let on_average = grants(overflow, RelationEvidence::is_partition).checked_div(of_parent)?;
     // The average hides one bad statement among many that prune.
     let by_statement =
         overflow.statement.map(|it| it.peak_relations).filter(|&peak| peak > partitions);
@@ -31,7 +31,7 @@ pub(super) fn partitions_locked_together(overflow: &Overflow) -> Option<u64> {
     (together >= MANY_PARTITIONS).then_some(together)
 }
 
-fn grants(overflow: &Overflow, is_wanted: fn(&Relation) -> bool) -> u64 {
+fn grants(overflow: &Overflow, is_wanted: fn(&RelationEvidence) -> bool) -> u64 {
     overflow
         .family
         .sum(|member| if is_wanted(member) && !member.is_toast() { member.eligible } else { 0 })
@@ -39,8 +39,8 @@ fn grants(overflow: &Overflow, is_wanted: fn(&Relation) -> bool) -> u64 {
 
 /// A generic plan locks every partition before it prunes, but then only the indexes that it scans.
 fn is_generic_plan(overflow: &Overflow) -> bool {
-    let of_indexes = grants(overflow, Relation::is_index);
-    let spares_indexes = of_indexes * 2 < grants(overflow, Relation::is_partition);
+    let of_indexes = grants(overflow, RelationEvidence::is_index);
+    let spares_indexes = of_indexes * 2 < grants(overflow, RelationEvidence::is_partition);
     let table = overflow.family.table.relation_name.as_deref().and_then(bare_name);
     // The text of a statement that comes through a view or a function says nothing of the key.
     let query = (overflow.statement)

@@ -1,7 +1,7 @@
 //! Gives each cause of waiting to one rule, so that no second is counted twice.
 
 use super::{Facts, group_by};
-use crate::evidence::{Cause, Party, RootKind};
+use crate::evidence::{CauseEvidence, PartyEvidence, RootKind};
 use crate::words::{count, duration};
 use crate::{Finding, Severity, gentler};
 
@@ -20,7 +20,7 @@ pub(super) enum Trouble {
     Rows,
 }
 
-impl Cause {
+impl CauseEvidence {
     pub(super) fn trouble(&self) -> Option<Trouble> {
         let is_long = self.is_stall && self.longest_wait >= LONG_WAIT;
         let is_exclusive =
@@ -45,14 +45,14 @@ impl Cause {
 /// Causes that have one cure, and so make one finding.
 pub(super) struct Group<'e> {
     /// One that lasts, or else the costliest.
-    pub worst: &'e Cause,
-    pub all: Vec<&'e Cause>,
+    pub worst: &'e CauseEvidence,
+    pub all: Vec<&'e CauseEvidence>,
 }
 
 pub(super) fn groups<'e, K: Ord>(
     facts: &Facts<'e>,
     trouble: Trouble,
-    key: impl Fn(&'e Cause) -> K,
+    key: impl Fn(&'e CauseEvidence) -> K,
 ) -> impl Iterator<Item = Group<'e>> {
     let causes = facts.evidence.causes.iter().filter(move |cause| cause.trouble() == Some(trouble));
     group_by(causes, move |&cause| key(cause)).filter_map(|all| {
@@ -107,7 +107,7 @@ impl Group<'_> {
     }
 }
 
-impl Party {
+impl PartyEvidence {
     /// "a session of role shop (application cart)"
     pub(super) fn in_words(&self) -> String {
         let application = self.application_name.as_deref().filter(|name| !name.is_empty());

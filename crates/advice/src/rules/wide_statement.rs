@@ -2,7 +2,7 @@
 
 use super::overflow::{COSTLY_MISSES, Overflow};
 use super::{Facts, group_by, group_skew, indexes, partitions};
-use crate::evidence::{Server, Statement};
+use crate::evidence::{Server, StatementEvidence};
 use crate::query::Query;
 use crate::sizing::Size;
 use crate::words::{count, number, query_excerpt};
@@ -14,7 +14,7 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
     let missing = facts.overflows.iter().flat_map(|overflow| {
         overflow.family.statements(|it| it.missed).map(move |statement| (statement, overflow))
     });
-    let is_wide = |statement: &Statement| {
+    let is_wide = |statement: &StatementEvidence| {
         statement.missed_group_full >= statement.executions
             && statement.executions >= MANY_EXECUTIONS
     };
@@ -38,7 +38,7 @@ fn is_explained(overflow: &Overflow, server: &Server) -> bool {
         || group_skew::is_skewed(overflow, server)
 }
 
-fn finding(statement: &Statement, server: &Server, size: Option<Size>) -> Option<Finding> {
+fn finding(statement: &StatementEvidence, server: &Server, size: Option<Size>) -> Option<Finding> {
     let text = statement.query.as_deref()?;
     let query = Query::new(Some(text));
     if !query.is_planned() || query.reads_catalogs() {

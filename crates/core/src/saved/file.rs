@@ -5,6 +5,8 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom};
 
 use serde::de::DeserializeOwned;
 
+use crate::RelationKey;
+
 use super::{LockRow, RelationRow, Saved, StatementRow, Text};
 
 const MAGIC: &[u8; 8] = b"PGLOCKXT";
@@ -74,7 +76,7 @@ pub fn read(
 }
 
 /// Returns the version and the checksum.
-fn read_preamble(file: &mut impl Read) -> io::Result<(u32, u32)> {
+fn read_preamble(file: &mut impl Read) -> io::Result<RelationKey> {
     let mut preamble = Vec::new();
     file.take(MAGIC.len() as u64 + 8).read_to_end(&mut preamble)?;
     let is_cut_short = MAGIC.starts_with(&preamble);

@@ -6,11 +6,12 @@ mod file;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Oid;
 use crate::counters::{Counters, LockTotals};
 
 pub use file::{FORMAT_VERSION, Part, Unreadable, read};
 
-pub const OTHER_DATABASES: u32 = u32::MAX;
+pub const OTHER_DATABASES: Oid = u32::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Saved {
@@ -36,7 +37,7 @@ pub struct Text {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LockRow {
     /// [`OTHER_DATABASES`] in a row that adds up those that had to make room.
-    pub dbid: u32,
+    pub dbid: Oid,
     pub lock_type: u8,
     pub mode: u8,
     pub totals: LockTotals,
@@ -71,8 +72,8 @@ impl Totals {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StatementKey {
-    pub userid: u32,
-    pub dbid: u32,
+    pub userid: Oid,
+    pub dbid: Oid,
     /// 0 for a statement that has none.
     pub queryid: i64,
     pub toplevel: bool,
@@ -86,16 +87,16 @@ pub struct StatementRow {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RelationRow {
-    pub dbid: u32,
-    pub relid: u32,
+    pub dbid: Oid,
+    pub relid: Oid,
     pub identity: Option<RelationIdentity>,
     pub totals: Totals,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RelationIdentity {
-    pub namespace: u32,
-    pub root: u32,
+    pub namespace: Oid,
+    pub root: Oid,
     /// As in `pg_class.relkind`.
     pub kind: u8,
     pub schema: Text,

@@ -2,7 +2,7 @@
 
 #![allow(dead_code, reason = "each test file uses a part")]
 
-use pglockext_graph::{Graph, Holder, Party, PartyId, Queue, Waiter};
+use pglockext_graph::{Graph, GraphParty, Holder, PartyId, Queue, Waiter};
 
 pub const READ: usize = 1;
 pub const WRITE: usize = 3;
@@ -27,8 +27,8 @@ pub fn queue(holders: &[(PartyId, usize)], waiters: &[(PartyId, usize)]) -> Queu
     }
 }
 
-pub fn parties(count: usize) -> Vec<Party> {
-    (0..count).map(|party| Party { since: party as i64, cancellable: true }).collect()
+pub fn parties(count: usize) -> Vec<GraphParty> {
+    (0..count).map(|party| GraphParty { since: party as i64, cancellable: true }).collect()
 }
 
 pub fn graph(count: usize, queues: &[Queue]) -> Graph {

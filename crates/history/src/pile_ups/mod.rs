@@ -27,7 +27,7 @@ pub const STUCK: u64 = 5_000_000;
 
 /// A process in one transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Member {
+pub struct Participant {
     pub proc: usize,
     pub pid: i32,
     pub began: Timestamp,
@@ -35,12 +35,12 @@ pub struct Member {
 
 /// One root with its waiters, in one sample.
 #[derive(Clone, Debug)]
-pub struct Sighting {
-    pub root: Member,
+pub struct RootSighting {
+    pub root: Participant,
     /// What they contend for: a relation, or else the lock itself. A row has no lasting address.
     pub subject: LockTag,
     /// Each with the start of its wait.
-    pub waiters: Vec<(Member, Timestamp)>,
+    pub waiters: Vec<(Participant, Timestamp)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,9 +80,9 @@ struct Seen {
 pub struct PileUps {
     open: Vec<PileUp>,
     /// The waiters of the last sample, and of those within a [`GAP`] before it.
-    waiters: HashMap<Member, Seen>,
+    waiters: HashMap<Participant, Seen>,
     /// The roots of the last sample, and since when each has been one.
-    roots: HashMap<Member, Timestamp>,
+    roots: HashMap<Participant, Timestamp>,
     /// For each subject, when its last incident ended and how many came in succession.
     recent: HashMap<LockTag, (Timestamp, u32)>,
     last_id: u64,
@@ -127,13 +127,13 @@ impl PileUps {
     pub fn observe(
         &mut self,
         sample: &Sample,
-        sightings: &[Sighting],
+        sightings: &[RootSighting],
         mut describe: impl FnMut(usize) -> Option<(Culprit, bool)>,
     ) -> Update {
         let mut update = Update::default();
         self.recent.retain(|_, &mut (ended_at, _)| elapsed(ended_at, sample.at) < PAUSE);
         self.open.iter_mut().for_each(|it| it.begin_sample(sample));
-        let since = |it: &Sighting| (it.root, *self.roots.get(&it.root).unwrap_or(&sample.at));
+        let since = |it: &RootSighting| (it.root, *self.roots.get(&it.root).unwrap_or(&sample.at));
         self.roots = sightings.iter().map(since).collect();
 
         let places = self.place(sample, sightings);
@@ -162,9 +162,9 @@ impl PileUps {
     }
 
     /// For each sighting, the pile-up that it continues.
-    fn place(&self, sample: &Sample, sightings: &[Sighting]) -> Vec<Option<usize>> {
+    fn place(&self, sample: &Sample, sightings: &[RootSighting]) -> Vec<Option<usize>> {
         let by_id: HashMap<_, _> = self.open.iter().map(|it| it.incident.id).zip(0..).collect();
-        let place = |sighting: &Sighting| {
+        let place = |sighting: &RootSighting| {
             let is_stuck = self.is_stuck(sample, sighting);
             let may_join = |&place: &usize| !(is_stuck && self.open[place].keeps_changing());
             let on_subject = |&place: &usize| self.open[place].subject == sighting.subject;
@@ -184,11 +184,11 @@ impl PileUps {
         sightings.iter().map(place).collect()
     }
 
-    fn is_stuck(&self, sample: &Sample, sighting: &Sighting) -> bool {
+    fn is_stuck(&self, sample: &Sample, sighting: &RootSighting) -> bool {
         self.roots.get(&sighting.root).is_some_and(|&since| elapsed(since, sample.at) >= STUCK)
     }
 
-    fn start(&mut self, sample: &Sample, sighting: &Sighting) -> usize {
+    fn start(&mut self, sample: &Sample, sighting: &RootSighting) -> usize {
         self.last_id += 1;
         let recent =
             self.recent.get(&sighting.subject).filter(|_| !self.is_stuck(sample, sighting));

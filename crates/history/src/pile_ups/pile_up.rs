@@ -2,7 +2,7 @@
 
 use pglockext_core::tag::LockTag;
 
-use super::{GAP, Member, PAUSE, RECURRENCES, Sample, Sighting};
+use super::{GAP, PAUSE, Participant, RECURRENCES, RootSighting, Sample};
 use crate::records::{Culprit, Incident};
 use crate::tenure::Tenure;
 use crate::{Timestamp, elapsed};
@@ -19,7 +19,7 @@ pub struct PileUp {
     /// The first sample without it, if it was not in the last.
     pub gone_at: Option<Timestamp>,
     /// `None` before the first sighting.
-    root: Option<Member>,
+    root: Option<Participant>,
     is_culprit_sure: bool,
     tenure: Tenure<(usize, i32)>,
     /// How many wait in the current sample.
@@ -41,7 +41,7 @@ impl PileUp {
         self.is_incident && self.recurrences >= RECURRENCES
     }
 
-    pub fn has_root(&self, sighting: &Sighting) -> bool {
+    pub fn has_root(&self, sighting: &RootSighting) -> bool {
         match self.root {
             Some(root) => root == sighting.root,
             None => self.incident.culprit.party.pid.unwrap_or(0) == sighting.root.pid,
@@ -68,8 +68,8 @@ impl PileUp {
     pub fn add(
         &mut self,
         sample: &Sample,
-        sighting: &Sighting,
-        mut note: impl FnMut(Member, Timestamp) -> bool,
+        sighting: &RootSighting,
+        mut note: impl FnMut(Participant, Timestamp) -> bool,
         describe: impl FnOnce() -> Option<(Culprit, bool)>,
     ) {
         if self.waiting == 0 {
@@ -112,10 +112,10 @@ impl PileUp {
 
     fn follow_root(
         &mut self,
-        sighting: &Sighting,
+        sighting: &RootSighting,
         describe: impl FnOnce() -> Option<(Culprit, bool)>,
     ) {
-        let process = |member: Member| (member.proc, member.pid);
+        let process = |member: Participant| (member.proc, member.pid);
         let earlier = self.root.replace(sighting.root);
         // The holder of a session lock stays the same root from one transaction to the next.
         if earlier.is_some_and(|earlier| process(earlier) != process(sighting.root)) {

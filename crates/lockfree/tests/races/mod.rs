@@ -8,13 +8,13 @@ use pglockext_lockfree::atomic::{AtomicU32, Ordering::Relaxed};
 use pglockext_lockfree::awaited_row::PublishedRow;
 use pglockext_lockfree::cache::Cache;
 use pglockext_lockfree::count::Count;
-use pglockext_lockfree::directory::{Directory, Head, Key};
+use pglockext_lockfree::directory::{Directory, EntryKey, Head};
 use pglockext_lockfree::holdings::{HeldLock, Holdings};
 use pglockext_lockfree::lock_counts::BackendLocks;
 use pglockext_lockfree::mailbox::Mailbox;
-use pglockext_lockfree::note::{Note, PileUp};
+use pglockext_lockfree::note::{Note, PileUpRef};
 use pglockext_lockfree::release::LastRelease;
-use pglockext_lockfree::wakeup::Sighting;
+use pglockext_lockfree::wakeup::SleepSighting;
 use zerocopy::FromZeros;
 
 use super::{check, thread};
@@ -70,15 +70,15 @@ fn an_awaited_row_is_never_a_mix_of_two() {
 
 #[test]
 fn a_note_is_of_the_wait_that_asks_for_it() {
-    const NEW: PileUp = PileUp { id: 2, needed: 2 };
-    fn copy(note: &Note<2>) -> Option<(PileUp, usize, [u64; 2])> {
+    const NEW: PileUpRef = PileUpRef { id: 2, needed: 2 };
+    fn copy(note: &Note<2>) -> Option<(PileUpRef, usize, [u64; 2])> {
         let buffer = [Cell::new(0), Cell::new(0)];
         note.copy(20, &buffer)
             .map(|(pile_up, length)| (pile_up, length, buffer.map(Cell::into_inner)))
     }
     check(|| {
         race::<Note<2>>(
-            |note| note.write(10, PileUp { id: 1, needed: 1 }, Some(&[1])),
+            |note| note.write(10, PileUpRef { id: 1, needed: 1 }, Some(&[1])),
             [
                 |note| note.write(20, NEW, Some(&[2, 2])),
                 |note| assert!(copy(note).is_none_or(|copy| copy == (NEW, 2, [2, 2]))),
@@ -167,7 +167,7 @@ fn a_release_from_before_the_wait_is_not_its_end() {
 #[test]
 fn a_grant_lies_within_its_wait_whatever_the_sampler_is_writing() {
     check(|| {
-        race::<Sighting>(
+        race::<SleepSighting>(
             |seen| {
                 seen.saw_asleep(3);
                 seen.saw_awake(4);
@@ -206,22 +206,22 @@ struct Table {
     cache: Cache<2>,
 }
 
-const OLD: Key = Key { first: 1, second: 1, kind: 1 };
-const NEW: Key = Key { first: 1, second: 2, kind: 1 };
+const OLD: EntryKey = EntryKey { first: 1, second: 1, kind: 1 };
+const NEW: EntryKey = EntryKey { first: 1, second: 2, kind: 1 };
 
 impl Table {
     fn directory(&self) -> Directory<'_> {
         Directory { index: &self.index, heads: &self.heads, first_is_whole_key: false }
     }
 
-    fn enter(&self, key: Key) {
+    fn enter(&self, key: EntryKey) {
         self.heads[0].evict();
         self.directory().rebuild();
         self.heads[0].next_generation();
         self.directory().insert(0, key);
     }
 
-    fn count(&self, key: Key) {
+    fn count(&self, key: EntryKey) {
         self.directory().find(key).map(|entry| self.cache.cells().add_one(entry, 0));
     }
 

@@ -4,19 +4,19 @@ use rand::rngs::SmallRng;
 
 use super::Expr;
 use super::function::Function;
-use crate::error::{Error, Result};
+use crate::error::{ScriptError, ScriptResult};
 use crate::limits::ARGUMENTS;
-use crate::value::{Scalar, Value};
+use crate::value::{Scalar, ScriptValue};
 use crate::variables::{Slot, Variables};
 
 pub(crate) struct Scope<'a> {
     pub variables: &'a Variables,
-    pub values: &'a [Option<Value>],
+    pub values: &'a [Option<ScriptValue>],
     pub rng: &'a mut SmallRng,
 }
 
 impl Scope<'_> {
-    pub fn evaluate(&mut self, expr: &Expr) -> Result<Scalar> {
+    pub fn evaluate(&mut self, expr: &Expr) -> ScriptResult<Scalar> {
         match expr {
             Expr::Constant(value) => Ok(*value),
             Expr::Variable(slot) => self.read(*slot),
@@ -43,21 +43,21 @@ impl Scope<'_> {
         }
     }
 
-    fn read(&self, slot: Slot) -> Result<Scalar> {
+    fn read(&self, slot: Slot) -> ScriptResult<Scalar> {
         self.values[slot]
             .as_ref()
-            .ok_or_else(|| Error::undefined(self.variables.name(slot)))?
+            .ok_or_else(|| ScriptError::undefined(self.variables.name(slot)))?
             .scalar()
     }
 
-    fn truth(&mut self, expr: &Expr) -> Result<Option<bool>> {
+    fn truth(&mut self, expr: &Expr) -> ScriptResult<Option<bool>> {
         match self.evaluate(expr)? {
             Scalar::Null => Ok(None),
             value => value.bool().map(Some),
         }
     }
 
-    fn choose(&mut self, branches: &[(Expr, Expr)], otherwise: &Expr) -> Result<Scalar> {
+    fn choose(&mut self, branches: &[(Expr, Expr)], otherwise: &Expr) -> ScriptResult<Scalar> {
         for (condition, result) in branches {
             if self.evaluate(condition)?.is_true() {
                 return self.evaluate(result);
@@ -66,7 +66,7 @@ impl Scope<'_> {
         self.evaluate(otherwise)
     }
 
-    fn call(&mut self, function: Function, arguments: &[Expr]) -> Result<Scalar> {
+    fn call(&mut self, function: Function, arguments: &[Expr]) -> ScriptResult<Scalar> {
         let mut values = [Scalar::Null; ARGUMENTS];
         let values = &mut values[..arguments.len()];
         for (value, argument) in values.iter_mut().zip(arguments) {

@@ -4,7 +4,7 @@ use rand::Rng;
 
 use super::operator::Operator;
 use super::{hash, random};
-use crate::error::{Error, Result, quoted};
+use crate::error::{ScriptError, ScriptResult, quoted};
 use crate::limits::ARGUMENTS;
 use crate::value::{Scalar, out_of_range};
 
@@ -59,11 +59,11 @@ const FUNCTIONS: [(&str, Function, usize, usize); 21] = [
 ];
 
 impl Function {
-    pub fn resolve(name: &str, given: usize) -> Result<Self> {
+    pub fn resolve(name: &str, given: usize) -> ScriptResult<Self> {
         let Some(&(name, function, fewest, most)) =
             FUNCTIONS.iter().find(|known| known.0.eq_ignore_ascii_case(name))
         else {
-            return Err(Error::syntax(
+            return Err(ScriptError::syntax(
                 format!("unknown function {}", quoted(name)),
                 format!("The functions are {}.", FUNCTIONS.map(|known| known.0).join(", ")),
             ));
@@ -76,7 +76,7 @@ impl Function {
         } else {
             format!("It takes {fewest} to {most}.")
         };
-        Err(Error::syntax(format!("wrong number of arguments for {name}(): {given}"), hint))
+        Err(ScriptError::syntax(format!("wrong number of arguments for {name}(): {given}"), hint))
     }
 
     /// Where its optional seed stands, which `:default_seed` fills when it is left out.
@@ -89,7 +89,7 @@ impl Function {
     }
 
     /// `arguments` has a length that `resolve` accepted, the seed included, and no NULL.
-    pub fn call(self, arguments: &[Scalar], rng: &mut impl Rng) -> Result<Scalar> {
+    pub fn call(self, arguments: &[Scalar], rng: &mut impl Rng) -> ScriptResult<Scalar> {
         let int = |position: usize| arguments[position].int();
         let double = |position: usize| arguments[position].double();
         let range = || random::Range::new(int(0)?, int(1)?);
@@ -125,7 +125,7 @@ impl Function {
 }
 
 /// The argument that `beats` the others; a double if any of them is one.
-fn extreme(arguments: &[Scalar], beats: Operator) -> Result<Scalar> {
+fn extreme(arguments: &[Scalar], beats: Operator) -> ScriptResult<Scalar> {
     let mut best = arguments[0];
     for &argument in arguments {
         if !beats.apply(best, argument)?.is_true() {

@@ -3,7 +3,7 @@
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::Xoroshiro128StarStar;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, ScriptError, ScriptResult};
 
 /// 64-bit FNV-1a of the value's little-endian bytes.
 pub(super) fn fnv1a(value: i64, seed: i64) -> i64 {
@@ -26,11 +26,11 @@ pub(super) fn murmur2(value: i64, seed: i64) -> i64 {
 ///
 /// Each round scrambles the largest power-of-two block at the bottom of the range, then the one at its top, then
 /// rotates the range. Each of those is a bijection.
-pub(super) fn permute(value: i64, size: i64, seed: i64) -> Result<i64> {
+pub(super) fn permute(value: i64, size: i64, seed: i64) -> ScriptResult<i64> {
     const ROUNDS: usize = 6;
     if size < 1 {
         let message = format!("size {size} given to permute() is not positive");
-        return Err(Error::new(
+        return Err(ScriptError::new(
             ErrorKind::Evaluation,
             message,
             "Pass the number of values to permute.",

@@ -1,7 +1,7 @@
 //! Splits an expression into tokens, up to the end of its logical line.
 
 use crate::cursor::Cursor;
-use crate::error::{Error, Result, quoted};
+use crate::error::{ScriptError, ScriptResult, quoted};
 use crate::variables::{continues_name, starts_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ const SYMBOLS: [&str; 21] = [
     "(", ")", ",",
 ];
 
-pub(super) fn next<'a>(cursor: &mut Cursor<'a>) -> Result<Token<'a>> {
+pub(super) fn next<'a>(cursor: &mut Cursor<'a>) -> ScriptResult<Token<'a>> {
     cursor.skip_blanks();
     let (line, rest) = (cursor.line(), cursor.rest());
     let (kind, text) = if cursor.at_line_end() {
@@ -70,7 +70,7 @@ fn number_length(text: &str) -> usize {
     end
 }
 
-fn stray(character: &str) -> Error {
+fn stray(character: &str) -> ScriptError {
     let hint = match character {
         ";" => "A meta-command ends with its line, without a semicolon.",
         "'" | "\"" => {
@@ -80,5 +80,5 @@ fn stray(character: &str) -> Error {
         "\\" => "A backslash continues a line only as its very last character.",
         _ => "An expression consists of numbers, :variables, operators, functions and CASE.",
     };
-    Error::syntax(format!("unexpected character {} in expression", quoted(character)), hint)
+    ScriptError::syntax(format!("unexpected character {} in expression", quoted(character)), hint)
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, ScriptError, ScriptResult};
 use crate::value::{Scalar, out_of_range};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Operator {
         })
     }
 
-    pub fn apply(self, left: Scalar, right: Scalar) -> Result<Scalar> {
+    pub fn apply(self, left: Scalar, right: Scalar) -> ScriptResult<Scalar> {
         let bits =
             |combine: fn(i64, i64) -> i64| Ok(Scalar::Int(combine(left.int()?, right.int()?)));
         let test = |holds: fn(Ordering) -> bool| {
@@ -88,7 +88,7 @@ fn arithmetic(
     right: Scalar,
     on_ints: impl Fn(i64, i64) -> Option<i64>,
     on_doubles: impl Fn(f64, f64) -> f64,
-) -> Result<Scalar> {
+) -> ScriptResult<Scalar> {
     match (left, right) {
         (Scalar::Int(a), Scalar::Int(b)) => on_ints(a, b)
             .map(Scalar::Int)
@@ -97,15 +97,15 @@ fn arithmetic(
     }
 }
 
-fn compare(left: Scalar, right: Scalar) -> Result<Option<Ordering>> {
+fn compare(left: Scalar, right: Scalar) -> ScriptResult<Option<Ordering>> {
     match (left, right) {
         (Scalar::Int(a), Scalar::Int(b)) => Ok(Some(a.cmp(&b))),
         _ => Ok(left.double()?.partial_cmp(&right.double()?)),
     }
 }
 
-fn division_by_zero() -> Error {
-    Error::new(
+fn division_by_zero() -> ScriptError {
+    ScriptError::new(
         ErrorKind::DivisionByZero,
         "division by zero",
         "Guard the divisor with CASE or greatest().",

@@ -5,7 +5,7 @@ use super::function::Function;
 use super::lexer::{self, Kind, Token};
 use super::operator::Operator;
 use crate::cursor::Cursor;
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{ErrorKind, ScriptError, ScriptResult, quoted};
 use crate::limits::EXPRESSION_DEPTH;
 use crate::value::{Scalar, out_of_range};
 use crate::variables::{DEFAULT_SEED, Slot, Variables};
@@ -39,7 +39,7 @@ pub(crate) fn parse(
     cursor: &mut Cursor,
     variables: &mut Variables,
     reads: &mut Vec<(Slot, usize)>,
-) -> Result<Expr> {
+) -> ScriptResult<Expr> {
     let token = lexer::next(cursor)?;
     let mut parser = Parser { cursor, variables, reads, token, nesting: 0 };
     let (expr, _) = parser.expression(Level::Any)?;
@@ -59,7 +59,7 @@ struct Parser<'p, 'a> {
 
 impl<'a> Parser<'_, 'a> {
     /// Parses an operand, and all operators after it that bind tighter than `floor`.
-    fn expression(&mut self, floor: Level) -> Result<Parsed> {
+    fn expression(&mut self, floor: Level) -> ScriptResult<Parsed> {
         self.nesting = deeper(self.nesting)?;
         let (mut left, mut height) = self.operand()?;
         while let Some((infix, level)) = infix(&self.token).filter(|(_, level)| *level > floor) {
@@ -84,14 +84,14 @@ impl<'a> Parser<'_, 'a> {
         Ok((left, height))
     }
 
-    fn refuse_chained_comparison(&self, level: Level) -> Result<()> {
+    fn refuse_chained_comparison(&self, level: Level) -> ScriptResult<()> {
         if level == Level::Comparison && infix(&self.token).is_some_and(|(_, next)| next == level) {
             return Err(self.unexpected("AND or OR between two comparisons"));
         }
         Ok(())
     }
 
-    fn is_test(&mut self, operand: Expr) -> Result<Expr> {
+    fn is_test(&mut self, operand: Expr) -> ScriptResult<Expr> {
         let keyword = self.advance()?;
         let (negated, value) = if keyword.is("is") {
             let negated = self.accept("not")?;
@@ -106,7 +106,7 @@ impl<'a> Parser<'_, 'a> {
         Ok(if negated { Expr::Not(Box::new(test)) } else { test })
     }
 
-    fn operand(&mut self) -> Result<Parsed> {
+    fn operand(&mut self) -> ScriptResult<Parsed> {
         let token = self.token;
         if let Some(constant) = named_constant(&token) {
             return self.leaf(Expr::Constant(constant));
@@ -143,25 +143,25 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
-    fn leaf(&mut self, expr: Expr) -> Result<Parsed> {
+    fn leaf(&mut self, expr: Expr) -> ScriptResult<Parsed> {
         self.advance().map(|_| (expr, 1))
     }
 
     /// A prefix operator is a binary one with a constant on its left.
-    fn prefixed(&mut self, left: i64, operator: Operator, level: Level) -> Result<Parsed> {
+    fn prefixed(&mut self, left: i64, operator: Operator, level: Level) -> ScriptResult<Parsed> {
         let (operand, height) = self.expression(level)?;
         let sides = Box::new([Expr::Constant(Scalar::Int(left)), operand]);
         Ok((Expr::Operation(operator, sides), deeper(height)?))
     }
 
     /// Parses one of a node's several children, and raises `height` to that of the tallest.
-    fn child(&mut self, height: &mut usize) -> Result<Expr> {
+    fn child(&mut self, height: &mut usize) -> ScriptResult<Expr> {
         let (child, child_height) = self.expression(Level::Any)?;
         *height = child_height.max(*height);
         Ok(child)
     }
 
-    fn case(&mut self) -> Result<Parsed> {
+    fn case(&mut self) -> ScriptResult<Parsed> {
         let (mut branches, mut height) = (Vec::new(), 0);
         self.expect("WHEN")?;
         loop {
@@ -181,11 +181,11 @@ impl<'a> Parser<'_, 'a> {
         Ok((Expr::Case { branches, otherwise: Box::new(otherwise) }, deeper(height)?))
     }
 
-    fn call(&mut self) -> Result<Parsed> {
+    fn call(&mut self) -> ScriptResult<Parsed> {
         let name = self.advance()?;
         if !self.accept("(")? {
             let hint = "Write a variable as :name, and put a comment on a line of its own.";
-            return Err(Error::syntax(
+            return Err(ScriptError::syntax(
                 format!("unexpected word {} in expression", quoted(name.text)),
                 hint,
             )
@@ -207,11 +207,11 @@ impl<'a> Parser<'_, 'a> {
         Ok((Expr::Call(function, arguments), deeper(height)?))
     }
 
-    fn advance(&mut self) -> Result<Token<'a>> {
+    fn advance(&mut self) -> ScriptResult<Token<'a>> {
         Ok(std::mem::replace(&mut self.token, lexer::next(self.cursor)?))
     }
 
-    fn accept(&mut self, text: &str) -> Result<bool> {
+    fn accept(&mut self, text: &str) -> ScriptResult<bool> {
         let found = self.token.is(text);
         if found {
             self.advance()?;
@@ -219,17 +219,17 @@ impl<'a> Parser<'_, 'a> {
         Ok(found)
     }
 
-    fn expect(&mut self, text: &str) -> Result<()> {
+    fn expect(&mut self, text: &str) -> ScriptResult<()> {
         if self.accept(text)? { Ok(()) } else { Err(self.unexpected(&quoted(text))) }
     }
 
-    fn unexpected(&self, wanted: &str) -> Error {
+    fn unexpected(&self, wanted: &str) -> ScriptError {
         let error = match self.token.kind {
-            Kind::End => Error::syntax(
+            Kind::End => ScriptError::syntax(
                 "expression ends too early",
                 format!("Add {wanted}, or continue the line with a backslash."),
             ),
-            _ => Error::syntax(
+            _ => ScriptError::syntax(
                 format!("unexpected {} in expression", quoted(self.token.text)),
                 format!("Expected {wanted}."),
             ),
@@ -238,11 +238,11 @@ impl<'a> Parser<'_, 'a> {
     }
 }
 
-fn deeper(depth: usize) -> Result<usize> {
+fn deeper(depth: usize) -> ScriptResult<usize> {
     if depth < EXPRESSION_DEPTH {
         return Ok(depth + 1);
     }
-    Err(Error::new(
+    Err(ScriptError::new(
         ErrorKind::Limit,
         format!("expression is more than {EXPRESSION_DEPTH} levels deep"),
         "Split it over several \\set commands.",
@@ -274,12 +274,12 @@ fn named_constant(token: &Token) -> Option<Scalar> {
         .find_map(|(name, value)| token.is(name).then_some(value))
 }
 
-fn number(text: &str) -> Result<Scalar> {
+fn number(text: &str) -> ScriptResult<Scalar> {
     if text.bytes().all(|byte| byte.is_ascii_digit()) {
         return text.parse().map(Scalar::Int).map_err(|_| out_of_range(quoted(text)));
     }
     text.parse().ok().filter(|value: &f64| value.is_finite()).map(Scalar::Double).ok_or_else(|| {
         let message = format!("{} is out of range for a double", quoted(text));
-        Error::new(ErrorKind::OutOfRange, message, "The largest double is about 1.8e308.")
+        ScriptError::new(ErrorKind::OutOfRange, message, "The largest double is about 1.8e308.")
     })
 }

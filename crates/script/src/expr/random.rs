@@ -3,7 +3,7 @@
 use rand::Rng;
 use rand_distr::{StandardNormal, Zipf};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, ScriptError, ScriptResult};
 
 pub(super) struct Range {
     lowest: i64,
@@ -12,9 +12,9 @@ pub(super) struct Range {
 }
 
 impl Range {
-    pub fn new(lowest: i64, highest: i64) -> Result<Self> {
+    pub fn new(lowest: i64, highest: i64) -> ScriptResult<Self> {
         let refuse = |fault: &str, hint: &str| {
-            Error::new(
+            ScriptError::new(
                 ErrorKind::Evaluation,
                 format!("random range from {lowest} to {highest} is {fault}"),
                 hint,
@@ -33,7 +33,7 @@ impl Range {
         self.lowest + rng.random_range(0..self.count)
     }
 
-    pub fn exponential(&self, rate: f64, rng: &mut impl Rng) -> Result<i64> {
+    pub fn exponential(&self, rate: f64, rng: &mut impl Rng) -> ScriptResult<i64> {
         if !(rate > 0.0 && rate.is_finite()) {
             return Err(bad_parameter("random_exponential", rate, "above 0"));
         }
@@ -42,7 +42,7 @@ impl Range {
         Ok(self.nth(fraction * self.count as f64))
     }
 
-    pub fn gaussian(&self, deviations: f64, rng: &mut impl Rng) -> Result<i64> {
+    pub fn gaussian(&self, deviations: f64, rng: &mut impl Rng) -> ScriptResult<i64> {
         if !(deviations >= 2.0 && deviations.is_finite()) {
             return Err(bad_parameter("random_gaussian", deviations, "of at least 2"));
         }
@@ -54,7 +54,7 @@ impl Range {
         }
     }
 
-    pub fn zipfian(&self, exponent: f64, rng: &mut impl Rng) -> Result<i64> {
+    pub fn zipfian(&self, exponent: f64, rng: &mut impl Rng) -> ScriptResult<i64> {
         match Zipf::new(self.count as f64, exponent) {
             Ok(ranks) if exponent <= 1000.0 => Ok(self.nth(rng.sample(ranks) - 1.0)),
             _ => Err(bad_parameter("random_zipfian", exponent, "from 0 to 1000")),
@@ -67,8 +67,8 @@ impl Range {
     }
 }
 
-fn bad_parameter(function: &str, value: f64, allowed: &str) -> Error {
-    Error::new(
+fn bad_parameter(function: &str, value: f64, allowed: &str) -> ScriptError {
+    ScriptError::new(
         ErrorKind::Evaluation,
         format!("parameter {value:?} of {function}() is out of range"),
         format!("Use a value {allowed}."),

@@ -2,24 +2,24 @@
 
 pub mod exercise;
 
-use pglockext_script::{Client, Result, Script, Step};
+use pglockext_script::{Client, Script, ScriptResult, ScriptStep};
 
 /// The rest of the client's transaction, as text.
-pub fn transaction(client: &mut Client) -> Result<Vec<String>> {
+pub fn transaction(client: &mut Client) -> ScriptResult<Vec<String>> {
     let mut steps = Vec::new();
     loop {
         match client.step()? {
-            Step::Sql(index) => steps.push(client.text(index).to_owned()),
-            Step::Sleep(time) => steps.push(format!("sleep {time:?}")),
-            Step::End => return Ok(steps),
+            ScriptStep::Sql(index) => steps.push(client.text(index).to_owned()),
+            ScriptStep::Sleep(time) => steps.push(format!("sleep {time:?}")),
+            ScriptStep::End => return Ok(steps),
         }
     }
 }
 
-pub fn run(text: &str) -> Result<Vec<String>> {
+pub fn run(text: &str) -> ScriptResult<Vec<String>> {
     transaction(&mut Client::new(&Script::parse(text, &[])?, 0, 0))
 }
 
-pub fn evaluate(expression: &str) -> Result<String> {
+pub fn evaluate(expression: &str) -> ScriptResult<String> {
     Ok(run(&format!("\\set v {expression}\n:v"))?.concat())
 }

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use pglockext_core::{Oid, TransactionId};
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, ErrorData};
 
@@ -56,7 +57,7 @@ pub fn set_lock_timeout(milliseconds: i32) {
 }
 
 /// Whether the catalog `classid` has no row `objid`. It may wait for a lock on that catalog.
-pub fn is_missing_object(classid: u32, objid: u32) -> bool {
+pub fn is_missing_object(classid: Oid, objid: Oid) -> bool {
     let address =
         pg_sys::ObjectAddress { classId: classid.into(), objectId: objid.into(), objectSubId: 0 };
     // SAFETY: a transaction is open. A class that the server cannot describe raises an error.
@@ -64,7 +65,7 @@ pub fn is_missing_object(classid: u32, objid: u32) -> bool {
 }
 
 /// The ID of the current subtransaction, if it has written.
-pub fn own_xid() -> Option<u32> {
+pub fn own_xid() -> Option<TransactionId> {
     // SAFETY: a transaction is open.
     Some(unsafe { pg_sys::GetCurrentTransactionIdIfAny() }.into_inner()).filter(|&xid| xid != 0)
 }

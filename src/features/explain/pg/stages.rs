@@ -13,7 +13,7 @@ use super::lease::Leased;
 
 /// What a statement does to the transaction or to the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum StatementKind {
     /// Without options.
     Begin,
     Commit,
@@ -86,7 +86,7 @@ fn with_snapshot<T>(stage: impl FnOnce() -> T) -> T {
 }
 
 impl<'a> Parsed<'a> {
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> StatementKind {
         use TransactionStmtKind::{TRANS_STMT_BEGIN, TRANS_STMT_COMMIT, TRANS_STMT_START};
         // SAFETY: the node is cast only to the type that its tag names.
         unsafe {
@@ -95,15 +95,15 @@ impl<'a> Parsed<'a> {
                 NodeTag::T_TransactionStmt => {
                     let control = &*node.cast::<pg_sys::TransactionStmt>();
                     match (control.kind, control.options.is_null()) {
-                        (TRANS_STMT_BEGIN | TRANS_STMT_START, true) => Kind::Begin,
-                        (TRANS_STMT_COMMIT, _) => Kind::Commit,
-                        _ => Kind::OtherTransactionControl,
+                        (TRANS_STMT_BEGIN | TRANS_STMT_START, true) => StatementKind::Begin,
+                        (TRANS_STMT_COMMIT, _) => StatementKind::Commit,
+                        _ => StatementKind::OtherTransactionControl,
                     }
                 }
                 NodeTag::T_CopyStmt if (*node.cast::<pg_sys::CopyStmt>()).filename.is_null() => {
-                    Kind::ClientCopy
+                    StatementKind::ClientCopy
                 }
-                _ => Kind::Ordinary,
+                _ => StatementKind::Ordinary,
             }
         }
     }

@@ -9,7 +9,7 @@ use pgrx::pg_sys;
 use zerocopy::FromZeros;
 
 /// Names an area across processes.
-pub type Handle = u32;
+pub type AreaHandle = u32;
 
 #[repr(C)]
 struct Start<H> {
@@ -49,7 +49,7 @@ impl<H: FromZeros + Sync + 'static, T: FromZeros + Sync + 'static> Area<H, T> {
     }
 
     /// `None` if the area is gone, or the handle now names a segment of another kind.
-    pub fn attach(handle: Handle) -> Option<Self> {
+    pub fn attach(handle: AreaHandle) -> Option<Self> {
         // SAFETY: the server checks the handle, and the fingerprint is read only if it lies within
         // the segment. `create` writes it last.
         unsafe {
@@ -75,7 +75,7 @@ impl<H: FromZeros + Sync + 'static, T: FromZeros + Sync + 'static> Area<H, T> {
         }
     }
 
-    pub fn handle(&self) -> Handle {
+    pub fn handle(&self) -> AreaHandle {
         // SAFETY: the segment is attached.
         unsafe { pg_sys::dsm_segment_handle(self.segment.as_ptr()) }
     }
@@ -121,7 +121,7 @@ impl<H, T> Drop for Area<H, T> {
 }
 
 /// Call it once for each [`Area::pin`].
-pub fn unpin(handle: Handle) {
+pub fn unpin(handle: AreaHandle) {
     // SAFETY: the server checks the handle, and raises if it is not pinned.
     unsafe { pg_sys::dsm_unpin_segment(handle) }
 }

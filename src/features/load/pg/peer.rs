@@ -1,5 +1,6 @@
 //! Another process, seen through its `PGPROC` without a lock.
 
+use pglockext_core::TransactionId;
 use pgrx::pg_sys;
 
 use crate::pg::text;
@@ -30,12 +31,12 @@ impl Peer {
     }
 
     /// 0 without one.
-    pub fn xid(self) -> u32 {
+    pub fn xid(self) -> TransactionId {
         peek!(self, xid).into_inner()
     }
 
     /// 0 without a snapshot.
-    pub fn xmin(self) -> u32 {
+    pub fn xmin(self) -> TransactionId {
         peek!(self, xmin).into_inner()
     }
 

@@ -9,7 +9,7 @@ use crate::pg::text;
 
 /// What a statement returned.
 #[derive(Default)]
-pub struct Output {
+pub struct QueryOutput {
     pub row_count: u64,
     /// Column names and values, if they were asked for.
     pub last_row: Vec<(String, Option<String>)>,
@@ -22,7 +22,7 @@ pub struct Receiver {
     row_memory: pg_sys::MemoryContext,
     converters: Vec<pg_sys::FmgrInfo>,
     keeps_row: bool,
-    pub output: Output,
+    pub output: QueryOutput,
 }
 
 impl Receiver {
@@ -41,14 +41,14 @@ impl Receiver {
             row_memory,
             converters: Vec::new(),
             keeps_row: false,
-            output: Output::default(),
+            output: QueryOutput::default(),
         }
     }
 
     /// Forgets the previous statement's rows.
     pub fn open(&mut self, keeps_row: bool) -> *mut pg_sys::DestReceiver {
         self.keeps_row = keeps_row;
-        self.output = Output::default();
+        self.output = QueryOutput::default();
         std::ptr::from_mut(self).cast()
     }
 }

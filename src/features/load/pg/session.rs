@@ -5,12 +5,13 @@ use std::ffi::{CStr, c_char, c_int};
 use std::panic::AssertUnwindSafe;
 use std::ptr::null_mut;
 
+use pglockext_core::Oid;
 use pglockext_load::fault::Fault;
 use pgrx::pg_sys::{self, BackendState, panic::CaughtError};
 
-pub use super::receiver::Output;
+pub use super::receiver::QueryOutput;
 use super::receiver::Receiver;
-pub use super::statement::Prepared;
+pub use super::statement::PreparedPlan;
 use super::two_phase::Journal;
 use super::{server, statement};
 use crate::pg::clock::monotonic_nanos;
@@ -25,7 +26,7 @@ unsafe extern "C-unwind" {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct SessionOptions {
     /// Keep the last row for the caller.
     pub keeps_row: bool,
     /// The next statement belongs to the same implicit transaction.
@@ -97,7 +98,7 @@ impl Session {
     }
 
     /// As a Query message with one statement.
-    pub fn execute(&mut self, sql: &str, options: Options) -> &Output {
+    pub fn execute(&mut self, sql: &str, options: SessionOptions) -> &QueryOutput {
         // SAFETY: these are the server's own steps, and what they allocate lasts until the next message.
         unsafe {
             let sql = self.begin_message(|| statement::copy_to_server(sql).cast_const(), options);
@@ -116,11 +117,13 @@ impl Session {
         &self.receiver.output
     }
 
-    pub fn prepare(&mut self, sql: &str) -> Prepared {
+    pub fn prepare(&mut self, sql: &str) -> PreparedPlan {
         // SAFETY: as in `execute`.
         unsafe {
-            let sql = self
-                .begin_message(|| statement::copy_to_server(sql).cast_const(), Options::default());
+            let sql = self.begin_message(
+                || statement::copy_to_server(sql).cast_const(),
+                SessionOptions::default(),
+            );
             let prepared = statement::prepare(sql);
             self.end_message(self.in_implicit_block);
             prepared
@@ -130,10 +133,10 @@ impl Session {
     /// As Bind, Execute and Sync.
     pub fn execute_prepared(
         &mut self,
-        prepared: Prepared,
+        prepared: PreparedPlan,
         values: &[Option<String>],
-        options: Options,
-    ) -> &Output {
+        options: SessionOptions,
+    ) -> &QueryOutput {
         let source = prepared.0;
         // SAFETY: as in `execute`. Nothing can raise between taking the plan and giving it to the
         // portal, which releases it.
@@ -167,7 +170,7 @@ impl Session {
         let sql = text::to_c_string(sql);
         // SAFETY: a transaction is open.
         for statement in self.in_transaction(|| unsafe { statement::split(&sql) }) {
-            self.execute(statement.trim(), Options::default());
+            self.execute(statement.trim(), SessionOptions::default());
         }
     }
 
@@ -176,7 +179,7 @@ impl Session {
         self.in_transaction(|| server::set_option(name, value, true));
     }
 
-    pub fn database_oid(&mut self, name: &str) -> Option<u32> {
+    pub fn database_oid(&mut self, name: &str) -> Option<Oid> {
         let name = text::to_c_string(name);
         // SAFETY: a transaction is open.
         let oid = self.in_transaction(|| unsafe { pg_sys::get_database_oid(name.as_ptr(), true) });
@@ -221,7 +224,7 @@ impl Session {
     fn in_transaction<T>(&mut self, work: impl FnOnce() -> T) -> T {
         // SAFETY: the message is static, and the two calls pair up.
         unsafe {
-            self.begin_message(|| c"".as_ptr(), Options::default());
+            self.begin_message(|| c"".as_ptr(), SessionOptions::default());
             let result = work();
             self.end_message(false);
             result
@@ -239,7 +242,7 @@ impl Session {
     unsafe fn begin_message(
         &mut self,
         text: impl FnOnce() -> *const c_char,
-        options: Options,
+        options: SessionOptions,
     ) -> *const c_char {
         // SAFETY: nothing of the previous message is in use.
         unsafe {

@@ -14,7 +14,7 @@ const PLAN_OPTIONS: c_int = pg_sys::CURSOR_OPT_PARALLEL_OK as c_int;
 
 /// A plan cache entry, which lasts as long as the process.
 #[derive(Clone, Copy)]
-pub struct Prepared(pub(super) *mut pg_sys::CachedPlanSource);
+pub struct PreparedPlan(pub(super) *mut pg_sys::CachedPlanSource);
 
 unsafe fn items<'a, T>(list: *mut List) -> &'a [*mut T] {
     // SAFETY: the caller passes a list of pointers, whose cells are the size of a pointer.
@@ -94,7 +94,7 @@ pub(super) unsafe fn plan(queries: *mut List, sql: *const c_char) -> *mut List {
 }
 
 /// As a Parse message that leaves the parameters' types to the server.
-pub(super) unsafe fn prepare(sql: *const c_char) -> Prepared {
+pub(super) unsafe fn prepare(sql: *const c_char) -> PreparedPlan {
     let (mut types, mut count) = (null_mut(), 0);
     // SAFETY: the caller passes a terminated string. The cache copies everything that it keeps.
     unsafe {
@@ -123,12 +123,12 @@ pub(super) unsafe fn prepare(sql: *const c_char) -> Prepared {
             true,
         );
         pg_sys::SaveCachedPlan(source);
-        Prepared(source)
+        PreparedPlan(source)
     }
 }
 
 /// Shows the statement's query id in pg_stat_activity while it waits for its plan's locks.
-pub(super) unsafe fn report_query_id(prepared: Prepared) {
+pub(super) unsafe fn report_query_id(prepared: PreparedPlan) {
     // SAFETY: a cache entry has a list of queries, which is empty while it is invalid.
     unsafe {
         if let Some(&query) = items::<pg_sys::Query>((*prepared.0).query_list).first() {
@@ -138,7 +138,10 @@ pub(super) unsafe fn report_query_id(prepared: Prepared) {
 }
 
 /// As a Bind message with parameters in text form.
-pub(super) unsafe fn bind(prepared: Prepared, values: &[Option<String>]) -> pg_sys::ParamListInfo {
+pub(super) unsafe fn bind(
+    prepared: PreparedPlan,
+    values: &[Option<String>],
+) -> pg_sys::ParamListInfo {
     // SAFETY: the entry has `num_params` types, and the new list as many places.
     unsafe {
         let source = &*prepared.0;

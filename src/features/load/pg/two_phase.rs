@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use pglockext_core::TransactionId;
 use pgrx::pg_sys;
 
-use crate::pg::prepared::{self, Prepared};
+use crate::pg::prepared::{self, PreparedXact};
 use crate::pg::{process, text};
 
 /// Relative to the data directory.
@@ -18,13 +19,13 @@ const COMPACT_EVERY: usize = 1000;
 /// The XID and the padded GID. After a crash, an XID that never reached the WAL is given out again.
 type Record = [u8; 4 + pg_sys::GIDSIZE as usize];
 
-fn record(xid: u32, gid: &[u8]) -> Record {
+fn record(xid: TransactionId, gid: &[u8]) -> Record {
     let mut record: Record = [0; _];
     record.iter_mut().zip(xid.to_le_bytes().iter().chain(gid)).for_each(|(to, &byte)| *to = byte);
     record
 }
 
-fn still_prepared(records: &[Record]) -> Vec<Prepared> {
+fn still_prepared(records: &[Record]) -> Vec<PreparedXact> {
     let mut all = if records.is_empty() { Vec::new() } else { prepared::all() };
     all.retain(|it| records.contains(&record(it.xid, &it.gid)));
     all
@@ -41,7 +42,7 @@ pub struct Journal {
 
 impl Journal {
     /// It is not synced, which would add a flush to each measured transaction.
-    pub(super) fn add(&mut self, xid: u32, gid: &[u8]) -> io::Result<()> {
+    pub(super) fn add(&mut self, xid: TransactionId, gid: &[u8]) -> io::Result<()> {
         if self.file.is_none() || self.records.len() % COMPACT_EVERY == COMPACT_EVERY - 1 {
             self.compact()?;
         }
@@ -71,7 +72,7 @@ impl Journal {
         self.recent.clear();
     }
 
-    pub fn open_from_this_pass(&self) -> Vec<Prepared> {
+    pub fn open_from_this_pass(&self) -> Vec<PreparedXact> {
         still_prepared(&self.recent)
     }
 }
@@ -84,13 +85,13 @@ pub fn has_journals() -> bool {
     journals().next().is_some()
 }
 
-fn open_in(journal: &Path) -> Vec<Prepared> {
+fn open_in(journal: &Path) -> Vec<PreparedXact> {
     still_prepared(fs::read(journal).unwrap_or_default().as_chunks().0)
 }
 
 /// What workers that have gone left prepared.
-pub fn abandoned() -> Vec<Prepared> {
-    let mut all: Vec<Prepared> = journals().flat_map(|journal| open_in(&journal)).collect();
+pub fn abandoned() -> Vec<PreparedXact> {
+    let mut all: Vec<PreparedXact> = journals().flat_map(|journal| open_in(&journal)).collect();
     all.sort_unstable_by_key(|it| it.xid);
     all.dedup_by_key(|it| it.xid);
     all
@@ -106,6 +107,6 @@ pub fn remove_settled_journals() {
 }
 
 /// For a session in the transaction's database.
-pub fn rollback_sql(transaction: &Prepared) -> String {
+pub fn rollback_sql(transaction: &PreparedXact) -> String {
     format!("ROLLBACK PREPARED {}", text::quote_literal(&text::decode_local(&transaction.gid)))
 }

@@ -15,4 +15,4 @@ mod target;
 pub mod transaction;
 
 pub use plan::{Ticket, Watcher, watch};
-pub use row::{Row, Sighting, Standing};
+pub use row::{ContendedRow, RowSighting, Standing};

@@ -12,16 +12,16 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, CmdType, NodeTag, PlanState, TupleTableSlot};
 
 use super::shortcut::Shortcut;
-use super::{Row, target};
+use super::{ContendedRow, target};
 use crate::pg::plan_walk::walk_children;
 use crate::pg::process::global;
 
 /// # Safety
-/// The methods of [`Row`], and sleeping, raise by `longjmp`. So no frame of `before_lock` may hold
+/// The methods of [`ContendedRow`], and sleeping, raise by `longjmp`. So no frame of `before_lock` may hold
 /// a destructor across them.
 pub unsafe trait Watcher {
     /// May sleep and may raise. A ticket asks for a call of `after_lock`, which an error prevents.
-    fn before_lock(row: &Row) -> Option<Ticket>;
+    fn before_lock(row: &ContendedRow) -> Option<Ticket>;
     /// `locked` is false if the locker is not known to have kept the row.
     fn after_lock(id: NonZeroU64, locked: bool);
 }

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::hash::Hasher;
 use std::ops::ControlFlow;
 
+use pglockext_core::{Oid, TransactionId};
 use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, HeapTupleHeaderData, MultiXactStatus};
 
@@ -22,9 +23,9 @@ unsafe extern "C-unwind" {
     ) -> c_int;
     fn heap_copytuple(tuple: *mut c_void) -> *mut c_void;
     fn pfree(pointer: *mut c_void);
-    fn TransactionIdIsCurrentTransactionId(xid: u32) -> bool;
-    fn TransactionIdIsInProgress(xid: u32) -> bool;
-    fn TransactionIdDidCommit(xid: u32) -> bool;
+    fn TransactionIdIsCurrentTransactionId(xid: TransactionId) -> bool;
+    fn TransactionIdIsInProgress(xid: TransactionId) -> bool;
+    fn TransactionIdDidCommit(xid: TransactionId) -> bool;
 }
 
 /// A block number and an offset.
@@ -34,7 +35,7 @@ pub(super) type Ctid = (u32, u16);
 const MOVED_PARTITIONS: u16 = 0xfffd;
 
 /// A row that the running statement is about to lock, in the version that its snapshot sees.
-pub struct Row {
+pub struct ContendedRow {
     relation: pg_sys::Relation,
     ctid: Ctid,
     excludes_key_sharers: bool,
@@ -55,7 +56,7 @@ pub enum Standing {
 
 /// The latest committed version of a row, as seen at one moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Sighting {
+pub struct RowSighting {
     pub standing: Standing,
     version: Version,
 }
@@ -64,7 +65,7 @@ pub struct Sighting {
 struct Version {
     ctid: Ctid,
     /// The transaction that must have written it; `None` for the version in the snapshot.
-    xmin: Option<u32>,
+    xmin: Option<TransactionId>,
 }
 
 /// What one version says.
@@ -73,7 +74,7 @@ enum Verdict {
     ReplacedBy(u32),
 }
 
-impl Row {
+impl ContendedRow {
     /// `scanned` is the tuple under the scan that found the row, which saves reading it again.
     ///
     /// # Safety
@@ -96,7 +97,7 @@ impl Row {
         Self { relation, ctid, excludes_key_sharers, known_free }
     }
 
-    pub fn relid(&self) -> u32 {
+    pub fn relid(&self) -> Oid {
         // SAFETY: the relation is open.
         unsafe { (*self.relation).rd_id.to_u32() }
     }
@@ -154,17 +155,17 @@ impl Row {
         }
     }
 
-    pub fn look(&self) -> Sighting {
+    pub fn look(&self) -> RowSighting {
         self.look_passing(|_, _| {})
     }
 
     /// Like `look`, without passing the versions that were outdated at `earlier`.
-    pub fn look_again(&self, earlier: Sighting) -> Sighting {
+    pub fn look_again(&self, earlier: RowSighting) -> RowSighting {
         self.follow(earlier.version, |_, _| {})
     }
 
     /// Like `look`, and shows `pass` each version that a committed update has replaced, oldest first.
-    pub(super) fn look_passing(&self, pass: impl FnMut(Ctid, &HeapTupleHeaderData)) -> Sighting {
+    pub(super) fn look_passing(&self, pass: impl FnMut(Ctid, &HeapTupleHeaderData)) -> RowSighting {
         self.follow(Version { ctid: self.ctid, xmin: None }, pass)
     }
 
@@ -173,7 +174,7 @@ impl Row {
         &self,
         mut version: Version,
         mut pass: impl FnMut(Ctid, &HeapTupleHeaderData),
-    ) -> Sighting {
+    ) -> RowSighting {
         loop {
             let block = version.ctid.0;
             let end = self.read_page(block, |page| {
@@ -184,7 +185,7 @@ impl Row {
                 ControlFlow::Continue(())
             });
             if let ControlFlow::Break(standing) = end {
-                return Sighting { standing, version };
+                return RowSighting { standing, version };
             }
         }
     }
@@ -235,7 +236,7 @@ impl Row {
 
     /// # Safety
     /// The header's page is locked, so that its transactions can still be looked up.
-    unsafe fn judge(&self, header: &HeapTupleHeaderData, xmin: u32) -> Verdict {
+    unsafe fn judge(&self, header: &HeapTupleHeaderData, xmin: TransactionId) -> Verdict {
         let has = |flag: u32| u32::from(header.t_infomask) & flag != 0;
         // SAFETY: a tuple on a page has the heap variant of the union.
         unsafe {

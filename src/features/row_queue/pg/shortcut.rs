@@ -13,7 +13,7 @@ use pgrx::itemptr::item_pointer_set_all;
 use pgrx::pg_sys::IndexAttrBitmapKind::INDEX_ATTR_BITMAP_KEY;
 use pgrx::pg_sys::{self, Datum};
 
-use super::row::{Ctid, Row};
+use super::row::{ContendedRow, Ctid};
 use super::target::Target;
 
 unsafe extern "C-unwind" {
@@ -83,7 +83,7 @@ unsafe fn find(target: &Target, state: *mut pg_sys::EState) -> Option<Ctid> {
 /// from it and checks that, which can raise, and picks its lock mode by comparing their keys. So
 /// the two versions must have the same bytes in every key, and in the columns that it keeps.
 unsafe fn updates_alike(
-    row: &Row,
+    row: &ContendedRow,
     later: Ctid,
     table: *mut pg_sys::ResultRelInfo,
     state: *mut pg_sys::EState,

@@ -2,15 +2,16 @@
 
 use std::ffi::{c_int, c_void};
 
+use pglockext_core::Oid;
 use pgrx::pg_sys::{self, CmdType, LockWaitPolicy, NodeTag, RowMarkType, TupleTableSlot};
 
-use super::Row;
+use super::ContendedRow;
 
 unsafe extern "C-unwind" {
     fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, attnum: c_int);
     fn ExecLookupResultRelByOid(
         node: *mut c_void,
-        relid: u32,
+        relid: Oid,
         missing_ok: bool,
         update_cache: bool,
     ) -> *mut c_void;
@@ -18,7 +19,7 @@ unsafe extern "C-unwind" {
 
 /// A row that a locker is about to lock.
 pub struct Target {
-    pub row: Row,
+    pub row: ContendedRow,
     /// Where the locker will read its ctid.
     pub ctid_column: *mut pg_sys::Datum,
     /// The table, if the locker is an UPDATE.
@@ -110,7 +111,7 @@ unsafe fn row(
         }
         let ctid = column(slot, ctid_column)?.cast_mut_ptr::<pg_sys::ItemPointerData>().read();
         Some(Target {
-            row: Row::new(relation, ctid, excludes_key_sharers, scanned_tuple(source)),
+            row: ContendedRow::new(relation, ctid, excludes_key_sharers, scanned_tuple(source)),
             ctid_column: (*slot).tts_values.add(ctid_column as usize - 1),
             update: None,
         })

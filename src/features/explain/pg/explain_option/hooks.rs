@@ -7,7 +7,7 @@ use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys::{self, ExplainState};
 use pgrx::{PgMemoryContexts, pg_guard};
 
-use super::{Output, Summarize};
+use super::{ExplainOutput, Summarize};
 use crate::features::explain::pg::stages;
 use crate::pg::{fastpath_state, process};
 
@@ -67,7 +67,7 @@ unsafe extern "C-unwind" fn after_plan(
         }
         let id = GetExplainExtensionId(c"pglockext".as_ptr());
         if let Some(summarize) = GetExplainExtensionState(state, id).cast::<Summarize>().as_mut() {
-            pgrx::pgrx_extern_c_guard(|| summarize(&mut Output(state), &named_in(plan)));
+            pgrx::pgrx_extern_c_guard(|| summarize(&mut ExplainOutput(state), &named_in(plan)));
         }
     }
 }

@@ -14,15 +14,15 @@ use pgrx::pg_sys::{self, ExplainState};
 use crate::pg::text;
 
 /// Writes under each plan of one `EXPLAIN`, given the locks that the plan's range table names.
-pub type Summarize = Box<dyn FnMut(&mut Output, &[(LockTag, LockMode)])>;
+pub type Summarize = Box<dyn FnMut(&mut ExplainOutput, &[(LockTag, LockMode)])>;
 
 #[cfg(not(feature = "pg18"))]
 pub fn install(_begin: fn() -> Summarize) {}
 
 /// The output of a running `EXPLAIN`, in any of its formats.
-pub struct Output(*mut ExplainState);
+pub struct ExplainOutput(*mut ExplainState);
 
-impl Output {
+impl ExplainOutput {
     fn state(&mut self) -> &mut ExplainState {
         // SAFETY: an `Output` lasts only for one call of the hook.
         unsafe { &mut *self.0 }
