@@ -1,6 +1,6 @@
 # make, make install, make installcheck: as for any PGXS extension (PG_CONFIG, DESTDIR).
 # The goals in TASKS find or fetch a PostgreSQL themselves and run a private copy of it; see
-# docs/testing.md.
+# docs/internals/testing.md.
 
 TASKS = up psql down demo test test-all test-assert test-upstream test-counts test-budget \
 	test-upgrade test-miri test-package assertion-build storm bench studies lint package schema

@@ -1,15 +1,26 @@
-"""Markdown for measured figures, and its place in a page of the manual."""
+"""Markdown for measured figures, and its place in docs/benchmarks.md."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from harness import Cluster
+from harness import ROOT, Cluster
+from line_plot import line_plot
+
+PAGE = ROOT / "docs/benchmarks.md"
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [heading, ["---:"] * len(heading), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def plot(name: str, title: str, x_label: str, series: Mapping[str, Mapping[int, float]]) -> str:
+    """Writes the image, and returns the Markdown that shows it."""
+    image = f"images/{name}.svg"
+    (PAGE.parent / image).write_text(line_plot(title, x_label, series))
+    return f"![{title}]({image})"
 
 
 def machine(cluster: Cluster) -> str:
@@ -18,14 +29,16 @@ def machine(cluster: Cluster) -> str:
         version = session.value("SHOW server_version")
     build = os.environ.get("PROFILE", "release")
     load = os.getloadavg()[0]
-    return f"PostgreSQL {version}, {build} build, {os.cpu_count()} cores, load average {load:.1f} at the start."
+    model = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = f"{os.cpu_count()} cores of {model[1] if model else os.uname().machine}"
+    return f"PostgreSQL {version}, {build} build, {cores}, load average {load:.1f} at the start."
 
 
-def rewrite(page: Path, blocks: Mapping[str, str]) -> None:
+def rewrite(blocks: Mapping[str, str]) -> None:
     """Prints each block, and puts it between `<!-- name -->` and the next `<!-- end -->`."""
-    text = page.read_text()
+    text = PAGE.read_text()
     for name, block in blocks.items():
         print(f"{block}\n")
         before, rest = text.split(f"<!-- {name} -->")
         text = f"{before}<!-- {name} -->\n{block}\n{rest[rest.index('<!-- end -->') :]}"
-    page.write_text(text)
+    PAGE.write_text(text)

@@ -1,7 +1,4 @@
-"""The time that the wait views take in a large pile-up, beside a read of pg_locks.
-
-Rewrites the figures of docs/wait-graph.md.
-"""
+"""The time that the wait views take in a large pile-up, beside a read of pg_locks."""
 
 import os
 import re
@@ -11,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import figures
-from harness import ROOT, Cluster, Session
+from harness import Cluster, Session
 from harness.system import allow_many_connections
 
 SIZES = (100, 300, 900)
@@ -139,7 +136,7 @@ def main() -> None:
         missed = [miss for shape in SHAPES for miss in misses(cluster, shape, rows)]
     views = (f"`{view}`" for view in ("pg_locks", *VIEWS))
     table = figures.table(["Pile-up", "Waiters", *views, "Partitions held", "Tree lines"], rows)
-    figures.rewrite(ROOT / "docs/wait-graph.md", {"cost": f"{table}\n\n{machine}"})
+    figures.rewrite({"wait-graph": f"{table}\n\n{machine}"})
     if missed:
         sys.exit("\n".join(["Targets missed:", *missed]))
 

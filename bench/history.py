@@ -1,12 +1,9 @@
-"""What the sampler costs under contention, and how complete and exact the history is.
-
-Rewrites the figures of docs/history.md.
-"""
+"""What the sampler costs under contention, and how complete and exact the history is."""
 
 from pathlib import Path
 
 import figures
-from harness import ROOT, Cluster, Session
+from harness import Cluster, Session
 from harness.system import allow_many_connections
 
 SECONDS = 10
@@ -72,7 +69,7 @@ def main() -> None:
     heading = ["Workload", "Clients", "Sampler, share of a core", "Samples a second"]
     heading += ["Rows of history", "With a root", "Incidents", "Share of wait time blamed"]
     table = figures.table(heading, rows)
-    figures.rewrite(ROOT / "docs/history.md", {"cost": f"{table}\n\n{machine}"})
+    figures.rewrite({"sampler": f"{table}\n\n{machine}"})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The load engine beside pgbench, at 1,000 clients, and with malloc_top_pad. Rewrites docs/load.md's figures."""
+"""The load engine beside pgbench, at 1,000 clients, and with malloc_top_pad."""
 
 import statistics
 import sys
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from figures import machine, rewrite, table
-from harness import ROOT, Cluster, Row
+from harness import Cluster, Row
 
 ROUNDS = 5
 SECONDS = 2
@@ -79,7 +79,7 @@ def crowd(cluster: Cluster) -> tuple[str, Check]:
 
 def main() -> None:
     with Cluster({"max_locks_per_transaction": 1024}, preload=["pglockext"]) as cluster:
-        blocks = {"machine": machine(cluster)}
+        blocks = {"load-machine": machine(cluster)}
         cluster.pgbench("--initialize")
         compared = [beside_pgbench(cluster, clients) for clients in (2, 8)]
         heading = ["Clients", "pgbench, tps", "`load_script`, tps", "Ratio"]
@@ -89,7 +89,7 @@ def main() -> None:
         {"max_worker_processes": CROWD + 10, "fsync": True}, preload=["pglockext"]
     ) as cluster:
         blocks["crowd"], crowd_check = crowd(cluster)
-    rewrite(ROOT / "docs/load.md", blocks)
+    rewrite(blocks)
     checks = [*(check for _, check in compared), pad_check, crowd_check]
     sys.exit("\n".join(f"missed: {goal}" for goal, is_met in checks if not is_met) or 0)
 

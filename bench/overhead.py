@@ -1,6 +1,6 @@
 """What pglockext costs a statement: instructions by callgrind, and pgbench's throughput.
 
-It rewrites the tables of docs/overhead.md. PARTS="instructions scaling throughput" chooses among them.
+PARTS="instructions scaling throughput" chooses among the tables.
 """
 
 import os
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from figures import machine, rewrite, table
-from harness import ROOT, Cluster, Session, wait_until
+from harness import Cluster, Session, wait_until
 
 STOCK, BASELINE, OURS = "stock", "pg_stat_statements", "pg_stat_statements + pglockext"
 PRELOADS = {
@@ -252,7 +252,7 @@ def main() -> None:
         cluster.psql(SETUP)
         cluster.stop()
         for name in chosen:
-            rewrite(ROOT / "docs/overhead.md", {name: f"{parts[name](cluster)}\n\n{setting}"})
+            rewrite({name: f"{parts[name](cluster)}\n\n{setting}"})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""pgbench on hot rows, with and without the row queue. Rewrites the figures of docs/row-queue.md."""
+"""pgbench on hot rows, with and without the row queue."""
 
 import itertools
 import re
@@ -9,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import figures
-from harness import ROOT, Cluster, PgbenchResult, Session, wait_until
+from harness import Cluster, PgbenchResult, Session, wait_until
 from harness.system import allow_many_connections
-from line_plot import line_plot
 
-PAGE = ROOT / "docs/row-queue.md"
 METHODS = ("key_lock", "chain")
 SETTINGS = ("off", *METHODS)
 # The least that the better method must reach, as a ratio to the setting off.
@@ -184,8 +182,8 @@ def table(heading: list[str], lines: list[tuple[list[str], Rates]]) -> str:
 def write_page(machine: str, results: Results, alone: dict[int, Rates]) -> None:
     more = [point for point in TARGETS if point not in CURVES["one-row"][1]]
     blocks = {
-        "machine": machine,
-        "more": table(
+        "row-queue-machine": machine,
+        "other-settings": table(
             ["`synchronous_commit`", "Rows", "Clients"],
             [([p.synchronous_commit, str(p.rows), str(p.clients)], results[p]) for p in more],
         ),
@@ -193,17 +191,15 @@ def write_page(machine: str, results: Results, alone: dict[int, Rates]) -> None:
             ["Rows a statement"], [([str(n)], rates) for n, rates in alone.items()]
         ),
     }
-    (PAGE.parent / "images").mkdir(exist_ok=True)
     for name, (title, points) in CURVES.items():
         series = {
             each: {p.clients: statistics.median(results[p][each]) for p in points}
             for each in SETTINGS
         }
-        image = f"images/row-queue-{name}.svg"
-        (PAGE.parent / image).write_text(line_plot(f"{title}: tps", "clients", series))
+        image = figures.plot(f"row-queue-{name}", f"{title}: tps", "clients", series)
         lines = table(["Clients"], [([f"{p.clients:,}"], results[p]) for p in points])
-        blocks[name] = f"![{title}]({image})\n\n{lines}"
-    figures.rewrite(PAGE, blocks)
+        blocks[name] = f"{image}\n\n{lines}"
+    figures.rewrite(blocks)
 
 
 def main() -> None:

@@ -1,7 +1,4 @@
-"""Each view's time and memory at a usual size and at ten times that, beside its output's size.
-
-Rewrites the last table of docs/overhead.md, which has the method.
-"""
+"""Each view's time and memory at a usual size and at ten times that, beside its output's size."""
 
 import re
 import statistics
@@ -11,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import figures
-from harness import ROOT, Cluster, Session
+from harness import Cluster, Session
 from harness.catalog import views
 from harness.system import allow_many_connections
 
@@ -99,7 +96,7 @@ def main() -> None:
         for view, (before, after) in pairs.items()
     ]
     table = figures.table(["View", "Rows", "Time, ms", "Memory, MB"], rows)
-    figures.rewrite(ROOT / "docs/overhead.md", {"views": f"{table}\n\n{machine}"})
+    figures.rewrite({"views": f"{table}\n\n{machine}"})
     misses = [f"{view} grows too fast" for view, pair in pairs.items() if grows_too_fast(*pair)]
     sys.exit("\n".join(misses) or 0)
 

@@ -25,7 +25,7 @@ postgres_source() {
             download_postgres "$1" "$tree"
         else
             scripts/fetch-source "postgresql-$1" "$tree"
-        fi || die "Unpack PostgreSQL $1 in $PG_SOURCES, or set PG_MIRROR: see docs/testing.md."
+        fi || die "Unpack PostgreSQL $1 in $PG_SOURCES, or set PG_MIRROR: see docs/internals/testing.md."
     fi
     dirname "${found:-$tree/configure}"
 }

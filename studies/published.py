@@ -1,15 +1,14 @@
-"""Replays the published studies, and rewrites the tables and plots of docs/studies.md."""
+"""Replays the published studies, and rewrites their tables and plots in docs/benchmarks.md."""
 
 import json
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
+import figures
 from figures import machine, rewrite, table
-from harness import ROOT, Cluster, Installation, Row, Session
-from line_plot import line_plot
+from harness import Cluster, Installation, Row, Session
 
-PAGE = ROOT / "docs/studies.md"
 PAD = json.dumps({"pglockext.malloc_top_pad": "64MB"})
 
 # A session on a server with each number of fast-path slots.
@@ -50,9 +49,7 @@ MISSED = per_transaction("missed_group_full")
 
 def plot(name: str, title: str, x_label: str, sweeps: Sweeps, measure: Measure) -> str:
     series = {label: {x: measure(run) for x, run in runs.items()} for label, runs in sweeps.items()}
-    image = f"images/study-{name}.svg"
-    (PAGE.parent / image).write_text(line_plot(title, x_label, series))
-    return f"![{title}]({image})"
+    return figures.plot(f"study-{name}", title, x_label, series)
 
 
 def grid(x_label: str, sweeps: Sweeps, measures: Mapping[str, Measure], digits: int = 0) -> str:
@@ -194,7 +191,6 @@ STUDIES = (
 def main() -> None:
     if Installation.current().major < 18:
         sys.exit("The studies vary the number of fast-path slots, which needs PostgreSQL 18.")
-    (PAGE.parent / "images").mkdir(exist_ok=True)
     with ExitStack() as stack:
         servers, blocks = {}, {}
         for slots in (16, 64, 1024):
@@ -203,11 +199,11 @@ def main() -> None:
             settings |= {"fsync": True, "autovacuum": False}
             cluster = stack.enter_context(Cluster(settings, preload=["pglockext"]))
             servers[slots] = cluster.connect()
-        blocks["machine"] = machine(cluster)
+        blocks["studies-machine"] = machine(cluster)
         for study in STUDIES:
             print(study.__name__, file=sys.stderr)
             blocks[study.__name__] = study(servers)
-    rewrite(PAGE, blocks)
+    rewrite(blocks)
 
 
 if __name__ == "__main__":

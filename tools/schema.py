@@ -2,7 +2,7 @@
 """Turn each feature's schema.toml into the install script, the upgrade script and the reference.
 
 Each SQL object is declared once, with its comments, so the catalog and the manual cannot
-disagree. docs/testing.md describes the format. With --check nothing is written, and the
+disagree. docs/internals/schema.md describes the format. With --check nothing is written, and the
 exit status says whether the files are up to date.
 """
 

@@ -1,4 +1,4 @@
-"""What pglockext adds to a statement stays within the budget of docs/overhead.md.
+"""What pglockext adds to a statement stays within the budget of docs/benchmarks.md.
 
 Callgrind counts instructions, so the result does not depend on the machine's load.
 `make test-budget` runs this, on a release build.

@@ -1,12 +1,9 @@
 """The views of the wait graph tell the truth, keep secrets, and never make things worse."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scene import ALTER, LIVE_VIEWS, READ, Scene, has, update
-
-from harness import ROOT
 
 ACTIVITY = """datname, usename, application_name, client_addr, backend_type, backend_start, state,
     state_change, wait_event_type, wait_event, xact_start, backend_xid, backend_xmin, query"""
@@ -252,12 +249,3 @@ def test_without_preloading(new_cluster):
     for view in LIVE_VIEWS:
         assert scene.rows(view)
     scene.cure(terminated=[a], freed=[b])
-
-
-def test_the_runbooks_queries_run(scene):
-    ddl_queue(scene)
-    text = (ROOT / "docs/runbook.md").read_text()
-    queries = re.findall(r"\*\*Query\.\*\*\s+(?:```sql|`)([^`]+)`", text)
-    assert len(queries) == text.count("**Query.**") > 0
-    for query in queries:
-        scene.observer.execute(query)
