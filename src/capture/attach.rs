@@ -63,6 +63,7 @@ fn start(backend: Backend) {
     lifecycle::watch_exit::<super::Hooks>();
     backend.slot.locks.restart();
     backend.slot.awaited_row.publish(0, None);
+    backend.slot.manners.clear();
     backend.slot.dbid.store(process::database(), Relaxed);
     backend.slot.was_used.store(true, Relaxed);
     backend.slot.pid.store(process::pid(), Release);

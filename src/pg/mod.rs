@@ -37,6 +37,8 @@ pub mod startup;
 pub mod statement;
 mod status_array;
 pub mod text;
+#[allow(dead_code)]
+pub mod timer;
 pub mod transaction_events;
 pub mod tuples;
 pub mod utc;

@@ -9,6 +9,7 @@ use pglockext_lockfree::holdings::Holdings;
 use pglockext_lockfree::lock_counts::BackendLocks;
 use zerocopy::FromZeros;
 
+use super::blocking::Manners;
 use super::milestones::Milestones;
 use super::scans::Scans;
 use super::segment::Segment;
@@ -28,6 +29,7 @@ pub struct Slot {
     pub dropped: Count,
     pub awaited_row: PublishedRow,
     pub milestones: Milestones,
+    pub manners: Manners,
     pub scans: Scans,
     pub locks: BackendLocks,
     pub statements: Cache<CACHED_STATEMENTS>,
