@@ -14,7 +14,7 @@ const USER_TIMEOUT: c_int = if cfg!(feature = "pg14") {
     13
 };
 
-unsafe extern "C" {
+unsafe extern "C-unwind" {
     fn RegisterTimeout(id: c_int, handler: extern "C" fn()) -> c_int;
     fn enable_timeout_after(id: c_int, delay_ms: c_int);
     fn disable_timeout(id: c_int, keep_indicator: bool);
