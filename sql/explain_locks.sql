@@ -25,7 +25,7 @@ SELECT fastpath_fit('TRUNCATE acct');
 SELECT explain_locks('DELETE FROM acct; COMMIT; DELETE FROM entry', run => true);
 SELECT explain_locks('BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE acct', run => true);
 SELECT explain_locks('DO $$BEGIN COMMIT; END$$', run => true);
-SELECT explain_locks('CREATE INDEX CONCURRENTLY ON acct (bal)', run => true);
+SELECT explain_locks('VACUUM acct', run => true);
 SELECT explain_locks('COPY acct FROM STDIN', run => true);
 
 -- Mistakes are shown in the statement, not in the call.

@@ -251,7 +251,7 @@ pub struct NewRelation {
 
 impl NewRelation {
     /// For the creator, which holds its lock.
-    pub(super) fn read(relid: Oid) -> Self {
+    pub fn read(relid: Oid) -> Self {
         // SAFETY: an entry of the relation cache has its row of pg_class, and is closed again.
         unsafe {
             let Some(relation) = pg_sys::RelationIdGetRelation(relid.into()).as_mut() else {

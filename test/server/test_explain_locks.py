@@ -301,3 +301,15 @@ def test_an_error_has_its_statement_and_line(session, newline, bad):
 def test_relids_need_no_cast(session):
     fit = "SELECT * FROM pglockext.fastpath_fit('{16384, 16385}'%s)"
     assert session.rows(fit % "") == session.rows(fit % "::oid[]")
+
+
+@pytest.mark.parametrize("run", [False, True])
+def test_a_concurrent_index_has_the_lock_of_its_real_build(session, connect, run):
+    statement = "CREATE INDEX CONCURRENTLY ON acct (bal)"
+    writer, builder = connect(), connect()
+    writer.execute("BEGIN; UPDATE acct SET bal = 1")
+    (row,) = [row for row in explain(session, statement, run) if row.relid]
+    assert (row.relation_name, row.blocks) == ("public.acct", "ddl")
+    builder.send_blocked(statement, session)
+    held = session.rows(HELD, [builder.pid])
+    assert [(it.relation, it.mode) for it in held] == [(row.relid, row.mode)]

@@ -1,5 +1,6 @@
 //! The vocabulary and arithmetic of lock accounting. Nothing here needs a server.
 
+pub mod blocks;
 pub mod command;
 pub mod counters;
 pub mod eviction;

@@ -2,17 +2,16 @@
 
 use std::collections::HashSet;
 
+use pglockext_core::blocks::Blocks;
 use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockTag, LockType};
 
-use super::blocks::Blocks;
 use super::ledger::Taken;
-use super::pg::dry_run;
 use super::trial::{self, TrialOptions};
 use super::{TRACE_CAPACITY, held};
 use crate::capture::trace;
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
-use crate::pg::objects;
+use crate::pg::{dry_run, objects};
 use crate::sql::error::{Code, Error, Result};
 use crate::sql::{Args, Interval, Rows, sql_rows};
 

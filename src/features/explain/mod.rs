@@ -3,7 +3,6 @@
 //! `trial` runs the statement and rolls it back, while `ledger` turns the hook's events into a
 //! list of locks. `held` supplies those that make no event because they were held already.
 
-mod blocks;
 mod fit;
 mod held;
 mod holders;

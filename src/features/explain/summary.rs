@@ -6,12 +6,12 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 
+use pglockext_core::blocks::Blocks;
 use pglockext_core::counters::Path;
 use pglockext_core::fastpath::SLOTS_PER_GROUP;
 use pglockext_core::tag::{LockMode, LockTag};
 
 use super::TRACE_CAPACITY;
-use super::blocks::Blocks;
 use super::held::{self, Slots};
 use super::pg::explain_option::{ExplainOutput, Summarize};
 use crate::capture::trace::{self, LockEvent};

@@ -9,13 +9,12 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 use super::held::{self, Slots};
 use super::holders;
 use super::ledger::{Ledger, LockPlace, Phase};
-use super::pg::dry_run;
-use super::pg::stages::{self, Parsed, StatementKind};
 use crate::capture::trace::{LockEvent, Trace};
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 use crate::pg::own_locks::{self, OwnLock};
-use crate::pg::{lock_status, text};
+use crate::pg::stages::{self, Parsed, StatementKind};
+use crate::pg::{dry_run, lock_status, text};
 use crate::sql::error::{Code, Error, Result};
 
 pub struct TrialOptions {
@@ -68,7 +67,10 @@ pub fn of(statement: &str, options: &TrialOptions, trace: Option<Trace>) -> Resu
         let detail = trial.refused.map(|(tag, mode)| holders::detail(&tag, mode));
         error.annotate(detail.as_deref(), options.timeout_hint);
     } else if error.is(Code::ERRCODE_ACTIVE_SQL_TRANSACTION) {
-        error.annotate(None, "It could not be rolled back from here, so leave it out.");
+        error.annotate(
+            None,
+            "It could not be rolled back from here. Leave it out, or use check_migration().",
+        );
     }
     error.rethrow()
 }
@@ -151,6 +153,10 @@ impl Trial<'_> {
     }
 
     fn take_locks_of(&mut self, statement: Parsed<'_>) -> Result<()> {
+        if statement.lock_for_concurrent_index() {
+            self.end_statement();
+            return Ok(());
+        }
         let analyzed = statement.analyze();
         let command = &analyzed.command;
         self.end_phase(Phase::Parse);

@@ -1,8 +1,5 @@
-//! What explaining needs from the parser, the executor and subtransactions.
+//! What explaining needs from the server's `EXPLAIN`.
 
 #![allow(unsafe_code)]
 
-pub mod dry_run;
 pub mod explain_option;
-pub mod lease;
-pub mod stages;

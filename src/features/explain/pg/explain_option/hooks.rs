@@ -8,8 +8,7 @@ use pgrx::pg_sys::{self, ExplainState};
 use pgrx::{PgMemoryContexts, pg_guard};
 
 use super::{ExplainOutput, Summarize};
-use crate::features::explain::pg::stages;
-use crate::pg::{fastpath_state, process};
+use crate::pg::{fastpath_state, process, stages};
 
 type Begin = fn() -> Summarize;
 static CHAIN: OnceLock<(pg_sys::explain_per_plan_hook_type, Begin)> = OnceLock::new();

@@ -1,27 +1,37 @@
-//! A subtransaction that always rolls back.
+//! Subtransactions that catch errors, for what is only tried.
 
 use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use pglockext_core::{Oid, TransactionId};
+use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, ErrorData};
 
 use super::lease::Leased;
 use crate::pg::text;
-use crate::sql::error::Code;
 
 /// An error of the server, copied into the memory of the function that is being called.
 pub struct Caught(Leased<*mut ErrorData>);
 
 /// Runs `work`, and undoes it whether it returns or raises. Its memory is freed too.
 pub fn rolled_back<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
+    subtransaction(work, || false)
+}
+
+/// Runs `work` in a subtransaction, which is kept if it returns and `keep` agrees. `keep` is called
+/// after an error too, while the locks are still held, and must not raise.
+pub fn subtransaction<T>(
+    work: impl FnOnce() -> T,
+    keep: impl FnOnce() -> bool,
+) -> Result<T, Caught> {
     // SAFETY: this is the sequence by which the server's own languages catch an error. The error
     // is copied out of its context and flushed before the rollback, which may raise another.
     unsafe {
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         let outcome = catch_unwind(AssertUnwindSafe(work));
+        let is_kept = keep() && outcome.is_ok();
         pg_sys::MemoryContextSwitchTo(memory);
         let outcome = outcome.map_err(|payload| match payload.downcast_ref() {
             Some(CaughtError::PostgresError(_)) => {
@@ -31,7 +41,11 @@ pub fn rolled_back<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
             }
             _ => Err(payload),
         });
-        pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        if is_kept {
+            pg_sys::ReleaseCurrentSubTransaction();
+        } else {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        }
         pg_sys::MemoryContextSwitchTo(memory);
         pg_sys::CurrentResourceOwner = owner;
         outcome.map_err(|caught| caught.unwrap_or_else(|payload| resume_unwind(payload)))
@@ -40,13 +54,18 @@ pub fn rolled_back<T>(work: impl FnOnce() -> T) -> Result<T, Caught> {
 
 /// Sets `lock_timeout` until the subtransaction ends.
 pub fn set_lock_timeout(milliseconds: i32) {
-    let value = text::to_c_string(&milliseconds.to_string());
+    set_local(c"lock_timeout", &milliseconds.to_string());
+}
+
+/// As a superuser's `SET LOCAL`.
+pub fn set_local(name: &CStr, value: &str) {
+    let value = text::to_c_string(value);
     // SAFETY: both strings are terminated, and the server copies the value.
     unsafe {
         pg_sys::set_config_option(
-            c"lock_timeout".as_ptr(),
+            name.as_ptr(),
             value.as_ptr(),
-            pg_sys::GucContext::PGC_USERSET,
+            pg_sys::GucContext::PGC_SUSET,
             pg_sys::GucSource::PGC_S_SESSION,
             pg_sys::GucAction::GUC_ACTION_LOCAL,
             true,
@@ -78,6 +97,23 @@ impl Caught {
 
     pub fn is(&mut self, code: Code) -> bool {
         self.data().sqlerrcode == code as i32
+    }
+
+    /// Whether a cancel or a timeout raised it, and not code that merely uses their SQLSTATE.
+    pub fn is_cancel(&mut self) -> bool {
+        // SAFETY: the name is null or terminated.
+        let function = unsafe { text::from_c_string(self.data().funcname) };
+        self.is(Code::ERRCODE_QUERY_CANCELED) && function.as_deref() == Some("ProcessInterrupts")
+    }
+
+    pub fn sqlstate(&mut self) -> String {
+        let code = self.data().sqlerrcode;
+        (0..5).map(|place| char::from(b'0' + (code >> (6 * place) & 0x3f) as u8)).collect()
+    }
+
+    pub fn message(&mut self) -> String {
+        // SAFETY: the message is null or terminated.
+        unsafe { text::from_c_string(self.data().message) }.unwrap_or_default()
     }
 
     /// Makes the error's position refer to `source` rather than to the client's own query.

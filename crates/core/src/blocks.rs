@@ -1,6 +1,6 @@
 //! What other sessions cannot do while a lock is held.
 
-use pglockext_core::tag::{LockMode, LockTag, LockType};
+use crate::tag::{LockMode, LockTag, LockType};
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -47,12 +47,31 @@ pub struct Planned<'a> {
 
 /// # Safety
 /// `list` is null or a list of pointers to `T`.
-pub(super) unsafe fn pointers<T>(list: *const pg_sys::List) -> Vec<*mut T> {
+pub unsafe fn pointers<T>(list: *const pg_sys::List) -> Vec<*mut T> {
     // SAFETY: the caller's promise.
     unsafe {
         let Some(list) = list.as_ref() else { return Vec::new() };
         (0..list.length as usize).map(|at| (*list.elements.add(at)).ptr_value.cast()).collect()
     }
+}
+
+/// Finds and locks a relation, which the current user must own. 0 if it may be missing, and is.
+///
+/// # Safety
+/// `name` is a valid node.
+pub unsafe fn owned_relation(name: *const pg_sys::RangeVar, mode: u32, missing_ok: bool) -> u32 {
+    unsafe extern "C-unwind" {
+        fn RangeVarCallbackOwnsRelation(
+            name: *const pg_sys::RangeVar,
+            relid: pg_sys::Oid,
+            old_relid: pg_sys::Oid,
+            argument: *mut std::ffi::c_void,
+        );
+    }
+    let flags = if missing_ok { pg_sys::RVROption::RVR_MISSING_OK } else { 0 };
+    let check = Some(RangeVarCallbackOwnsRelation as _);
+    // SAFETY: the caller's promise; this callback takes no argument.
+    unsafe { pg_sys::RangeVarGetRelidExtended(name, mode as _, flags, check, null_mut()) }.to_u32()
 }
 
 /// Splits `source` into statements. This takes no lock.
@@ -119,6 +138,26 @@ impl<'a> Parsed<'a> {
         unsafe { command_of((*self.raw.get()).stmt) }
     }
 
+    /// The raw parse tree, which lasts as long as the memory that it was parsed in.
+    pub fn node(&self) -> *mut pg_sys::Node {
+        // SAFETY: the lease vouches for the node.
+        unsafe { (*self.raw.get()).stmt }
+    }
+
+    /// If this is `CREATE INDEX CONCURRENTLY`, takes its lock on the table as its first step does.
+    pub fn lock_for_concurrent_index(&self) -> bool {
+        let node = self.node();
+        // SAFETY: the node is cast only to the type that its tag names.
+        unsafe {
+            let index = node.cast::<pg_sys::IndexStmt>();
+            let is_concurrent = (*node).type_ == NodeTag::T_IndexStmt && (*index).concurrent;
+            if is_concurrent {
+                owned_relation((*index).relation, pg_sys::ShareUpdateExclusiveLock, false);
+            }
+            is_concurrent
+        }
+    }
+
     /// Resolves names and applies views and rules. The types of parameters are inferred.
     pub fn analyze(self) -> Analyzed<'a> {
         let (source, mut types, mut count) = (self.source, null_mut(), 0);
@@ -151,6 +190,11 @@ impl<'a> Parsed<'a> {
 impl<'a> Analyzed<'a> {
     pub fn has_parameters(&self) -> bool {
         !self.parameters.is_empty()
+    }
+
+    pub fn calls_volatile_function(&self) -> bool {
+        // SAFETY: the walk takes a list of queries.
+        unsafe { pg_sys::contain_volatile_functions(self.queries.get().cast()) }
     }
 
     /// Plans generically, and without parallel workers, whose locks would not be this process's.
