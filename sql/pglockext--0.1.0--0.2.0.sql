@@ -216,6 +216,29 @@ COMMENT ON COLUMN pglockext.advice.time_lost IS
 COMMENT ON FUNCTION pglockext.report(text) IS
     'Advice and the worst rows of the other views as one document, with only what the caller may see, and statements without their constants and comments.';
 
+CREATE FUNCTION pglockext.check_migration(
+    script text,
+    autocommit boolean DEFAULT false,
+    time_limit interval DEFAULT '1s'
+)
+RETURNS TABLE (
+    seq integer,
+    line_no integer,
+    statement text,
+    relid oid,
+    relation_name text,
+    size bigint,
+    mode text,
+    blocks text,
+    work text,
+    verdict text,
+    why text,
+    safer text
+)
+LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'pglockext_check_migration';
+COMMENT ON FUNCTION pglockext.check_migration(text, boolean, interval) IS
+    'Tries a script with the caller''s rights and rolls all of it back. One row per statement and table that existed before: the lock, the work done under it, a verdict and a safer form.';
+
 -- Each renamed function hands its owner and its privileges to its successor, and goes.
 DO $$
 DECLARE

@@ -1421,6 +1421,29 @@ LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 11 AS 'MODULE_PATHNAME', 'pglockext_fast
 COMMENT ON FUNCTION pglockext.fastpath_fit(oid[]) IS
     'What PostgreSQL 18 would do with a lock on each of these relations at each max_locks_per_transaction.';
 
+CREATE FUNCTION pglockext.check_migration(
+    script text,
+    autocommit boolean DEFAULT false,
+    time_limit interval DEFAULT '1s'
+)
+RETURNS TABLE (
+    seq integer,
+    line_no integer,
+    statement text,
+    relid oid,
+    relation_name text,
+    size bigint,
+    mode text,
+    blocks text,
+    work text,
+    verdict text,
+    why text,
+    safer text
+)
+LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'pglockext_check_migration';
+COMMENT ON FUNCTION pglockext.check_migration(text, boolean, interval) IS
+    'Tries a script with the caller''s rights and rolls all of it back. One row per statement and table that existed before: the lock, the work done under it, a verdict and a safer form.';
+
 CREATE FUNCTION pglockext.read_load_runs()
 RETURNS TABLE (
     run_id bigint,

@@ -32,6 +32,7 @@ features! {
     stats,
     history,
     explain,
+    migration,
     advice,
     row_queue,
     malloc,

@@ -40,7 +40,6 @@ pub mod startup;
 pub mod statement;
 mod status_array;
 pub mod text;
-#[allow(dead_code)]
 pub mod timer;
 pub mod transaction_events;
 pub mod tuples;

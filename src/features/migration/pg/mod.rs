@@ -1,0 +1,10 @@
+//! What checking a migration needs from the server.
+
+#![allow(unsafe_code)]
+
+pub mod functions;
+pub mod guards;
+pub mod relations;
+pub mod standbys;
+pub mod tree;
+pub mod watchdog;
