@@ -12,10 +12,55 @@ COMMENT ON COLUMN pglockext.blockers.kind IS
 COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
     'What the remedy costs, what it leaves behind, and how to finish that.';
 
+ALTER FUNCTION pglockext.read_wait_chains() RENAME TO read_wait_chains_0_1_0;
+CREATE FUNCTION pglockext.read_wait_chains()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    depth integer,
+    parent_pid integer,
+    parent_gid text,
+    root_pids integer[],
+    root_gids text[],
+    in_cycle boolean,
+    waiters integer,
+    wait_time double precision,
+    wait_reason text,
+    row_mode text,
+    more_blockers boolean,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    datname name,
+    usename name,
+    application_name text,
+    client_addr inet,
+    backend_type text,
+    backend_start timestamptz,
+    state text,
+    state_change timestamptz,
+    wait_event_type text,
+    wait_event text,
+    xact_start timestamptz,
+    backend_xid xid,
+    backend_xmin xid,
+    query text,
+    yielding boolean
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_chains';
+COMMENT ON FUNCTION pglockext.read_wait_chains() IS
+    'The rows of the view wait_chains.';
+
+CREATE OR REPLACE VIEW pglockext.wait_chains AS SELECT * FROM pglockext.read_wait_chains();
 COMMENT ON COLUMN pglockext.wait_chains.wait_reason IS
     'row, unique_key, exclusion_key, old_snapshot, old_locker, replication_slot, safe_snapshot, notify or row_queue; else the same as locktype.';
 COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
     'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
+COMMENT ON COLUMN pglockext.wait_chains.yielding IS
+    'Whether it waits with low priority, and lets later requests pass just now.';
 
 COMMENT ON VIEW pglockext.wait_edges IS
     'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
@@ -162,7 +207,8 @@ RETURNS TABLE (
     queued_application_name text,
     queued_mode text,
     queued_queryid bigint,
-    queued_query text
+    queued_query text,
+    ended_by text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents';
 COMMENT ON FUNCTION pglockext.read_incidents() IS
@@ -179,6 +225,8 @@ COMMENT ON COLUMN pglockext.incidents.queued_queryid IS
     'The query id of queued_query.';
 COMMENT ON COLUMN pglockext.incidents.queued_query IS
     'Its statement.';
+COMMENT ON COLUMN pglockext.incidents.ended_by IS
+    'blocking_timeout if that stopped the root, or the request that others were queued behind; else NULL.';
 
 ALTER FUNCTION pglockext.read_advice() RENAME TO read_advice_0_1_0;
 CREATE FUNCTION pglockext.read_advice()
@@ -239,6 +287,9 @@ LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'pglockext_check_migration';
 COMMENT ON FUNCTION pglockext.check_migration(text, boolean, interval) IS
     'Tries a script with the caller''s rights and rolls all of it back. One row per statement and table that existed before: the lock, the work done under it, a verdict and a safer form.';
 
+COMMENT ON FUNCTION pglockext.load_ddl_queue(interval, integer, interval, jsonb, bigint, boolean) IS
+    'One more worker is a long reader, client 0 runs ALTER TABLE behind it, and the other clients read behind that. Compare it with pglockext.lock_priority or pglockext.blocking_timeout in settings.';
+
 -- Each renamed function hands its owner and its privileges to its successor, and goes.
 DO $$
 DECLARE
@@ -248,6 +299,7 @@ DECLARE
     this_database CONSTANT oid := (SELECT oid FROM pg_database WHERE datname = current_database());
 BEGIN
     FOR retired, successor IN VALUES
+        ('pglockext.read_wait_chains_0_1_0()', 'pglockext.read_wait_chains()'),
         ('pglockext.read_lock_table_0_1_0()', 'pglockext.read_lock_table()'),
         ('pglockext.read_predicate_locks_0_1_0()', 'pglockext.read_predicate_locks()'),
         ('pglockext.read_stat_statements_0_1_0()', 'pglockext.read_stat_statements()'),

@@ -180,7 +180,8 @@ RETURNS TABLE (
     xact_start timestamptz,
     backend_xid xid,
     backend_xmin xid,
-    query text
+    query text,
+    yielding boolean
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_chains';
 COMMENT ON FUNCTION pglockext.read_wait_chains() IS
@@ -256,6 +257,8 @@ COMMENT ON COLUMN pglockext.wait_chains.backend_xmin IS
     'The oldest transaction that the backend''s snapshots can see as running.';
 COMMENT ON COLUMN pglockext.wait_chains.query IS
     'The backend''s current or latest query.';
+COMMENT ON COLUMN pglockext.wait_chains.yielding IS
+    'Whether it waits with low priority, and lets later requests pass just now.';
 
 CREATE FUNCTION pglockext.read_wait_edges()
 RETURNS TABLE (
@@ -1168,7 +1171,8 @@ RETURNS TABLE (
     queued_application_name text,
     queued_mode text,
     queued_queryid bigint,
-    queued_query text
+    queued_query text,
+    ended_by text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents';
 COMMENT ON FUNCTION pglockext.read_incidents() IS
@@ -1236,6 +1240,8 @@ COMMENT ON COLUMN pglockext.incidents.queued_queryid IS
     'The query id of queued_query.';
 COMMENT ON COLUMN pglockext.incidents.queued_query IS
     'Its statement.';
+COMMENT ON COLUMN pglockext.incidents.ended_by IS
+    'blocking_timeout if that stopped the root, or the request that others were queued behind; else NULL.';
 
 CREATE FUNCTION pglockext.read_deadlocks()
 RETURNS TABLE (
@@ -1646,7 +1652,7 @@ CREATE FUNCTION pglockext.load_ddl_queue(
 RETURNS SETOF load_runs
 LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'pglockext_load_ddl_queue';
 COMMENT ON FUNCTION pglockext.load_ddl_queue(interval, integer, interval, jsonb, bigint, boolean) IS
-    'One more worker is a long reader, client 0 runs ALTER TABLE behind it, and the other clients read behind that.';
+    'One more worker is a long reader, client 0 runs ALTER TABLE behind it, and the other clients read behind that. Compare it with pglockext.lock_priority or pglockext.blocking_timeout in settings.';
 REVOKE ALL ON FUNCTION pglockext.load_ddl_queue(interval, integer, interval, jsonb, bigint, boolean) FROM PUBLIC;
 
 CREATE FUNCTION pglockext.load_deadlocks(

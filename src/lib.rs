@@ -35,6 +35,8 @@ features! {
     migration,
     advice,
     row_queue,
+    lock_priority,
+    blocking_timeout,
     malloc,
     #[cfg_attr(not(feature = "load"), path = "load/absent.rs")]
     load,

@@ -20,6 +20,12 @@ locals! {
     static BACKEND: Option<Backend> = None;
     /// Whether this backend is hooked, or has been found unfit.
     static IS_DECIDED: bool = false;
+    static AFTER_ATTACH: Option<fn()> = None;
+}
+
+/// Has `callback` called once a process has its slot. Its settings are assigned before that.
+pub fn after_attach(callback: fn()) {
+    AFTER_ATTACH.set(Some(callback));
 }
 
 #[inline]
@@ -72,6 +78,7 @@ fn start(backend: Backend) {
     request::start();
     naming::introduce_soon();
     BACKEND.set(Some(backend));
+    AFTER_ATTACH.get().inspect(|callback| callback());
 }
 
 /// The callbacks stay in the table, but from here on they only compare, copy and hash.

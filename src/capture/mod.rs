@@ -9,6 +9,7 @@
 
 mod attach;
 pub mod deadlock;
+mod detours;
 mod held;
 mod history;
 mod milestones;
@@ -26,7 +27,10 @@ mod transaction;
 mod witness;
 mod written;
 
+pub use attach::after_attach;
+pub use detours::before_relation_request;
 use pglockext_core::counters::LockTotals;
+pub use relations::is_private;
 pub use request::settle;
 
 use crate::pg::local::{Local, locals};
@@ -47,4 +51,9 @@ pub fn install() {
 pub fn own_counters() -> Option<LockTotals> {
     request::settle();
     attach::backend().map(tally::own_totals)
+}
+
+/// For a signal handler that is about to cause an error, so that `waiting::on_interrupt` sees it.
+pub fn watch_next_error() {
+    request::ERRORS.renew_if_alone();
 }

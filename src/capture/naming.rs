@@ -187,6 +187,7 @@ fn store(dbid: Oid, relid: Oid, identity: &RelationIdentity) -> Option<TableEntr
 /// So that its counts find their row even if it never becomes visible.
 pub fn created(relid: Oid, relation: &NewRelation) {
     let dbid = process::database();
+    queue::remember_new(relid);
     let of_transient = relation.toast_owner.map(|owner| (owner, queue::counted_as(dbid, owner)));
     let rewritten = of_transient.filter(|(owner, table)| owner != table).map(|(_, table)| table);
     if relation.is_temporary {

@@ -6,7 +6,7 @@ use pglockext_core::tag::LockMode;
 
 use super::attach::Backend;
 use super::{locals, statement, transaction, witness};
-use crate::pg::process;
+use crate::pg::{activity, process};
 use crate::store::relations::{self, TABLE, TEMPORARY};
 use crate::store::table::TableEntry;
 
@@ -15,6 +15,7 @@ use crate::store::table::TableEntry;
 const QUEUE_LENGTH: usize = 65_536;
 const KNOWN_TEMPORARIES: usize = 1024;
 const KNOWN_TRANSIENTS: usize = 4096;
+const KNOWN_NEW: usize = 16_384;
 
 #[derive(Clone, Copy)]
 pub struct RelationEvent {
@@ -33,6 +34,8 @@ locals! {
     /// The relations that this transaction has made to rewrite a table, each with that table.
     static TRANSIENTS: [(u32, u32); KNOWN_TRANSIENTS] = (0, 0);
     static HAS_TRANSIENTS: bool = false;
+    /// Relations that this backend has made, each with the local ID of the transaction.
+    static NEW: [(u32, u32); KNOWN_NEW] = (0, 0);
 }
 
 #[inline(always)]
@@ -138,4 +141,15 @@ pub fn forget_transients() {
 
 pub fn remember_temporary(relid: Oid) {
     TEMPORARIES[relid as usize % KNOWN_TEMPORARIES].set(relid);
+}
+
+pub fn remember_new(relid: Oid) {
+    NEW[relid as usize % KNOWN_NEW].set((relid, activity::own_local_xid()));
+}
+
+/// Whether no other session can use a relation: it is temporary, or this transaction has made it.
+/// Where that has been forgotten, the answer is no.
+pub fn is_private(dbid: Oid, relid: Oid) -> bool {
+    let is_new = NEW[relid as usize % KNOWN_NEW].get() == (relid, activity::own_local_xid());
+    dbid == process::database() && (is_new || counted_as(dbid, relid) == TEMPORARY)
 }

@@ -7,7 +7,7 @@ use pglockext_lockfree::lock_counts::LockCell;
 use super::attach::Backend;
 use super::history::{self, FinishedWait};
 use super::trace::{self, LockEvent};
-use super::{held, locals, naming, relations, skipped_rows, statement, witness, written};
+use super::{detours, held, locals, naming, relations, skipped_rows, statement, witness, written};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::LocalLock;
@@ -50,7 +50,7 @@ fn cell(backend: Backend, tag: LockTag, mode: LockMode) -> Option<&'static LockC
 /// Whether events need no more than [`granted_eligible`] and [`released_eligible`] do.
 #[inline(always)]
 pub fn is_plain() -> bool {
-    !catalog::is_probing() && !trace::is_on()
+    !catalog::is_probing() && detours::are_off()
 }
 
 /// [`granted`] for an eligible lock, when all [`is_plain`] and the slot has not been reset.

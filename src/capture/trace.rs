@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use pglockext_core::counters::Path;
 use pglockext_core::tag::{LockMode, LockTag};
 
+use super::detours::Detour;
 use super::{Local, attach, locals, request};
 use crate::pg::memory;
 use crate::sql::error::{Code, Error, Result};
@@ -29,20 +30,14 @@ pub enum LockEvent {
 }
 
 locals! {
-    static IS_ON: bool = false;
     static DROPPED: usize = 0;
 }
 
 static EVENTS: Local<RefCell<Vec<LockEvent>>> = Local::new(RefCell::new(Vec::new()));
 
-#[inline(always)]
-pub(super) fn is_on() -> bool {
-    IS_ON.get()
-}
-
 #[inline]
 pub(super) fn record(event: LockEvent) {
-    if is_on() {
+    if Detour::Trace.is_on() {
         push(event);
     }
 }
@@ -69,7 +64,7 @@ pub fn start(capacity: usize) -> Result<Trace> {
             "The server log says why.",
         ));
     }
-    if IS_ON.get() {
+    if Detour::Trace.is_on() {
         return Err(unable(
             "locks are already being traced",
             "Do not call explain_locks in the statement that it explains.",
@@ -80,7 +75,7 @@ pub fn start(capacity: usize) -> Result<Trace> {
         return Err(Error::out_of_memory());
     }
     DROPPED.set(0);
-    IS_ON.set(true);
+    Detour::Trace.set(true);
     Ok(Trace(()))
 }
 
@@ -99,7 +94,7 @@ impl Trace {
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        IS_ON.set(false);
+        Detour::Trace.set(false);
         EVENTS.take();
     }
 }

@@ -7,7 +7,7 @@ use super::aftermath::Aftermath;
 use super::kind::BlockerKind;
 use super::remedy::Aim;
 use super::stall::Stall;
-use super::wait::Reason;
+use super::wait::{Reason, Wait};
 use super::{Blocker, Snapshot, words};
 use crate::lookup::describe::About;
 use crate::lookup::names::Names;
@@ -26,6 +26,7 @@ impl Blocker<'_> {
                 self.stall().map(|stall| self.stalled(stall)),
                 self.others(snapshot, names),
                 self.queued_ddl(),
+                self.yielders(snapshot),
                 self.spared(snapshot, names),
                 Some(self.advice()),
             ]
@@ -178,9 +179,19 @@ impl Blocker<'_> {
         let remedy = self.remedy.as_ref().filter(|remedy| remedy.aim == Aim::Queue)?;
         Some(format!(
             "Others are only queued behind the strong lock wanted by {}: cancel that, and retry it \
-             with a short lock_timeout.",
+             with pglockext.lock_priority = low, or a short lock_timeout.",
             words::pids(&remedy.pids())
         ))
+    }
+
+    fn yielders(&self, snapshot: &Snapshot) -> Option<String> {
+        let waits = snapshot.graph.blocked_by(self.root.party);
+        let for_relations = waits.filter(|&it| snapshot.request(it).0.is(LockType::Relation));
+        let yielding = for_relations.map(|it| snapshot.wait(it)).filter(Wait::is_yielding);
+        let pids: Vec<_> = yielding.map(|wait| wait.process.pid).collect();
+        (!pids.is_empty()).then(|| {
+            format!("Nobody is queued behind {}, whose priority is low.", words::pids(&pids))
+        })
     }
 
     /// Why the request that others are queued behind is not the one to cancel.
@@ -255,9 +266,9 @@ const CANCEL_IS_NOT_ENOUGH: &str = "A cancel may not release the root's lock, wh
     its session or to a transaction around a savepoint; terminating it does.";
 const IDLE_IN_TRANSACTION: &str = "Cancelling the root does nothing, as it runs no statement: its \
     client must end the transaction, or it must be terminated. \
-    idle_in_transaction_session_timeout prevents this.";
+    idle_in_transaction_session_timeout or pglockext.blocking_timeout prevents this.";
 const IDLE: &str = "The lock belongs to the root's session, so a cancel does nothing: its client \
-    must unlock it, or it must be terminated.";
+    must unlock it, or it must be terminated. pglockext.blocking_timeout prevents this.";
 const OWN_SESSION: &str = "The root is this session: end its transaction, or release the lock.";
 const COMMIT: &str = "A commit in progress cannot be undone, and lets go when it is complete. If \
     that takes long, look at the latency of writing WAL.";

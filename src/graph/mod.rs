@@ -19,7 +19,7 @@ mod stall;
 mod transaction_wait;
 pub mod tree;
 mod wait;
-mod words;
+pub mod words;
 
 pub use actor::{Actor, Actors};
 pub use blocker::Blocker;

@@ -183,7 +183,7 @@ impl Builder {
         if let (Some(process), Some(ahead)) =
             (wait_queues::occupant(waiter), wait_queues::occupant(ahead))
         {
-            let holder = wait_queues::ProcHolder { leader: ahead, modes: mode.bit() };
+            let holder = wait_queues::ProcHolder { leader: ahead, modes: mode.bit(), address: 0 };
             let waiter =
                 wait_queues::ProcWaiter { process, leader: process, mode, since, clue: None };
             self.add(row, true, &[holder], &[waiter]);
@@ -192,7 +192,8 @@ impl Builder {
 
     /// Models a safe snapshot as a lock that each serializable writer holds.
     fn add_deferred(&mut self, process: Process, since: Timestamp) {
-        let holder = |leader| wait_queues::ProcHolder { leader, modes: LockMode::Exclusive.bit() };
+        let modes = LockMode::Exclusive.bit();
+        let holder = |leader| wait_queues::ProcHolder { leader, modes, address: 0 };
         let holders: Vec<_> =
             safe_snapshot::blockers(process.pid).into_iter().map(holder).collect();
         let mode = LockMode::Share;

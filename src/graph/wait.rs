@@ -9,7 +9,7 @@ use crate::lookup::names::Names;
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::{self, ProcWaiter, Process};
 use crate::pg::{multixact, prepared};
-use crate::store::published;
+use crate::store::{blocking, published};
 
 /// The server serialises `NOTIFY` by a lock on row 0 of `pg_database`.
 const NOTIFY_QUEUE: (u32, u32) = (1262, 0);
@@ -95,11 +95,7 @@ impl Wait {
         Self { reason: Reason::RowQueue, ..Self::plain(row, waiter) }
     }
 
-    pub(super) fn in_lock_manager(
-        tag: LockTag,
-        waiter: &ProcWaiter,
-        blocker: Option<Process>,
-    ) -> Self {
+    pub fn in_lock_manager(tag: LockTag, waiter: &ProcWaiter, blocker: Option<Process>) -> Self {
         let wait = Self::plain(tag, waiter);
         let tuple_lock = waiter.clue.filter(|(tag, _)| tag.is(LockType::Tuple));
         let table = waiter.clue.map(|(tag, _)| tag).filter(|tag| tag.is(LockType::Relation));
@@ -163,6 +159,16 @@ impl Wait {
 
     pub fn describe(&self, names: &Names) -> Described {
         Described::new(&self.tag, self.mode, self.about, names)
+    }
+
+    /// Whether it is for a relation, with low priority.
+    pub fn is_low(&self) -> bool {
+        self.tag.is(LockType::Relation) && blocking::is_low(self.process)
+    }
+
+    /// Whether it lets later requests pass just now.
+    pub fn is_yielding(&self) -> bool {
+        blocking::is_yielding(self.process, self.since)
     }
 
     /// The database and relation that the wait is about.

@@ -203,6 +203,12 @@ pub fn own_local_xid() -> u32 {
     if pgproc.is_null() { 0 } else { unsafe { virtual_xid(pgproc).1 } }
 }
 
+/// The same for `PGPROC` number `proc`; 0 between transactions.
+pub fn local_xid(proc: usize, pid: i32) -> u32 {
+    // SAFETY: `live_proc` returns a PGPROC in shared memory.
+    live_proc(proc, pid).map_or(0, |pgproc| unsafe { virtual_xid(pgproc).1 })
+}
+
 #[inline]
 unsafe fn virtual_xid(pgproc: *const PGPROC) -> (i32, u32) {
     // SAFETY: the caller passes a PGPROC in shared memory.

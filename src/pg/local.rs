@@ -3,7 +3,8 @@
 /// A static of one backend. Its contents are `Cell`s, since hooks re-enter each other.
 pub struct Local<T>(T);
 
-// SAFETY: the server runs all our code in a backend's only thread, and no signal handler reaches it.
+// SAFETY: the server runs all our code in a backend's only thread. A signal handler reaches only
+// those that it alone uses, that are single words, or that nothing changes while it acts.
 unsafe impl<T> Sync for Local<T> {}
 
 impl<T> Local<T> {

@@ -12,6 +12,7 @@ use pgrx::pg_sys;
 
 use super::process::global;
 use super::protocol::{InLockCallback, in_lock_callback};
+use super::wait_queues;
 
 const TABLE_NAME: &CStr = c"LOCALLOCK hash";
 /// The size of an `HTAB`, behind which dynahash stores the table's name.
@@ -272,20 +273,24 @@ impl LocalLock {
         !field!(self, lock).is_null()
     }
 
-    /// The modes that are granted and those that are awaited on this lock's object, as masks.
-    /// Both are empty unless the lock is held in the shared table.
+    /// The modes that are awaited on this lock's object, as a mask. It is empty unless the lock is
+    /// held in the shared table.
     #[inline]
-    pub fn shared_modes(self) -> (u32, u32) {
+    pub fn awaited_modes(self) -> u32 {
         let lock = field!(self, lock);
         if lock.is_null() || self.holds() == 0 {
-            return (0, 0);
+            return 0;
         }
-        // SAFETY: a `LOCK` lives in shared memory that is never unmapped. Others write the masks, so
-        // they are read once, as whole words.
-        unsafe {
-            let granted = (&raw const (*lock).grantMask).read_volatile();
-            (granted as u32, (&raw const (*lock).waitMask).read_volatile() as u32)
-        }
+        // SAFETY: a `LOCK` lives in shared memory that is never unmapped. Others write the mask, so
+        // it is read once, as a whole word.
+        unsafe { (&raw const (*lock).waitMask).read_volatile() as u32 }
+    }
+
+    /// For a lock that is held in the shared table: whether anyone holds or awaits a strong one.
+    pub fn meets_strong_lock(self) -> bool {
+        let lock = field!(self, lock);
+        // SAFETY: a pointer that is not null leads into the lock table.
+        !lock.is_null() && unsafe { wait_queues::requested_modes(lock) } & LockMode::STRONG != 0
     }
 
     /// For a lock that was just granted: whether the session, not the transaction, owns it.

@@ -34,6 +34,7 @@ pub mod report;
 pub mod roles;
 pub mod safe_snapshot;
 mod server_shmem;
+pub mod signal;
 pub mod sleepers;
 pub mod stages;
 pub mod startup;

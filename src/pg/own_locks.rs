@@ -6,8 +6,10 @@ use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys;
 
 use super::lock_status::tag_of;
+use super::wait_queues;
 
 unsafe extern "C" {
+    fn hash_seq_init(scan: *mut pg_sys::HASH_SEQ_STATUS, table: *mut pg_sys::HTAB);
     fn hash_seq_search(scan: *mut pg_sys::HASH_SEQ_STATUS) -> *mut c_void;
 }
 
@@ -25,28 +27,32 @@ pub struct OwnLock {
 
 /// Ordered by tag and mode; `None` if the table is not as expected.
 pub fn all() -> Option<Vec<OwnLock>> {
+    let mut locks = Vec::new();
+    for_each(|lock| locks.push(lock))?;
+    locks.sort_unstable_by_key(|lock| (lock.tag, lock.mode));
+    Some(locks)
+}
+
+/// Allocates nothing. `visit` must take and release no lock.
+pub fn for_each(mut visit: impl FnMut(OwnLock)) -> Option<()> {
     let table = super::locallock::locate().ok()?.as_ptr();
-    let (mut scan, mut locks) = (pg_sys::HASH_SEQ_STATUS::default(), Vec::new());
+    let mut scan = pg_sys::HASH_SEQ_STATUS::default();
     // SAFETY: the table holds `LOCALLOCK`s, and the scan runs to its end. The shared `LOCK` of a
-    // held lock stays in place, and its masks are single words.
+    // held lock stays in place.
     unsafe {
-        pg_sys::hash_seq_init(&mut scan, table);
+        hash_seq_init(&mut scan, table);
         while let Some(local) = hash_seq_search(&mut scan).cast::<pg_sys::LOCALLOCK>().as_ref() {
             let Some(mode) = LockMode::from_raw(local.tag.mode).filter(|_| local.nLocks > 0) else {
                 continue;
             };
             let fastpath = local.lock.is_null();
-            let modes = || {
-                (&raw const (*local.lock).grantMask).read_volatile()
-                    | (&raw const (*local.lock).waitMask).read_volatile()
-            };
-            let meets_strong_lock = !fastpath && modes() as u32 & LockMode::STRONG != 0;
+            let meets_strong_lock =
+                !fastpath && wait_queues::requested_modes(local.lock) & LockMode::STRONG != 0;
             let (tag, count) = (tag_of(&local.tag.lock), local.nLocks);
-            locks.push(OwnLock { tag, mode, count, fastpath, meets_strong_lock });
+            visit(OwnLock { tag, mode, count, fastpath, meets_strong_lock });
         }
     }
-    locks.sort_unstable_by_key(|lock| (lock.tag, lock.mode));
-    Some(locks)
+    Some(())
 }
 
 /// Releases a session-level lock once.

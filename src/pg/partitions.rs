@@ -28,7 +28,9 @@ impl Drop for Partitions {
     }
 }
 
-fn locks() -> impl DoubleEndedIterator<Item = *mut LWLock> {
+/// In the order in which they must be taken. An object belongs to the one that its hash code,
+/// modulo their number, names.
+pub fn locks() -> impl DoubleEndedIterator<Item = *mut LWLock> {
     let first = global!(MainLWLockArray).wrapping_add(pg_sys::LOCK_MANAGER_LWLOCK_OFFSET as usize);
     (0..pg_sys::NUM_LOCK_PARTITIONS as usize).map(move |n| first.wrapping_add(n).cast())
 }

@@ -1,5 +1,7 @@
 //! This process, and the server's table of processes. Safe in lock callbacks.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use pglockext_core::{Oid, TransactionId};
 use pgrx::pg_sys;
 
@@ -123,6 +125,18 @@ pub fn serves_statements() -> bool {
     // Logical decoding ends each transaction that it replays with an abort.
     !global!(am_walsender)
         && (!global!(debug_query_string).is_null() || !global!(MyProcPort).is_null())
+}
+
+static ACTS_AS_CLIENT: AtomicBool = AtomicBool::new(false);
+
+/// Whether this is a client's backend, or a worker that stands in for one.
+pub fn is_client() -> bool {
+    let is_backend = global!(MyBackendType) == pg_sys::BackendType::B_BACKEND;
+    (is_backend && !global!(am_walsender)) || ACTS_AS_CLIENT.load(Relaxed)
+}
+
+pub fn act_as_client() {
+    ACTS_AS_CLIENT.store(true, Relaxed);
 }
 
 pub fn is_exiting() -> bool {

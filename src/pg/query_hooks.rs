@@ -39,6 +39,12 @@ pub type StartCallback = unsafe fn(*mut QueryDesc, MayRaise);
 
 locals! {
     static AFTER_START: [Option<StartCallback>; 4] = None;
+    static BEFORE_COMMIT: Option<fn(MayRaise)> = None;
+}
+
+/// From now on, calls `callback` before COMMIT and before each command of two-phase commit.
+pub fn before_commit_command(callback: fn(MayRaise)) {
+    BEFORE_COMMIT.set(Some(callback));
 }
 
 /// From now on, calls `callback` for each query of this process and of those that it forks. A feature
@@ -121,6 +127,20 @@ unsafe fn wraps_statement(node: *const pg_sys::Node) -> bool {
     // SAFETY: the caller's promise.
     unsafe { node.as_ref() }
         .is_some_and(|node| matches!(node.type_, NodeTag::T_ExecuteStmt | NodeTag::T_PrepareStmt))
+}
+
+/// # Safety
+/// `node` is a `TransactionStmt`.
+unsafe fn is_commit_command(node: *const pg_sys::Node) -> bool {
+    use pg_sys::TransactionStmtKind::*;
+    matches!(
+        // SAFETY: the caller's promise.
+        unsafe { (*node.cast::<pg_sys::TransactionStmt>()).kind },
+        TRANS_STMT_COMMIT
+            | TRANS_STMT_PREPARE
+            | TRANS_STMT_COMMIT_PREPARED
+            | TRANS_STMT_ROLLBACK_PREPARED
+    )
 }
 
 unsafe extern "C-unwind" fn analyzed<O: StatementObserver>(
@@ -279,6 +299,8 @@ unsafe extern "C-unwind" fn utility<O: StatementObserver>(
         let may_change_objects = (*node).type_ != NodeTag::T_TransactionStmt;
         if may_change_objects {
             object_access::watch::<O>();
+        } else if let Some(callback) = BEFORE_COMMIT.get().filter(|_| is_commit_command(node)) {
+            callback(MayRaise::new());
         }
         let is_watching = may_change_objects && !O::is_running();
         let commits_prepared = (*node).type_ == NodeTag::T_TransactionStmt

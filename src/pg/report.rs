@@ -45,6 +45,10 @@ pub fn log(message: &str, hint: Option<&str>) {
     emit(pg_sys::LOG_SERVER_ONLY, None, message, None, hint);
 }
 
+pub fn log_with_detail(message: &str, detail: &str) {
+    emit(pg_sys::LOG_SERVER_ONLY, None, message, Some(detail), None);
+}
+
 /// An `ERROR` unwinds like any from `pg_sys`, so a guard must be above.
 pub fn emit(
     level: u32,

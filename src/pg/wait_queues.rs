@@ -21,7 +21,7 @@ use super::process;
 const CLUE_SEARCH: usize = 4;
 
 /// A `PGPROC` and who had it. `pid` is 0 for a prepared transaction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pub proc: usize,
     pub pid: i32,
@@ -36,6 +36,8 @@ pub struct ProcHolder {
     /// The leader, if the holder is a parallel worker.
     pub leader: Process,
     pub modes: u32,
+    /// The address of its `PROCLOCK`; 0 for what is only modelled as a lock.
+    pub address: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,14 +109,14 @@ impl WaitQueues {
     /// The partitions are held, and `lock` is in the lock table.
     unsafe fn add(&mut self, lock: *const LOCK) -> Option<()> {
         let (first_holder, first_waiter) = (self.holders.len(), self.waiters.len());
-        // SAFETY: the caller's promise; the list links `PROCLOCK`s through `lockLink`.
+        // SAFETY: the caller's promise.
         unsafe {
             let tag = tag_of(lock);
-            let head = (&raw const (*lock).procLocks).cast();
-            for hold in list::<PROCLOCK>(head, offset_of!(PROCLOCK, lockLink), |node| node.next) {
+            for hold in holds_on(lock) {
                 if (*hold).holdMask != 0 {
                     let leader = leader_of((*hold).tag.myProc)?;
-                    push(&mut self.holders, ProcHolder { leader, modes: (*hold).holdMask as u32 })?;
+                    let (modes, address) = ((*hold).holdMask as u32, hold.expose_provenance());
+                    push(&mut self.holders, ProcHolder { leader, modes, address })?;
                 }
             }
             for waiter in wait_queue(lock) {
@@ -141,6 +143,11 @@ impl WaitQueues {
 pub fn occupant(proc: usize) -> Option<Process> {
     // SAFETY: the pointer is into `allProcs`.
     unsafe { identify(processes().nth(proc)?) }.filter(|process| process.pid != 0)
+}
+
+/// The `PGPROC` of `process`, if it still has it. Takes no lock.
+pub fn proc_of(process: Process) -> Option<*const PGPROC> {
+    processes().nth(process.proc).filter(|_| occupant(process.proc) == Some(process))
 }
 
 /// The backend that is running transaction or subtransaction `xid`. Takes no lock, and misses
@@ -222,9 +229,34 @@ unsafe fn list<T>(
         .map(move |node| node.wrapping_byte_sub(offset).cast())
 }
 
+/// The entries of those who hold or await a lock, in the order of their arrival.
+///
 /// # Safety
-/// The partitions are held, and `lock` is in the lock table.
-unsafe fn wait_queue(lock: *const LOCK) -> impl Iterator<Item = *const PGPROC> {
+/// `lock` is in the lock table, and its partition is held.
+pub unsafe fn holds_on(lock: *const LOCK) -> impl Iterator<Item = *const PROCLOCK> {
+    let link = offset_of!(PROCLOCK, lockLink);
+    // SAFETY: the caller's promise; the list links `PROCLOCK`s through `lockLink`.
+    unsafe { list((&raw const (*lock).procLocks).cast(), link, |node| node.next) }
+}
+
+/// A process's entries in one partition, the latest first.
+///
+/// # Safety
+/// `proc` points into `allProcs`, and that partition is held.
+pub unsafe fn holds_of(
+    proc: *const PGPROC,
+    partition: usize,
+) -> impl Iterator<Item = *const PROCLOCK> {
+    // SAFETY: the caller's promise; the lists link `PROCLOCK`s through `procLink`.
+    unsafe {
+        let head = (&raw const (*proc).myProcLocks).cast::<dlist_node>().add(partition);
+        list(head, offset_of!(PROCLOCK, procLink), |node| node.prev)
+    }
+}
+
+/// # Safety
+/// `lock` is in the lock table, and its partition is held.
+pub unsafe fn wait_queue(lock: *const LOCK) -> impl Iterator<Item = *const PGPROC> {
     // SAFETY: the caller's promise. In every version the queue starts with its list head.
     unsafe {
         list((&raw const (*lock).waitProcs).cast(), offset_of!(PGPROC, links), |node| node.next)
@@ -240,7 +272,7 @@ unsafe fn tag_of(lock: *const LOCK) -> LockTag {
 
 /// # Safety
 /// `proc` points into `allProcs`.
-unsafe fn identify(proc: *const PGPROC) -> Option<Process> {
+pub unsafe fn identify(proc: *const PGPROC) -> Option<Process> {
     // SAFETY: the caller's promise.
     Some(Process { proc: process::number_of(proc)?, pid: unsafe { (*proc).pid } })
 }
@@ -268,11 +300,9 @@ unsafe fn clue(waiter: *const PGPROC, awaited: &LockTag) -> Option<Clue> {
         tag.is(LockType::Tuple)
             || (tag.is(LockType::Relation) && mode == LockMode::ShareUpdateExclusive)
     };
-    // SAFETY: the caller's promise; the lists link `PROCLOCK`s through `procLink`.
+    // SAFETY: the caller's promise.
     unsafe {
-        let heads = (&raw const (*waiter).myProcLocks).cast::<dlist_node>();
-        let link = offset_of!(PROCLOCK, procLink);
-        let latest = |n| list::<PROCLOCK>(heads.add(n), link, |node| node.prev).take(depth);
+        let latest = |partition| holds_of(waiter, partition).take(depth);
         let held = (0..pg_sys::NUM_LOCK_PARTITIONS as usize).flat_map(latest).filter_map(|hold| {
             let mode = LockMode::in_mask((*hold).holdMask as u32).next_back()?;
             Some((tag_of((*hold).tag.myLock), mode))
@@ -280,4 +310,17 @@ unsafe fn clue(waiter: *const PGPROC, awaited: &LockTag) -> Option<Clue> {
         // A table is older than its indexes, and so nearly always has the lower OID.
         held.filter(fits).min_by_key(|&(tag, _)| (!tag.is(LockType::Tuple), tag))
     }
+}
+
+/// The modes in which somebody holds or awaits a lock. `waitMask` leaves out a waiter that yields.
+///
+/// # Safety
+/// `lock` points into the lock table, whose memory is never freed.
+pub unsafe fn requested_modes(lock: *const LOCK) -> u32 {
+    // SAFETY: the caller's promise. Others write the counts, so each is read once.
+    let count =
+        |mode: LockMode| unsafe { (&raw const (*lock).requested[mode as usize]).read_volatile() };
+    LockMode::in_mask(u32::MAX)
+        .filter(|&mode| count(mode) > 0)
+        .fold(0, |all, mode| all | mode.bit())
 }

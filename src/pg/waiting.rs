@@ -11,10 +11,11 @@ use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys::{self, ErrorContextCallback};
 use zerocopy::FromZeros;
 
-use super::catalog;
 use super::clock::{self, Timestamp};
+use super::local::locals;
 use super::process::global;
 use super::protocol::MayRaise;
+use super::{catalog, text};
 
 // From utils/timeout.h, which pgrx does not bind.
 const DEADLOCK_TIMEOUT: c_int = 1;
@@ -47,7 +48,7 @@ pub fn is_asleep() -> bool {
 }
 
 /// A callback that stays at the far end of `error_context_stack`, and so sees each report before
-/// anyone can catch it. It adds nothing to the report.
+/// anyone can catch it.
 pub struct ErrorWatch(UnsafeCell<ErrorContextCallback>);
 
 // SAFETY: a backend has one thread.
@@ -77,6 +78,18 @@ impl ErrorWatch {
                     return;
                 }
                 link = &raw mut (**link).previous;
+            }
+        }
+    }
+
+    /// [`Self::renew`] for a signal handler, in which the stack may hold callbacks that have gone.
+    pub fn renew_if_alone(&'static self) {
+        // SAFETY: ours is a static with nothing below it. If the interrupted code is pushing a
+        // callback, it only drops ours again.
+        unsafe {
+            let top = &raw mut pg_sys::error_context_stack;
+            if top.read_volatile().is_null() {
+                top.write_volatile(self.0.get());
             }
         }
     }
@@ -127,6 +140,18 @@ unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
         return;
     };
     O::reported(outcome, &OpenReport(()));
+    if let (Some(outcome), Some(callback)) = (outcome, ON_INTERRUPT.get()) {
+        callback(outcome, &OpenReport(()));
+    }
+}
+
+locals! {
+    static ON_INTERRUPT: Option<fn(Outcome, &OpenReport)> = None;
+}
+
+/// From now on, `callback` too sees each report that can end a lock request.
+pub fn on_interrupt(callback: fn(Outcome, &OpenReport)) {
+    ON_INTERRUPT.set(Some(callback));
 }
 
 /// A timeout and a cancel share their SQLSTATE; the timer tells them apart in any language.
@@ -163,6 +188,23 @@ impl OpenReport {
                 |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
             (text(report.funcname), text(report.detail))
         })
+    }
+
+    /// Replaces the message and the detail. It needs a guard above it.
+    pub fn reword(&self, message: &str, detail: &str) {
+        unsafe extern "C-unwind" {
+            fn errmsg_internal(format: *const c_char, ...) -> c_int;
+            fn errdetail_internal(format: *const c_char, ...) -> c_int;
+        }
+        let (message, detail) = (text::to_c_string(message), text::to_c_string(detail));
+        let (message, detail) = (message.as_ptr(), detail.as_ptr());
+        // SAFETY: a report is open, and the server copies the strings. The closure owns nothing.
+        unsafe {
+            pg_sys::ffi::pg_guard_ffi_boundary(|| {
+                errmsg_internal(c"%s".as_ptr(), message);
+                errdetail_internal(c"%s".as_ptr(), detail);
+            });
+        }
     }
 
     pub fn is_deadlock(&self) -> bool {

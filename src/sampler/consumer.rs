@@ -24,6 +24,12 @@ pub trait Consumer {
     /// The picture is empty while nobody waits.
     fn sample(&mut self, _sample: &Sample, _picture: &Picture, _sleepers: &[Sleeper]) {}
 
+    /// Work on a schedule of its own, whatever `sample_interval` is. It is called at each tick and
+    /// wake-up, and returns how many microseconds may pass before the next call.
+    fn patrol(&mut self) -> Option<u64> {
+        None
+    }
+
     /// When it would like the next sample, if that is sooner than usual.
     fn deadline(&self, _last: &Sample) -> Option<Timestamp> {
         None

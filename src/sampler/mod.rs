@@ -34,6 +34,12 @@ pub fn register() {
     Worker::start(&Launch { kind: name, name, symbol, argument: 0, lifetime: Lifetime::Server });
 }
 
+/// Has it patrol now, if it is running.
+pub fn wake() {
+    let sampler = process::running().find(|&(_, pid)| Some(pid) == log::sampler_pid());
+    sampler.inspect(|&(number, _)| latch::wake(number));
+}
+
 worker_main!(pglockext_sampler, main);
 
 fn main(_: u64) {
@@ -46,7 +52,7 @@ fn main(_: u64) {
     log::set_sampler_pid(Some(process::pid()));
     while !worker::termination_requested() {
         worker::reload_if_asked();
-        let pause = scratch.during(|| sampler.tick());
+        let pause = scratch.during(|| sampler.step());
         latch::nap(Duration::from_micros(pause));
     }
     worker::exit_to_restart();
@@ -64,6 +70,8 @@ struct Sampler {
     /// How many more ticks may go without a sample.
     may_skip: u64,
     was_early: bool,
+    /// When the next tick is due, by the monotonic clock, and the interval from which that follows.
+    next_tick: (u64, u64),
 }
 
 impl Sampler {
@@ -77,10 +85,24 @@ impl Sampler {
             unsampled: 0,
             may_skip: 0,
             was_early: false,
+            next_tick: (0, 0),
         }
     }
 
     /// Returns how long to sleep, in microseconds.
+    fn step(&mut self) -> u64 {
+        let start = clock::monotonic_micros();
+        let patrol = self.consumers.iter_mut().filter_map(|consumer| consumer.patrol()).min();
+        let ((due, interval), wanted) = (self.next_tick, settings::sample_interval());
+        if start + MILLISECOND > due || interval != wanted {
+            let pause = self.tick();
+            self.next_tick = (clock::monotonic_micros() + pause, wanted);
+        }
+        let next = patrol.map_or(u64::MAX, |pause| start + pause + MILLISECOND);
+        next.min(self.next_tick.0).saturating_sub(clock::monotonic_micros()).max(MILLISECOND)
+    }
+
+    /// Returns the time until the next tick.
     fn tick(&mut self) -> u64 {
         let (at, interval, min_wait) =
             (clock::now(), settings::sample_interval(), settings::min_wait());

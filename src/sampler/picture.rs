@@ -19,6 +19,9 @@ use crate::pg::wait_queues::Process;
 use crate::pg::{activity, sleepers};
 use crate::store::published;
 
+/// A low-priority request that holds others back for fewer microseconds has made no queue.
+const BRIEF_HOLD_UP: u64 = 100_000;
+
 #[derive(Clone, Copy)]
 pub struct SampledWaiter {
     pub party: PartyId,
@@ -114,8 +117,10 @@ impl Picture {
         let in_queue = self.waiters.iter().filter(|it| it.root == root && it.party != it.gate);
         let waits =
             in_queue.filter_map(|it| Some((self.wait_of(it.party)?, self.wait_of(it.gate)?)));
-        let strong =
-            waits.filter(|(behind, gate)| behind.tag == gate.tag && gate.tag.is_strong(gate.mode));
+        let strong = waits.filter(|(behind, gate)| {
+            let is_brief = gate.is_low() && self.snapshot.age(behind.since) < BRIEF_HOLD_UP;
+            behind.tag == gate.tag && gate.tag.is_strong(gate.mode) && !is_brief
+        });
         let (_, wait) = strong.min_by_key(|(_, gate)| gate.since)?;
         let Party { pid, role, application_name, query, .. } =
             party::waiter(&self.actors.read(wait.process));

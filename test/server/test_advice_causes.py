@@ -129,9 +129,13 @@ def test_ddl_that_keeps_timing_out_is_a_finding_until_it_gets_through(scene):
         assert migration.error(ALTER).sqlstate == "55P03"
     row = only(scene.observer, "ddl_timeouts")
     assert "3 attempts" in row.evidence and "forgetful" in row.evidence and ALTER in row.evidence
+    migration.execute(row.remedy_sql)
+    pending = migration.send(ALTER)
+    scene.observer.wait_for("SELECT max_wait_time > 250 FROM pglockext.summary")
+    scene.idle(READ)
     holder.execute("COMMIT")
-    migration.execute(ALTER)
-    assert findings(scene.observer) == []
+    pending.result()
+    assert findings(scene.observer, "ddl_timeouts") == []
 
 
 def test_the_advice_on_autovacuum_gets_past_it_and_stops_no_reader(new_cluster):

@@ -20,7 +20,7 @@ def update(row):
     return f"UPDATE acct SET bal = bal + 1 WHERE id = {row}"
 
 
-def test_a_ddl_queue_is_critical_while_it_lasts_and_lock_timeout_ends_it(session, connect):
+def test_a_ddl_queue_is_critical_while_it_lasts_and_low_priority_ends_it(session, connect):
     holder, migration, reader = connect(), connect(), connect()
     holder.execute("BEGIN; LOCK acct IN ACCESS SHARE MODE")
     ddl = migration.send_blocked("ALTER TABLE acct ADD x int", session)
@@ -42,9 +42,11 @@ def test_a_ddl_queue_is_critical_while_it_lasts_and_lock_timeout_ends_it(session
     migration.execute(row.remedy_sql)
     holder.execute("BEGIN; LOCK acct IN ACCESS SHARE MODE")
     ddl = migration.send("ALTER TABLE acct ADD y int")
-    while not ddl.done():
+    while not session.value("SELECT max_wait_time > 700 FROM pglockext.summary"):
         reader.execute("SELECT FROM acct LIMIT 1")
-    assert ddl.error().sqlstate == "55P03"
+    assert findings(session, "ddl_queue") == []
+    holder.execute("COMMIT")
+    ddl.result()
     assert findings(session, "ddl_queue") == []
 
 
@@ -70,6 +72,12 @@ def test_an_idle_blocker_is_named_and_the_timeout_ends_it(session, connect):
     session.wait_until_gone(holder)
     waiter.execute(update(1))
     assert findings(session) == []
+
+    assert "pglockext.blocking_timeout" in row.remedy
+    holder = connect(**{"pglockext.blocking_timeout": "50ms"})
+    holder.execute(f"BEGIN; {update(1)}")
+    waiter.execute(update(1))
+    session.wait_until_gone(holder)
 
 
 def test_a_busy_blocker_is_not_called_idle(session, connect):

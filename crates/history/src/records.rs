@@ -105,6 +105,7 @@ pub struct Incident {
     pub total_wait: u64,
     pub root_changes: u64,
     pub culprit: Culprit,
+    pub is_ended_by_timeout: bool,
 }
 
 impl Shelved for Incident {

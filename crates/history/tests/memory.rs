@@ -128,6 +128,7 @@ fn the_largest_records_fit() {
         total_wait: u64::MAX,
         root_changes: u64::MAX,
         culprit: Culprit { lock: Some(lock), party, queued: Some(queued) },
+        is_ended_by_timeout: true,
     };
     let (culprit, most) = (incident.culprit.clone(), u64::MAX);
     assert_eq!(Place::of(&incident).unwrap().record(), Some(incident));

@@ -82,7 +82,7 @@ impl LockObserver for Requests {
         FOUND_HELD.set(entry.address());
         if entry.holds() == 0
             || entry.raw_mode() != LockMode::AccessShare as u8
-            || entry.shared_modes().1 != 0
+            || entry.awaited_modes() != 0
         {
             unusual::found(callback, entry);
         }
@@ -95,7 +95,7 @@ impl LockObserver for Requests {
             Some(backend)
                 if entry.holds() > 0
                     && is_eligible(entry)
-                    && entry.shared_modes().1 == 0
+                    && entry.awaited_modes() == 0
                     && tally::is_plain()
                     && !IS_PREPARING.get() =>
             {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::capture::attach::{self, Backend};
 use crate::capture::history::{self, FinishedWait};
-use crate::capture::{held, locals, milestones, outside_wait, statement, tally};
+use crate::capture::{detours, held, locals, milestones, outside_wait, statement, tally};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, SearchKey};
@@ -77,6 +77,9 @@ pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
     } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
         milestones::maintaining(backend, request.tag.field2);
     }
+    if request.tag.is(LockType::Relation) {
+        detours::requesting_relation();
+    }
     keep_open(request);
 }
 
@@ -128,7 +131,7 @@ fn can_wake_unnoticed(tag: LockTag) -> bool {
 }
 
 fn stamp_if_awaited(_: InLockCallback, entry: LocalLock) {
-    let awaited = entry.shared_modes().1;
+    let awaited = entry.awaited_modes();
     if awaited != 0 {
         history::releasing(entry.tag(), entry.mode(), awaited);
         if can_wake_unnoticed(entry.tag()) {
@@ -225,8 +228,7 @@ fn granted(backend: Backend, request: Request) {
     } else if use_counts::counts_as_full(tag.field2) {
         Path::GroupFull
     } else {
-        let (granted, awaited) = entry.shared_modes();
-        let is_strong = woke_at.is_some() || (granted | awaited) & LockMode::STRONG != 0;
+        let is_strong = woke_at.is_some() || entry.meets_strong_lock();
         if is_strong { Path::StrongLock } else { Path::Collision }
     };
     tally::granted(

@@ -10,8 +10,10 @@ use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 use crate::lookup::privileges::Viewer;
 use crate::pg::clock::{self, Timestamp};
+use crate::pg::wait_queues::Process;
 use crate::pg::{report, text};
 use crate::sampler::picture::Picture;
+use crate::store::blocking;
 use crate::store::history::notes::PileUpRef;
 use crate::store::history::{count_dropped, log, settings};
 
@@ -42,6 +44,7 @@ impl Incidents {
         if std::mem::replace(&mut self.history_began_at, log::began_at()) != self.history_began_at {
             self.ended.extend(self.pile_ups.forget_past(sample));
         }
+        self.pile_ups.note_stops(|it| blocking::stopped_at(Process { proc: it.proc, pid: it.pid }));
         let update =
             self.pile_ups.observe(sample, &picture.sightings(), |group| picture.culprit(group));
         log::set_last_pile_up(self.pile_ups.last_id());

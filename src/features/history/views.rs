@@ -48,6 +48,7 @@ fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
             set_awaited(row, incident.culprit.lock.as_ref(), &names);
             set_party(row, &ROOT, Some(&incident.culprit.party), &names);
             set_queued(row, incident.culprit.queued.as_ref(), names.viewer());
+            row.set("ended_by", incident.is_ended_by_timeout.then_some("blocking_timeout"));
         })?;
     }
     Ok(())

@@ -45,6 +45,7 @@ fn read_chains(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("wait_reason", wait.map(|wait| wait.reason.name()));
             row.set("row_mode", wait.as_ref().and_then(Wait::row_mode));
             row.set("more_blockers", more_blockers);
+            row.set("yielding", wait.is_some_and(|wait| wait.is_yielding()));
             set_lock(row, lock);
             actor.set(row, &names);
         })?;

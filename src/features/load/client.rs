@@ -78,6 +78,7 @@ impl Hand<'_> {
 
     fn work(&mut self, id: usize) -> Result<(), Fault> {
         let plan = &self.board.plan;
+        process::act_as_client();
         self.configure(&plan.settings)?;
         let script = plan.compile(&plan.program.client)?;
         let mut player = Player::new(&script, plan, id);

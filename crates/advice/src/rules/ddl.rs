@@ -7,6 +7,7 @@ use crate::words::{citing, count, duration};
 use crate::{Finding, Severity};
 
 const REPEATED: u64 = 3;
+const LOW_PRIORITY: &str = "SET pglockext.lock_priority = low;";
 
 pub(super) fn queues(facts: &Facts) -> Vec<Finding> {
     let key =
@@ -17,9 +18,10 @@ pub(super) fn queues(facts: &Facts) -> Vec<Finding> {
 fn queue(group: &Group) -> Option<Finding> {
     let (cause, ddl) = (group.worst, group.worst.queued.as_ref()?);
     let (remedy, remedy_sql) = past_autovacuum(cause).unwrap_or_else(|| {
-        let remedy =
-            "Set a short lock_timeout in the session that runs DDL, and retry when it expires.";
-        (format!("{remedy}{}", about_root(cause)), Some("SET lock_timeout = '200ms';".to_owned()))
+        let remedy = "Run DDL with pglockext.lock_priority = low, so that others pass while it waits. \
+                      That does not apply once its transaction holds a lock that stops reads or \
+                      writes: there, set a short lock_timeout, and retry when it expires.";
+        (format!("{remedy}{}", about_root(cause)), Some(LOW_PRIORITY.to_owned()))
     });
     Some(Finding {
         evidence: format!(
@@ -50,9 +52,11 @@ fn timeout(Timeouts { subject, count: tries, last }: &Timeouts, facts: &Facts) -
     let cause = facts.evidence.causes.iter().filter(on_table).max_by_key(|cause| cause.last_seen);
     let statement = last.statement.and_then(|it| facts.evidence.statements.get(it));
     let (remedy, remedy_sql) = cause.and_then(past_autovacuum).unwrap_or_else(|| {
-        let remedy = "Keep the short lock_timeout, and retry once the transaction in its way has \
-                      ended; pglockext.locks shows who holds the table.";
-        (format!("{remedy}{}", cause.map(about_root).unwrap_or_default()), None)
+        let remedy = "With pglockext.lock_priority = low it can wait for as long as it takes, since \
+                      others pass meanwhile. Or keep the short lock_timeout, and retry once the \
+                      transaction in its way has ended; pglockext.locks shows who holds the table.";
+        let sql = format!("{LOW_PRIORITY}\nSET lock_timeout = '10min';");
+        (format!("{remedy}{}", cause.map(about_root).unwrap_or_default()), Some(sql))
     });
     Finding {
         severity: Severity::Warning,
@@ -86,7 +90,11 @@ fn root(cause: &CauseEvidence) -> String {
 fn about_root(cause: &CauseEvidence) -> &'static str {
     match cause.root_kind {
         RootKind::IdleInTransaction => {
-            " And make the root's application commit before it does anything slow."
+            " And make the root's application commit before it does anything slow; \
+             pglockext.blocking_timeout on its role would have ended it."
+        }
+        RootKind::Working => {
+            " pglockext.blocking_timeout on the root's role would have cancelled it."
         }
         RootKind::WraparoundAutovacuum => {
             " Such an autovacuum never gives way, so the DDL gets through only once it has finished."
@@ -100,7 +108,8 @@ fn past_autovacuum(cause: &CauseEvidence) -> Option<(String, Option<String>)> {
     let remedy = "Autovacuum gives way only to a request that has waited for deadlock_timeout, so a \
                   shorter lock_timeout fails every time. Start the DDL's transaction by locking the \
                   table in SHARE UPDATE EXCLUSIVE mode: that evicts autovacuum, and lets readers and \
-                  writers pass meanwhile.";
+                  writers pass meanwhile. So does pglockext.lock_priority = low, with a longer \
+                  lock_timeout.";
     (cause.root_kind == RootKind::Autovacuum)
         .then(|| (remedy.to_owned(), lock_first(&cause.subject)))
 }

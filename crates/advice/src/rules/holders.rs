@@ -25,7 +25,8 @@ pub(super) fn idle(facts: &Facts) -> Vec<Finding> {
             ),
             remedy: format!(
                 "{}Make the application commit before it does anything slow. As a safety net, set \
-                 idle_in_transaction_session_timeout, which disconnects such a session.",
+                 idle_in_transaction_session_timeout, which disconnects such a session, or \
+                 pglockext.blocking_timeout, which does so only when others wait for it.",
                 group.first_aid()
             ),
             remedy_sql: root.usename.as_ref().map(limit),
@@ -56,7 +57,8 @@ pub(super) fn exclusive(facts: &Facts) -> Vec<Finding> {
                 citing("It took the lock with", cause.root.query.as_deref()),
             ),
             remedy: format!(
-                "{}{}{}",
+                "{}{}{} pglockext.check_migration() finds such a statement beforehand, and \
+                 pglockext.blocking_timeout in its session limits the stall.",
                 group.first_aid(),
                 gentler::form(cause.root.query.as_deref()).unwrap_or(SHORTEN),
                 if is_idle { " And commit as soon as it has ended." } else { "" },
@@ -83,7 +85,8 @@ fn advisory_key(group: &Group) -> Finding {
         (
             format!("It was left locked by {}, idle and in no transaction", cause.root.in_words()),
             "Use pg_advisory_xact_lock, which the end of the transaction releases. A session's lock \
-             stays after an error, and on a connection that goes back to its pool.",
+             stays after an error, and on a connection that goes back to its pool. \
+             pglockext.blocking_timeout ends such a session once others wait for it.",
             Severity::critical_if(cause.is_ongoing),
         )
     } else {

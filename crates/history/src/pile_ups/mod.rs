@@ -122,6 +122,18 @@ impl PileUps {
         paused.filter_map(|it| it.end(sample)).collect()
     }
 
+    /// Learns whom a blocking timeout has stopped. Call it before the sample that misses them.
+    pub fn note_stops(&mut self, stopped_at: impl Fn(Participant) -> Option<Timestamp>) {
+        let waiters = self.waiters.iter();
+        let waiters: Vec<_> = waiters
+            .filter_map(|(&member, seen)| Some((seen.pile_up, stopped_at(member)?)))
+            .collect();
+        for pile_up in &mut self.open {
+            let own = waiters.iter().filter(|(id, _)| *id == pile_up.incident.id);
+            pile_up.note_stops(&stopped_at, own.map(|&(_, at)| at).max());
+        }
+    }
+
     /// Takes in a sample, whose largest sightings come first. `describe` gets a sighting's position,
     /// and says too whether its answer is sure. One that is not replaces no other.
     pub fn observe(

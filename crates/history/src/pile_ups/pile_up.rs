@@ -25,6 +25,9 @@ pub struct PileUp {
     /// How many wait in the current sample.
     waiting: usize,
     last_long_wait: Timestamp,
+    /// When a blocking timeout last stopped its root, and one of its waiters.
+    root_stopped_at: Option<Timestamp>,
+    waiter_stopped_at: Option<Timestamp>,
 }
 
 impl PileUp {
@@ -103,7 +106,21 @@ impl PileUp {
 
     pub fn end(self, sample: &Sample) -> Option<Incident> {
         let ended_at = Some(self.gone_at.unwrap_or(sample.at).min(sample.at));
-        self.is_incident.then_some(Incident { ended_at, ..self.incident })
+        // Stopping a waiter ends it only if the others were queued behind that one.
+        let (started_at, last_seen) = (self.incident.started_at, self.incident.last_seen);
+        let at_end = self.waiter_stopped_at.filter(|&at| elapsed(at, last_seen) < GAP);
+        let is_ended_by_timeout =
+            self.root_stopped_at.max(at_end).is_some_and(|at| at >= started_at);
+        self.is_incident.then_some(Incident { ended_at, is_ended_by_timeout, ..self.incident })
+    }
+
+    pub fn note_stops(
+        &mut self,
+        stopped_at: impl Fn(Participant) -> Option<Timestamp>,
+        of_waiters: Option<Timestamp>,
+    ) {
+        self.root_stopped_at = self.root_stopped_at.max(self.root.and_then(stopped_at));
+        self.waiter_stopped_at = self.waiter_stopped_at.max(of_waiters);
     }
 
     fn saw_long_wait(&mut self, sample: &Sample) {
