@@ -83,6 +83,18 @@ def test_nothing_outlasts_the_call(server, session, connect):
     assert session.value("SELECT count(*) FROM acct") == 1001
 
 
+def test_an_event_trigger_is_guarded_too(session):
+    session.execute(
+        """CREATE TABLE audit (id serial, tag text);
+           CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql
+               AS 'BEGIN INSERT INTO audit (tag) VALUES (tg_tag); END';
+           CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()"""
+    )
+    rows = {row.relation_name: row.verdict for row in check(session, ADD)}
+    assert rows == {"public.acct": "brief", "public.audit": "safe"}
+    assert not session.value("SELECT is_called FROM audit_id_seq")
+
+
 def test_nothing_reaches_another_server(server, db, session):
     address = {"host": server.socket_dir, "port": server.settings["port"], "dbname": db.name}
     options = ", ".join(f"{key} '{value}'" for key, value in address.items())

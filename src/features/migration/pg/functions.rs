@@ -10,11 +10,11 @@ use crate::pg::text;
 const HARMLESS_BUILT_IN: &str = "array_sample array_shuffle clock_timestamp current_query currval \
     gen_random_uuid lastval pg_database_size pg_indexes_size pg_is_in_recovery pg_lock_status \
     pg_notify pg_partition_ancestors pg_partition_tree pg_relation_size pg_sleep pg_table_size \
-    pg_total_relation_size plpgsql_call_handler plpgsql_inline_handler plpgsql_validator random \
-    random_normal set_config timeofday uuidv4 uuidv7";
+    pg_total_relation_size random random_normal set_config timeofday uuidv4 uuidv7";
 /// The same for the modules that come with the server, by their symbols.
 const HARMLESS_SYMBOLS: &str = "file_fdw_validator pg_gen_salt pg_gen_salt_rounds pg_random_bytes \
-    pg_random_uuid postgres_fdw_validator uuid_generate_v1 uuid_generate_v1mc uuid_generate_v4";
+    pg_random_uuid plpgsql_call_handler plpgsql_inline_handler plpgsql_validator \
+    postgres_fdw_validator uuid_generate_v1 uuid_generate_v1mc uuid_generate_v4";
 /// Functions of these types only hand the server a table of callbacks.
 const HANDLER_TYPES: [pg_sys::Oid; 4] = [
     pg_sys::INDEX_AM_HANDLEROID,
@@ -63,10 +63,10 @@ pub fn effect(function: Oid, is_redefined: bool) -> FunctionEffect {
                 _ if !is_volatile || HANDLER_TYPES.contains(&row.prorettype) => {
                     FunctionEffect::Harmless
                 }
+                _ if is_in(HARMLESS_SYMBOLS, &symbol()) => FunctionEffect::Harmless,
                 true if is_in(HARMLESS_BUILT_IN, &name(function)) => FunctionEffect::Harmless,
                 true if name(function) == "nextval" => FunctionEffect::MovesSequence,
                 true => FunctionEffect::Lasting,
-                false if is_in(HARMLESS_SYMBOLS, &symbol()) => FunctionEffect::Harmless,
                 false => FunctionEffect::Unknown { is_volatile },
             },
             _ => FunctionEffect::Unknown { is_volatile },

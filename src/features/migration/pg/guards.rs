@@ -1,5 +1,5 @@
-//! Hooks that are in place during a check. At any depth of functions and blocks, they refuse what a
-//! rollback cannot undo, keep writing queries from running, and note the work that begins.
+//! Hooks that are in place during a check. At any depth of functions and blocks, they refuse the
+//! statements and calls that a rollback cannot undo, and note the work that begins.
 //!
 //! An error may jump over a hook's frame, so whatever needs dropping lives inside `guarded`.
 
@@ -7,22 +7,17 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use pglockext_core::Oid;
-use pgrx::pg_sys::{self, CommandDest, NodeTag, ObjectAccessType as Access, QueryDesc};
+use pgrx::pg_sys::{self, NodeTag, ObjectAccessType as Access};
 
 use super::functions::{self, FunctionEffect};
+use super::hooks::{self, ACCESS, LOOKUP, UTILITY};
 use super::{relations, standbys, tree, watchdog};
-use crate::features::migration::sightings::{
-    self, StatementSightings, is_new, is_new_and_empty, with,
-};
+use crate::features::migration::sightings::{self, StatementSightings, is_new, with};
 use crate::pg::catalog::NewRelation;
 use crate::pg::local::locals;
 use crate::pg::process::global;
-use crate::pg::stages::pointers;
 use crate::pg::{dry_run, object_access};
 use crate::sql::error::{Code, Error, Result};
-
-/// A bit of `es_top_eflags` that the server does not use.
-const NOT_TO_BE_RUN: c_int = 1 << 30;
 
 type Frame = Option<*mut pg_sys::ErrorContextCallback>;
 
@@ -33,7 +28,6 @@ locals! {
     static HAS_CALLBACK: bool = false;
     /// The error context of the query that is being started. A function that runs has its own.
     static STARTING: Frame = None;
-    /// Whether it has a call that must not run, and one whose locks are not known either.
     static STARTED_WITH: (bool, Option<Oid>) = (false, None);
     /// The error context of a statement that calls `nextval` only on a sequence that it makes.
     static ADDING_SERIAL: Frame = None;
@@ -44,6 +38,24 @@ fn forget_frames() {
     STARTING.set(None);
     ADDING_SERIAL.set(None);
     IS_ALTERING_TABLE.set(false);
+}
+
+pub(super) fn is_on() -> bool {
+    IS_ON.get()
+}
+
+pub(super) fn is_altering_table() -> bool {
+    IS_ALTERING_TABLE.get()
+}
+
+/// Runs the start of a query. Returns whether it has a call that must not run, and one whose locks
+/// are not known either.
+pub(super) fn calls_found_by(start: impl FnOnce()) -> (bool, Option<Oid>) {
+    let outer = STARTING.replace(Some(global!(error_context_stack)));
+    let outer_calls = STARTED_WITH.replace((false, None));
+    start();
+    STARTING.set(outer);
+    STARTED_WITH.replace(outer_calls)
 }
 
 pub fn begin_statement() {
@@ -64,44 +76,11 @@ fn refuse(reason: String) -> ! {
     Error::new(Code::ERRCODE_QUERY_CANCELED, reason, "check_migration does not try this.").raise()
 }
 
-fn guarded(work: impl FnOnce()) {
+pub(super) fn guarded(work: impl FnOnce()) {
     if IS_ON.get() {
         // SAFETY: the server called the hook, whose frame has nothing to drop.
         unsafe { pgrx::pgrx_extern_c_guard(work) }
     }
-}
-
-macro_rules! hooks {
-    ($($previous:ident, $hook:ident: $type:ident = $ours:ident;)*) => {
-        // The outer `Some` says that ours is in the chain.
-        locals! { $(static $previous: Option<pg_sys::$type> = None;)* }
-
-        fn chain() {
-            $(if $previous.get().is_none() {
-                $previous.set(Some(global!($hook)));
-                // SAFETY: a backend has one thread.
-                unsafe { pg_sys::$hook = Some($ours) };
-            })*
-        }
-
-        /// One that a library has chained onto meanwhile stays, and does nothing.
-        fn unchain() {
-            $(if global!($hook).is_some_and(|first| first as usize == $ours as *const () as usize) {
-                // SAFETY: as in `chain`.
-                unsafe { pg_sys::$hook = $previous.take().flatten() };
-            })*
-        }
-    };
-}
-
-hooks! {
-    ACCESS, object_access_hook: object_access_hook_type = accessed;
-    LOOKUP, needs_fmgr_hook: needs_fmgr_hook_type = looked_up;
-    INFO, get_relation_info_hook: get_relation_info_hook_type = planning;
-    PATHS, set_rel_pathlist_hook: set_rel_pathlist_hook_type = planned;
-    START, ExecutorStart_hook: ExecutorStart_hook_type = start;
-    RUN, ExecutorRun_hook: ExecutorRun_hook_type = run;
-    UTILITY, ProcessUtility_hook: ProcessUtility_hook_type = utility;
 }
 
 /// The hooks are in place until it is dropped.
@@ -123,7 +102,7 @@ impl Guards {
             // SAFETY: the callback needs no argument.
             unsafe { pg_sys::RegisterSubXactCallback(Some(subtransaction_event), null_mut()) };
         }
-        chain();
+        hooks::chain();
         IS_CHECKING.set(true);
         Ok(Self(()))
     }
@@ -135,7 +114,7 @@ impl Drop for Guards {
         IS_CHECKING.set(false);
         sightings::forget();
         object_access::stop_watching();
-        unchain();
+        hooks::unchain();
         // SAFETY: it only marks the plans, which were made under the check's settings.
         unsafe { pg_sys::ResetPlanCache() };
     }
@@ -179,12 +158,12 @@ fn check_function(function: Oid) {
     }
 }
 
-fn refuse_function(function: Oid) -> ! {
+pub(super) fn refuse_function(function: Oid) -> ! {
     let name = functions::name(function);
     refuse(format!("it calls {name}(), whose effects might outlast a rollback"))
 }
 
-fn check_not_foreign(relid: Oid) {
+pub(super) fn check_not_foreign(relid: Oid) {
     if relations::kind(relid) == pg_sys::RELKIND_FOREIGN_TABLE {
         refuse("it uses a foreign table, which would reach outside this server".into());
     }
@@ -200,7 +179,7 @@ fn note_created(relid: Oid) {
     });
 }
 
-unsafe extern "C-unwind" fn accessed(
+pub(super) unsafe extern "C-unwind" fn accessed(
     access: Access::Type,
     class: pg_sys::Oid,
     object: pg_sys::Oid,
@@ -235,121 +214,14 @@ unsafe extern "C-unwind" fn accessed(
 }
 
 /// This sees what `accessed` does not: event triggers, a type's input and a block's language.
-unsafe extern "C-unwind" fn looked_up(function: pg_sys::Oid) -> bool {
+pub(super) unsafe extern "C-unwind" fn looked_up(function: pg_sys::Oid) -> bool {
     guarded(|| check_function(function.to_u32()));
     // SAFETY: the argument goes on unchanged.
     LOOKUP.get().flatten().is_some_and(|previous| unsafe { previous(function) })
 }
 
-/// Even planning may ask a foreign server.
-unsafe extern "C-unwind" fn planning(
-    root: *mut pg_sys::PlannerInfo,
-    relid: pg_sys::Oid,
-    is_parent: bool,
-    relation: *mut pg_sys::RelOptInfo,
-) {
-    guarded(|| check_not_foreign(relid.to_u32()));
-    if let Some(previous) = INFO.get().flatten() {
-        // SAFETY: the arguments go on unchanged.
-        unsafe { previous(root, relid, is_parent, relation) };
-    }
-}
-
-/// The plan that wins depends on the table's size. Whether a unique key is given does not.
-unsafe extern "C-unwind" fn planned(
-    root: *mut pg_sys::PlannerInfo,
-    relation: *mut pg_sys::RelOptInfo,
-    index: pg_sys::Index,
-    entry: *mut pg_sys::RangeTblEntry,
-) {
-    // SAFETY: the planner passes valid nodes, and its array of entries starts at 1.
-    unsafe {
-        if let Some(previous) = PATHS.get().flatten() {
-            previous(root, relation, index, entry);
-        }
-        guarded(|| {
-            // The query that validates a foreign key names the referencing table first.
-            let first = (**(*root).simple_rte_array.add(1)).relid.to_u32();
-            let finds_nothing = IS_ALTERING_TABLE.get() && is_new_and_empty(first);
-            let none = null_mut();
-            if (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION
-                && !(*entry).inh
-                && !finds_nothing
-                && !pg_sys::is_dummy_rel(relation)
-                && !pg_sys::relation_has_unique_index_for(root, relation, none, none, none)
-            {
-                with(|seen| seen.statement.searched.insert((*entry).relid.to_u32()));
-            }
-        });
-    }
-}
-
-unsafe extern "C-unwind" fn start(query: *mut QueryDesc, flags: c_int) {
-    let Some(previous) = START.get().flatten() else { return };
-    // SAFETY: the server passes a valid query, which has an executor state once it is started.
-    unsafe {
-        if !IS_ON.get() {
-            return previous(query, flags);
-        }
-        let plan = (*query).plannedstmt;
-        guarded(|| {
-            let entries = pointers::<pg_sys::RangeTblEntry>((*plan).rtable);
-            entries.into_iter().for_each(|entry| check_not_foreign((*entry).relid.to_u32()));
-        });
-        // A parallel worker would have no guards.
-        (*plan).parallelModeNeeded = false;
-        let outer = STARTING.replace(Some(global!(error_context_stack)));
-        let outer_calls = STARTED_WITH.replace((false, None));
-        previous(query, flags);
-        STARTING.set(outer);
-        let (has_lasting_call, unknown) = STARTED_WITH.replace(outer_calls);
-        let writes = (*plan).commandType != pg_sys::CmdType::CMD_SELECT || (*plan).hasModifyingCTE;
-        let receiver = (*query).dest.as_ref().map(|it| it.mydest);
-        let fills_table =
-            matches!(receiver, Some(CommandDest::DestIntoRel | CommandDest::DestTransientRel));
-        // Such a function is the point of a plain query, and may lock anything.
-        if let Some(function) = unknown.filter(|_| !writes && !fills_table) {
-            guarded(|| refuse_function(function));
-        }
-        // A foreign key may be validated by locking one row after another.
-        let locks_rows = (writes && (*plan).commandType != pg_sys::CmdType::CMD_INSERT)
-            || (!(*plan).rowMarks.is_null() && !IS_ALTERING_TABLE.get());
-        if has_lasting_call || writes || fills_table || locks_rows {
-            (*(*query).estate).es_top_eflags |= NOT_TO_BE_RUN;
-            // ExecutorFinish() would run the writes in WITH.
-            (*(*query).estate).es_auxmodifytables = null_mut();
-            guarded(|| {
-                with(|seen| {
-                    seen.statement.skipped_query = true;
-                    seen.statement.locks_rows |= locks_rows;
-                })
-            });
-        }
-    }
-}
-
-unsafe extern "C-unwind" fn run(
-    query: *mut QueryDesc,
-    mut direction: pg_sys::ScanDirection::Type,
-    count: u64,
-    #[cfg(not(feature = "pg18"))] once: bool,
-) {
-    let Some(previous) = RUN.get().flatten() else { return };
-    // SAFETY: the server passes a started query. Without a direction it runs no node of the plan,
-    // and the receiver gets an empty result.
-    unsafe {
-        if (*(*query).estate).es_top_eflags & NOT_TO_BE_RUN != 0 {
-            direction = pg_sys::ScanDirection::NoMovementScanDirection;
-        }
-        #[cfg(feature = "pg18")]
-        previous(query, direction, count);
-        #[cfg(not(feature = "pg18"))]
-        previous(query, direction, count, once);
-    }
-}
-
 #[allow(clippy::too_many_arguments)] // The server's signature.
-unsafe extern "C-unwind" fn utility(
+pub(super) unsafe extern "C-unwind" fn utility(
     plan: *mut pg_sys::PlannedStmt,
     string: *const c_char,
     read_only: bool,

@@ -4,6 +4,8 @@
 
 pub mod functions;
 pub mod guards;
+mod hooks;
+mod queries;
 pub mod relations;
 pub mod standbys;
 pub mod tree;
