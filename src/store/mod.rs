@@ -11,7 +11,6 @@
 //! A debug build checks the first rule with `Slot::is_own`, and the last in `pg::protocol`. The
 //! structures that need no lock are in `pglockext_lockfree`.
 
-#[allow(dead_code)]
 pub mod blocking;
 pub mod cells;
 pub mod databases;

@@ -177,6 +177,41 @@ def test_it_lets_go_for_a_waiter(session, connect, script, traffic):
     assert "another session was waiting" in stopped.why and "let go" in unreached.why
 
 
+def test_it_lets_go_for_one_who_queues_behind_its_second_request(session, connect):
+    connect().execute("BEGIN; TABLE entry")
+    checker = connect()
+    pending = checker.send(CHECK, [f"{ADD}; LOCK entry", False, "1h"])
+    session.wait_until_blocked(checker)
+    session.execute("TABLE entry")
+    assert verdicts(pending.result()) == "brief unchecked"
+
+
+def test_its_wait_sets_off_no_blocking_timeout(session, connect):
+    holder = connect(settings={"pglockext.blocking_timeout": "10ms"})
+    holder.execute("BEGIN; TABLE acct")
+    assert "waited for a lock" in check(session, ADD, time_limit="500ms")[0].why
+    holder.execute("TABLE acct")
+    # The same request, outside a check, gets its lock by ending the holder.
+    session.execute(ADD)
+
+
+def test_its_wait_evicts_no_autovacuum(server, session, connect):
+    server.psql("ALTER SYSTEM SET autovacuum_naptime = 1")
+    server.reload()
+    session.execute(
+        """CREATE TABLE slow WITH (autovacuum_vacuum_cost_limit = 1, autovacuum_vacuum_cost_delay = 100)
+           AS SELECT repeat('x', 1000) FROM generate_series(1, 5000)"""
+    )
+    vacuuming = """SELECT pid FROM pg_locks
+                   WHERE relation = 'slow'::regclass AND mode = 'ShareUpdateExclusiveLock'"""
+    # Before 15, a session that stays idle may never report its inserts.
+    session.close()
+    session = connect()
+    worker = session.wait_for(vacuuming).pid
+    (row,) = check(connect(deadlock_timeout="1ms"), "LOCK slow", time_limit="400ms")
+    assert "waited for a lock" in row.why and session.column(vacuuming) == [worker]
+
+
 def test_it_does_not_let_go_for_somebody_elses_waiter(session, connect):
     connect().execute("BEGIN; LOCK entry")
     connect().send_blocked("TABLE entry", session)

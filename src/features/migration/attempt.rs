@@ -15,7 +15,8 @@ use crate::pg::dry_run::{self, Caught};
 use crate::pg::{own_locks, process, stages, text};
 
 /// Set anew for each statement, since the script may have changed them.
-const SETTINGS: [(&CStr, &str); 8] = [
+const SETTINGS: [(&CStr, &str); 9] = [
+    (c"pglockext.lock_priority", "low"),
     // The watchdog bounds a wait, and ends any that could be a deadlock. The check for one would
     // cancel autovacuum.
     (c"lock_timeout", "0"),
@@ -77,11 +78,13 @@ impl Baseline {
 
 /// How many times each relation lock is held. That rises also when one is asked for again.
 fn lock_counts() -> HashMap<(Oid, LockMode), i64> {
-    let locks = own_locks::all().unwrap_or_default().into_iter();
-    let here = locks.filter(|it| {
-        it.tag.is(LockType::Relation) && [0, process::database()].contains(&it.tag.field1)
+    let mut counts = HashMap::new();
+    own_locks::for_each(|lock| {
+        if lock.tag.is(LockType::Relation) && [0, process::database()].contains(&lock.tag.field1) {
+            counts.insert((lock.tag.field2, lock.mode), lock.count);
+        }
     });
-    here.map(|lock| ((lock.tag.field2, lock.mode), lock.count)).collect()
+    counts
 }
 
 pub fn add_mode(modes: &mut RelationModes, relid: Oid, mode: LockMode) {

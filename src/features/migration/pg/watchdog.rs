@@ -17,7 +17,7 @@ use crate::pg::timer::Timer;
 use crate::pg::{clock, lock_status, lock_table_fill, process, text};
 use crate::store::blocking::Manners;
 
-/// How much longer than the budget others may queue behind a request. One of low priority holds them
+/// How much longer than the budget others may queue behind a request of low priority. It holds them
 /// back for the whole budget on purpose, and must get the time to let them pass.
 const QUEUE_SLACK_MICROS: i64 = 20_000;
 
@@ -164,15 +164,16 @@ fn is_in_the_way(now: Timestamp, own: Option<Request>) -> bool {
     // SAFETY: the pointers are into `allProcs`.
     let waits = others.filter_map(|proc| unsafe { wait_of(proc) });
     let (mut latest, budget) = ((std::ptr::null(), 0), BUDGET_MICROS.load(SeqCst));
-    let is_yielding =
-        |own: &Request| Manners::own().is_some_and(|it| it.yielding_wait.load(SeqCst) == own.since);
-    let own = own.filter(|own| !is_yielding(own));
+    let manners = Manners::own();
+    let own = own.filter(|own| manners.is_none_or(|it| it.yielding_wait.load(SeqCst) != own.since));
+    let slack =
+        if manners.is_some_and(|it| it.is_low.load(SeqCst)) { QUEUE_SLACK_MICROS } else { 0 };
     waits.filter(|wait| now - wait.since >= budget).any(|wait| {
         if latest.0 != wait.lock {
             // SAFETY: a `waitLock` is an entry of the lock table.
             latest = (wait.lock, unsafe { modes_held(wait.lock, 2 * count) });
         }
-        let is_overdue = now - wait.since >= budget + QUEUE_SLACK_MICROS;
+        let is_overdue = now - wait.since >= budget + slack;
         let ahead =
             own.filter(|own| is_overdue && own.lock == wait.lock && own.since <= wait.since);
         wait.mode.conflicts() & (latest.1 | ahead.map_or(0, |own| own.mode.bit())) != 0
