@@ -101,6 +101,7 @@ def test_bad_arguments(connect, arguments, sqlstate, hint):
         ("CREATE INDEX ON acct (n)", "CONCURRENTLY"),
         ("DROP TABLE missing", "42P01"),
         ("\\i other.sql", "backslash"),
+        ("", ""),
     ],
 )
 def test_the_guides_ci_step(server, db, session, tmp_path, script, complaint):
@@ -108,8 +109,8 @@ def test_the_guides_ci_step(server, db, session, tmp_path, script, complaint):
     (tmp_path / "migration.sql").write_text(script)
     folder = server.installation.program("psql").parent
     done = run("sh", "-c", f"cd {tmp_path}; PATH={folder}:$PATH; {step}", env=db.env, check=False)
-    assert (done.returncode, done.stdout.strip()) == (0, "(0 rows)") or complaint in done.stdout
-    assert bool(done.returncode) == bool(complaint)
+    assert (done.returncode == 0) == (complaint is None)
+    assert ("(0 rows)" if complaint is None else complaint) in done.stdout
 
 
 def test_it_needs_the_scripts_rights(session, connect):
