@@ -1015,6 +1015,171 @@ COMMENT ON FUNCTION pglockext.reset(text) IS
     'Starts the statistics, the history or both from zero.';
 REVOKE ALL ON FUNCTION pglockext.reset(text) FROM PUBLIC;
 
+CREATE FUNCTION pglockext.read_stat_waits()
+RETURNS TABLE (
+    userid oid,
+    usename name,
+    dbid oid,
+    datname name,
+    queryid bigint,
+    relid oid,
+    relation_name text,
+    wait_event_type text,
+    wait_event text,
+    samples bigint,
+    wait_time double precision,
+    example_query text,
+    last_seen timestamptz
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_stat_waits';
+COMMENT ON FUNCTION pglockext.read_stat_waits() IS
+    'The rows of the view stat_waits.';
+
+CREATE VIEW pglockext.stat_waits AS SELECT * FROM pglockext.read_stat_waits();
+GRANT SELECT ON pglockext.stat_waits TO PUBLIC;
+COMMENT ON VIEW pglockext.stat_waits IS
+    'The sampled time of all active sessions, by statement, relation and wait event, since the server started or the statistics were reset. The longest comes first.';
+COMMENT ON COLUMN pglockext.stat_waits.userid IS
+    'The role that ran the statement; NULL for a process without one.';
+COMMENT ON COLUMN pglockext.stat_waits.usename IS
+    'The name of that role.';
+COMMENT ON COLUMN pglockext.stat_waits.dbid IS
+    'The database in which it ran.';
+COMMENT ON COLUMN pglockext.stat_waits.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.stat_waits.queryid IS
+    'The top-level statement, as in stat_statements. NULL while it has no id, and if the reader may not see the query.';
+COMMENT ON COLUMN pglockext.stat_waits.relid IS
+    'For LockManager, the root table whose lock was being taken or released. For BufferContent and BufferPin, the owner of the page. For a lock, its relation or that of its row. Else NULL.';
+COMMENT ON COLUMN pglockext.stat_waits.relation_name IS
+    'The schema-qualified name of that relation.';
+COMMENT ON COLUMN pglockext.stat_waits.wait_event_type IS
+    'As in pg_stat_activity, or CPU if the session waited for nothing.';
+COMMENT ON COLUMN pglockext.stat_waits.wait_event IS
+    'As in pg_stat_activity, or CPU.';
+COMMENT ON COLUMN pglockext.stat_waits.samples IS
+    'How often the sampler found a session there.';
+COMMENT ON COLUMN pglockext.stat_waits.wait_time IS
+    'The time that those samples stand for, in milliseconds.';
+COMMENT ON COLUMN pglockext.stat_waits.example_query IS
+    'As in stat_statements.';
+COMMENT ON COLUMN pglockext.stat_waits.last_seen IS
+    'The time of the latest sample.';
+
+CREATE FUNCTION pglockext.read_hot_pages()
+RETURNS TABLE (
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    fork text,
+    blkno bigint,
+    samples bigint,
+    wait_time double precision,
+    relfilenode oid,
+    last_seen timestamptz
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_hot_pages';
+COMMENT ON FUNCTION pglockext.read_hot_pages() IS
+    'The rows of the view hot_pages.';
+
+CREATE VIEW pglockext.hot_pages AS SELECT * FROM pglockext.read_hot_pages();
+GRANT SELECT ON pglockext.hot_pages TO PUBLIC;
+COMMENT ON VIEW pglockext.hot_pages IS
+    'The pages whose content lock or pins were waited for most, by sampling.';
+COMMENT ON COLUMN pglockext.hot_pages.dbid IS
+    'The page''s database; 0 for a shared catalog.';
+COMMENT ON COLUMN pglockext.hot_pages.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.hot_pages.relid IS
+    'The table or index; NULL if its file could not be traced.';
+COMMENT ON COLUMN pglockext.hot_pages.relation_name IS
+    'Its schema-qualified name.';
+COMMENT ON COLUMN pglockext.hot_pages.fork IS
+    'main, fsm, vm or init.';
+COMMENT ON COLUMN pglockext.hot_pages.blkno IS
+    'The page''s number in that fork.';
+COMMENT ON COLUMN pglockext.hot_pages.samples IS
+    'How often the sampler found a session there.';
+COMMENT ON COLUMN pglockext.hot_pages.wait_time IS
+    'The time that those samples stand for, in milliseconds.';
+COMMENT ON COLUMN pglockext.hot_pages.relfilenode IS
+    'The file that the page was in. A rewrite gives a relation another.';
+COMMENT ON COLUMN pglockext.hot_pages.last_seen IS
+    'The time of the latest sample.';
+
+CREATE FUNCTION pglockext.read_stat_schemas()
+RETURNS TABLE (
+    dbid oid,
+    datname name,
+    schema_name name,
+    acquired bigint,
+    via_fastpath bigint,
+    missed_group_full bigint,
+    missed_strong_lock bigint,
+    missed_collision bigint,
+    ineligible bigint,
+    waits bigint,
+    total_wait_time double precision,
+    max_wait_time double precision,
+    nowait_failures bigint,
+    timeouts bigint,
+    canceled bigint,
+    deadlocks bigint,
+    row_waits bigint,
+    row_wait_time double precision,
+    samples bigint,
+    wait_time double precision
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_stat_schemas';
+COMMENT ON FUNCTION pglockext.read_stat_schemas() IS
+    'The rows of the view stat_schemas.';
+
+CREATE VIEW pglockext.stat_schemas AS SELECT * FROM pglockext.read_stat_schemas();
+GRANT SELECT ON pglockext.stat_schemas TO PUBLIC;
+COMMENT ON VIEW pglockext.stat_schemas IS
+    'stat_relations and stat_waits, added up by schema. The most sampled waiting comes first.';
+COMMENT ON COLUMN pglockext.stat_schemas.dbid IS
+    'The schema''s database; 0 for the shared catalogs.';
+COMMENT ON COLUMN pglockext.stat_schemas.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.stat_schemas.schema_name IS
+    'The schema. A TOAST table counts for its owner''s. NULL for time that has no relation, and for schemas that the reader may not see.';
+COMMENT ON COLUMN pglockext.stat_schemas.acquired IS
+    'Grants of a lock and mode that the backend did not hold already: the sum of the next five columns.';
+COMMENT ON COLUMN pglockext.stat_schemas.via_fastpath IS
+    'Grants that took a fast-path slot.';
+COMMENT ON COLUMN pglockext.stat_schemas.missed_group_full IS
+    'Eligible grants that went to the shared lock table because their fast-path group was full.';
+COMMENT ON COLUMN pglockext.stat_schemas.missed_strong_lock IS
+    'Eligible grants that went to the shared lock table because of a strong lock on the same relation.';
+COMMENT ON COLUMN pglockext.stat_schemas.missed_collision IS
+    'Eligible grants that went to the shared lock table because a strong lock on another relation raised the same counter.';
+COMMENT ON COLUMN pglockext.stat_schemas.ineligible IS
+    'Grants that can never use the fast path: other lock types, stronger modes and shared catalogs.';
+COMMENT ON COLUMN pglockext.stat_schemas.waits IS
+    'Sleeps on a lock, however short and however they ended, counted when they end.';
+COMMENT ON COLUMN pglockext.stat_schemas.total_wait_time IS
+    'Time spent in those sleeps, in milliseconds.';
+COMMENT ON COLUMN pglockext.stat_schemas.max_wait_time IS
+    'The longest of those sleeps, in milliseconds.';
+COMMENT ON COLUMN pglockext.stat_schemas.nowait_failures IS
+    'Requests that declined to wait: NOWAIT, SKIP LOCKED and try-locks.';
+COMMENT ON COLUMN pglockext.stat_schemas.timeouts IS
+    'Requests ended by lock_timeout, statement_timeout or transaction_timeout.';
+COMMENT ON COLUMN pglockext.stat_schemas.canceled IS
+    'Requests ended while waiting by a cancel, a termination or another error.';
+COMMENT ON COLUMN pglockext.stat_schemas.deadlocks IS
+    'Requests ended as the victim of a deadlock.';
+COMMENT ON COLUMN pglockext.stat_schemas.row_waits IS
+    'How many of the waits were for a row or a unique key.';
+COMMENT ON COLUMN pglockext.stat_schemas.row_wait_time IS
+    'The time spent in those, in milliseconds.';
+COMMENT ON COLUMN pglockext.stat_schemas.samples IS
+    'How often the sampler found a session there.';
+COMMENT ON COLUMN pglockext.stat_schemas.wait_time IS
+    'The time that those samples stand for, in milliseconds.';
+
 CREATE FUNCTION pglockext.read_wait_history()
 RETURNS TABLE (
     wait_id bigint,

@@ -30,6 +30,7 @@ macro_rules! features {
 features! {
     live,
     stats,
+    waits,
     history,
     explain,
     migration,

@@ -75,7 +75,7 @@ fn start(backend: Backend) {
     backend.slot.pid.store(process::pid(), Release);
     backend.slot.scans.begin(0);
     held::start(&backend.slot.holdings);
-    request::start();
+    request::start(backend);
     naming::introduce_soon();
     BACKEND.set(Some(backend));
     AFTER_ATTACH.get().inspect(|callback| callback());

@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod counters;
 pub mod describe;
+pub mod files;
 pub mod gids;
 pub mod names;
 pub mod privileges;

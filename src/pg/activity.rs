@@ -4,7 +4,7 @@
 //! stale values and fix the caller's view of `pg_stat_activity`. This reader needs no
 //! transaction, no database, no catalog and no heavyweight lock.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use pglockext_core::command::Command;
@@ -13,6 +13,7 @@ use pgrx::pg_sys::{self, BackendState, BackendType, PGPROC, PgBackendStatus, Pro
 
 pub use super::status_array::busy_since;
 use super::status_array::{live_proc, stable_copy, status_slot};
+use super::wait_event::WaitEvent;
 
 /// The `state` of `pg_stat_activity`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +109,7 @@ pub struct Activity {
     /// Whether it holds off checkpoints as a commit does. So does the logging of hint bits.
     pub may_be_committing: bool,
     pub awaits_standby: bool,
-    wait_event_info: u32,
+    event: WaitEvent,
     raw_type: BackendType::Type,
 }
 
@@ -139,13 +140,11 @@ impl Activity {
     }
 
     pub fn wait_event_type(&self) -> Option<&'static str> {
-        // SAFETY: the function takes any value that a process has published.
-        unsafe { lasting_str(pg_sys::pgstat_get_wait_event_type(self.wait_event_info)) }
+        Some(self.event.reported()?.0)
     }
 
     pub fn wait_event(&self) -> Option<&'static str> {
-        // SAFETY: the function takes any value that a process has published.
-        unsafe { lasting_str(pg_sys::pgstat_get_wait_event(self.wait_event_info)) }
+        Some(self.event.reported()?.1)
     }
 
     unsafe fn assemble(
@@ -183,16 +182,11 @@ impl Activity {
                 has_subtransactions: (*pgproc).subxidStatus.count > 0,
                 may_be_committing: may_be_committing(pgproc),
                 awaits_standby: (*pgproc).syncRepState != 0,
-                wait_event_info: (&raw const (*pgproc).wait_event_info).read_volatile(),
+                event: WaitEvent((&raw const (*pgproc).wait_event_info).read_volatile()),
                 raw_type: status.st_backendType,
             }
         }
     }
-}
-
-unsafe fn lasting_str(text: *const c_char) -> Option<&'static str> {
-    // SAFETY: the caller passes NULL or a string that is never freed.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_str().ok())?
 }
 
 /// The local part of this backend's virtual transaction ID. Safe in lock callbacks.

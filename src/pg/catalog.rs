@@ -9,6 +9,7 @@ use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys::{self, SysCacheIdentifier as Cache};
 
+use super::buffers::RelationFile;
 use super::local::locals;
 use super::process;
 
@@ -34,6 +35,13 @@ pub const TABLE_DESIGN: &[Catalog] = &[
     (2663, false), (3455, false), (2658, false),
     (2601, false), (2652, false), (2616, false), (2687, false), (2603, false), (2655, false),
 ];
+/// The index of pg_class by file, and what describes it.
+#[rustfmt::skip]
+pub const FILES: &[Catalog] = &[
+    (BY_FILE, false), (2610, false), (2679, false),
+    (2601, false), (2652, false), (2616, false), (2687, false), (2603, false), (2655, false),
+];
+const BY_FILE: Oid = 3455;
 /// pg_database.
 pub const DATABASES: &[Catalog] = &[(1262, true), (2672, true)];
 /// pg_authid.
@@ -132,6 +140,47 @@ impl Catalogs {
             .take(MAX_LINEAGE)
             .last()
             .unwrap_or(relid)
+    }
+
+    /// The relation of this database that has a file. Needs [`FILES`]. The server's own function
+    /// raises an error, in older minor releases, if a temporary relation has the same number.
+    pub fn owner_of(&self, file: RelationFile) -> Option<Oid> {
+        let is_default = file.tablespace == process::global!(MyDatabaseTableSpace).to_u32();
+        let tablespace = if is_default { 0 } else { file.tablespace };
+        let columns = [
+            (pg_sys::Anum_pg_class_reltablespace, tablespace),
+            (pg_sys::Anum_pg_class_relfilenode, file.number),
+        ];
+        // SAFETY: pg_class and the index are locked, and each row is read before the next is fetched.
+        unsafe {
+            let mut keys = columns.map(|(column, value)| {
+                let mut key = pg_sys::ScanKeyData::default();
+                let (equal, function) =
+                    (pg_sys::BTEqualStrategyNumber as _, pg_sys::F_OIDEQ.into());
+                pg_sys::ScanKeyInit(&mut key, column as _, equal, function, value.into());
+                key
+            });
+            let class = pg_sys::table_open(pg_sys::RelationRelationId, pg_sys::NoLock as _);
+            let snapshot = std::ptr::null_mut();
+            let scan = pg_sys::systable_beginscan(
+                class,
+                BY_FILE.into(),
+                true,
+                snapshot,
+                2,
+                keys.as_mut_ptr(),
+            );
+            let mut rows = std::iter::from_fn(|| {
+                let tuple = pg_sys::systable_getnext(scan);
+                (!tuple.is_null())
+                    .then(|| &*pg_sys::GETSTRUCT(tuple).cast::<pg_sys::FormData_pg_class>())
+            });
+            let shared = rows.find(|row| row.relpersistence as u8 != pg_sys::RELPERSISTENCE_TEMP);
+            let relid = shared.map(|row| row.oid.to_u32());
+            pg_sys::systable_endscan(scan);
+            pg_sys::table_close(class, pg_sys::NoLock as _);
+            relid
+        }
     }
 
     /// Needs [`DATABASES`].

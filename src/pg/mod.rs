@@ -3,7 +3,9 @@
 
 #![allow(unsafe_code)]
 
+pub mod active;
 pub mod activity;
+pub mod buffers;
 pub mod catalog;
 pub mod clock;
 pub mod coarse_scans;
@@ -46,6 +48,7 @@ pub mod transaction_events;
 pub mod tuples;
 pub mod utc;
 mod utility_ids;
+pub mod wait_event;
 pub mod wait_queues;
 pub mod waiting;
 pub mod worker;

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use pglockext_history::pile_ups::Sample;
 
 use super::picture::Picture;
+use super::spent::{Renamed, Spent};
 use crate::pg::clock::Timestamp;
 use crate::pg::sleepers::Sleeper;
 
@@ -20,6 +21,11 @@ pub struct Tick {
 pub trait Consumer {
     /// Follows every look, and the sample if there was one.
     fn tick(&mut self, _tick: &Tick) {}
+
+    /// Where the active sessions' time has gone. It is called at each tick.
+    fn spent(&mut self, _spent: &[Spent]) {}
+
+    fn renamed(&mut self, _renamed: &[Renamed]) {}
 
     /// The picture is empty while nobody waits.
     fn sample(&mut self, _sample: &Sample, _picture: &Picture, _sleepers: &[Sleeper]) {}

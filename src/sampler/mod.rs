@@ -1,13 +1,17 @@
 //! The background worker that watches waits while they last. It is in no database and runs no
 //! transaction, so nothing that it watches can hold it up.
 //!
-//! Each tick it *looks* at who sleeps, which takes no lock. If anybody does, it *samples*: it copies
-//! the wait queues and hands them to each [`Consumer`]. While all waits are young, most samples
+//! Each tick it *looks* at who is active and who sleeps, which takes no lock. If anybody sleeps, it
+//! *samples*: it copies the wait queues and hands them to each [`Consumer`]. While all waits are young, most samples
 //! are left out, since each holds the lock manager's partitions for a moment.
 
+mod backlog;
 pub mod causes;
 mod consumer;
+mod pages;
 pub mod picture;
+mod spent;
+mod timekeeper;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -15,6 +19,7 @@ use std::time::Duration;
 use pglockext_history::pile_ups::Sample;
 
 pub use consumer::{Consumer, Tick, add_consumer};
+pub use spent::{Renamed, Spent};
 
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::sleepers::{self, Sleeper};
@@ -23,6 +28,7 @@ use crate::pg::{latch, process};
 use crate::store::history::{log, settings};
 use crate::store::{row_queues, wakeups};
 use picture::Picture;
+use timekeeper::Timekeeper;
 
 /// While all waits are young, one tick in this many is a sample.
 pub const TICKS_PER_SAMPLE: u64 = 4;
@@ -60,6 +66,7 @@ fn main(_: u64) {
 
 struct Sampler {
     consumers: Vec<Box<dyn Consumer>>,
+    timekeeper: Timekeeper,
     /// The `PGPROC` numbers of those who slept at the last look.
     asleep: HashSet<usize>,
     looked_at: Timestamp,
@@ -79,6 +86,7 @@ impl Sampler {
         let now = clock::now();
         Self {
             consumers: consumer::make_all(),
+            timekeeper: Timekeeper::default(),
             asleep: HashSet::new(),
             looked_at: now,
             horizon: now,
@@ -114,6 +122,11 @@ impl Sampler {
         // After a stall, waits that began during it say little about the rest of it.
         let credible = age.unwrap_or(0).max(TICKS_PER_SAMPLE * interval);
         let span = clock::elapsed(self.looked_at, at).min(credible);
+        let harvest = self.timekeeper.look(at, span, &queued);
+        for consumer in &mut self.consumers {
+            consumer.spent(&harvest.spent);
+            consumer.renamed(&harvest.renamed);
+        }
         self.unsampled += span;
         let sample = Sample { at, weight: self.unsampled, min_wait, horizon: self.horizon };
         (self.looked_at, self.horizon) = (at, oldest.unwrap_or(at));

@@ -14,6 +14,8 @@
 pub mod blocking;
 pub mod cells;
 pub mod databases;
+pub mod doings;
+pub mod files;
 pub mod frozen_xids;
 pub mod history;
 pub mod holdings;
@@ -23,6 +25,7 @@ pub mod milestones;
 pub mod published;
 pub mod relations;
 pub mod row_queues;
+pub mod sampled;
 pub mod save;
 pub mod scans;
 pub mod segment;
@@ -49,6 +52,8 @@ pub fn request() {
     databases::request();
     statements::request();
     relations::request();
+    sampled::request();
+    files::request();
     segment::after_creation(save::restore);
     history::init();
 }
@@ -66,6 +71,8 @@ pub fn age_counts() {
     statements::TABLE.age_counts();
     relations::TABLE.age_counts();
     frozen_xids::age_counts();
+    sampled::WAITS.age();
+    sampled::PAGES.age();
 }
 
 /// Zeroes every statistic. Names and query text stay, since live locks still refer to them.
@@ -75,6 +82,8 @@ pub fn reset_statistics() -> Result<()> {
     frozen_xids::reset()?;
     statements::TABLE.reset()?;
     relations::TABLE.reset()?;
+    sampled::WAITS.reset()?;
+    sampled::PAGES.reset()?;
     status::get()?.reset();
     Ok(())
 }

@@ -64,6 +64,19 @@ pub fn current_statement(proc: usize) -> Option<PublishedStatement> {
     statement(holdings, || Some(holdings.current.load(Relaxed)))
 }
 
+/// The role and query id of that statement, once a hook has named it. It copies no text.
+pub fn current_name(proc: usize) -> Option<(Oid, i64)> {
+    let holdings = holdings_of(proc)?;
+    let record = holdings.read_record(|| Some(holdings.current.load(Relaxed)), &mut [])?;
+    (record.flags & Record::UNNAMED == 0).then_some((record.key.userid, record.key.queryid))
+}
+
+/// Whether the backend is known to hold a lock on a relation.
+pub fn holds_relation(proc: usize, dbid: Oid, relid: Oid) -> bool {
+    let holds = |it: &Holdings, mode| it.find(LockTag::relation(dbid, relid), mode).is_some();
+    holdings_of(proc).is_some_and(|it| LockMode::in_mask(u32::MAX).any(|mode| holds(it, mode)))
+}
+
 /// The statement that took a lock which the backend or prepared transaction is known to hold.
 pub fn lock_origin(proc: usize, tag: LockTag, mode: LockMode) -> Option<Origin> {
     let holdings = holdings_of(proc)?;

@@ -10,6 +10,7 @@ use pglockext_lockfree::lock_counts::BackendLocks;
 use zerocopy::FromZeros;
 
 use super::blocking::Manners;
+use super::doings::Doings;
 use super::milestones::Milestones;
 use super::scans::Scans;
 use super::segment::Segment;
@@ -30,6 +31,7 @@ pub struct Slot {
     pub awaited_row: PublishedRow,
     pub milestones: Milestones,
     pub manners: Manners,
+    pub doings: Doings,
     pub scans: Scans,
     pub locks: BackendLocks,
     pub statements: Cache<CACHED_STATEMENTS>,

@@ -91,6 +91,10 @@ pub fn replace_example(key: StatementKey, text: &[u8]) {
     }
 }
 
+pub fn example(key: StatementKey) -> Option<Text> {
+    TABLE.describe(table_key(key), |example| example.text.get())
+}
+
 /// Charges a statement with time that others waited for its locks. Takes no lock.
 pub fn add_blocking_time(key: StatementKey, micros: u64) {
     if let Some(entry) = find(key) {

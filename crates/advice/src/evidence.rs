@@ -26,6 +26,34 @@ pub struct Evidence {
     pub lock_table: LockTable,
     /// The commonest kind of lock of the lock table's top holder, if the table is nearly full.
     pub hoard: Option<Hoard>,
+    pub sampled: Vec<SampledEvidence>,
+    /// All the sampled time of active sessions.
+    pub active_time: f64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
+pub enum LightWait {
+    #[default]
+    LockManager,
+    BufferContent,
+    BufferPin,
+}
+
+/// The sampled time of one kind of wait on one relation.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SampledEvidence {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub event: LightWait,
+    pub relkind: Option<char>,
+    pub time: f64,
+    pub last_seen: Timestamp,
+    pub is_ongoing: bool,
+    /// The statement that lost the most.
+    pub statement: PartyEvidence,
+    /// The page that has at least half of the time, if one does.
+    pub page: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]

@@ -28,6 +28,7 @@ pub fn advise(evidence: &Evidence) -> Vec<Finding> {
         findings.sort_by(|a, b| worst_first(a, b).then(b.weight.total_cmp(&a.weight)));
         all.extend(findings.into_iter().take(MOST_PER_RULE));
     }
+    rules::sampled::charge_lock_manager(evidence, &mut all);
     all.sort_by(worst_first);
     all
 }

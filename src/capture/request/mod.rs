@@ -9,6 +9,8 @@
 mod unusual;
 mod use_counts;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use pglockext_core::Oid;
 use pglockext_core::counters::Path;
 use pglockext_core::tag::LockMode;
@@ -37,6 +39,8 @@ locals! {
     static ENTRY: LocalLock = LocalLock::NONE;
     /// The backend's database, or an OID that no lock has.
     static DATABASE: Oid = u32::MAX;
+    /// The slot's `Doings::requested`.
+    static REQUESTED: &'static AtomicU64 = &NOWHERE;
     static COUNTED_SLEEP: Timestamp = 0;
     /// The entry that the latest search found held. `LockRelease` zeroes its count before removing it.
     static FOUND_HELD: usize = 0;
@@ -44,11 +48,14 @@ locals! {
     static IS_PREPARING: bool = false;
 }
 
+static NOWHERE: AtomicU64 = AtomicU64::new(0);
+
 pub static ERRORS: ErrorWatch = ErrorWatch::new::<Requests>();
 
 pub struct Requests;
 
-pub fn start() {
+pub fn start(backend: Backend) {
+    REQUESTED.set(&backend.slot.doings.requested);
     use_counts::start();
     DATABASE.set(Some(process::database()).filter(|&dbid| dbid != 0).unwrap_or(u32::MAX));
     COUNTED_SLEEP.set(waiting::last_sleep_start());
@@ -115,6 +122,7 @@ fn is_eligible(entry: LocalLock) -> bool {
 
 #[inline(always)]
 fn open_eligible(entry: LocalLock) {
+    REQUESTED.get().store(entry.tag().to_words()[0], Relaxed);
     ENTRY.set(entry);
     STATE.set(State::Plain);
 }

@@ -1,5 +1,7 @@
 //! Requests that are ineligible, meet a strong lock, wait or fail, and releases before a transaction's end.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use pglockext_core::counters::{Failure, Outcome, Path};
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
@@ -71,12 +73,16 @@ fn keep_open(request: Request) {
 pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
     let request =
         Request::new(entry, context_depth, if is_eligible(entry) { 0 } else { clock::now() });
+    let mut relation = request.tag.relation_key();
     if request.tag.is(LockType::Transaction) && request.mode == LockMode::Share {
         AWAITED_ROW.set(status::peek().and_then(|status| status.row_wait_callback.awaited_row()));
         backend.slot.awaited_row.publish(request.tag.field1, AWAITED_ROW.get().as_ref());
+        relation = AWAITED_ROW.get().map(|row| (row.dbid, row.relid));
     } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
         milestones::maintaining(backend, request.tag.field2);
     }
+    let (dbid, relid) = relation.unwrap_or_default();
+    backend.slot.doings.requested.store(LockTag::relation(dbid, relid).to_words()[0], Relaxed);
     if request.tag.is(LockType::Relation) {
         detours::requesting_relation();
     }

@@ -8,6 +8,8 @@ mod ledger;
 mod nested;
 pub mod records;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::LockTag;
@@ -17,6 +19,7 @@ pub use ledger::{count_conflict, count_grant};
 
 use super::attach::{self, Backend};
 use super::{history, locals, naming, request, transaction, witness};
+use crate::lookup::files;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::process;
 use crate::pg::protocol::MayRaise;
@@ -63,6 +66,7 @@ locals! {
     static HAS_DEFERRED_WORK: bool = false;
     static CACHE_IS_FULL: bool = false;
     static FOUND_LOCK_TABLE_FULL: bool = false;
+    static HAS_FILE_QUESTION: bool = false;
     static FOLDED_AT: Timestamp = 0;
 }
 
@@ -268,11 +272,24 @@ fn switch_top(frame: MayRaise, backend: Backend, source: &Source<'_>) {
     }
     let key = top_key(process::user(), source.queryid);
     records::name(backend, key, source);
+    if backend.slot.doings.is_asked.load(Relaxed) {
+        answer_sampler(backend, key);
+    }
     TOP.set(if server::is_parallel_worker() {
         leaders_account(frame, key)
     } else {
         ledger::open(frame, key, source)
     });
+}
+
+#[cold]
+#[inline(never)]
+fn answer_sampler(backend: Backend, key: StatementKey) {
+    backend.slot.doings.answer(clock::message_start(), key);
+    if backend.slot.doings.has_file_question.swap(false, Relaxed) {
+        HAS_FILE_QUESTION.set(true);
+        defer_work();
+    }
 }
 
 #[inline(never)]
@@ -310,6 +327,9 @@ fn deferred_work(frame: MayRaise, backend: Backend, is_final: bool) {
         history::flush();
         ledger::keep_example(backend);
         witness::name(TOP.get().key);
+        if HAS_FILE_QUESTION.take() {
+            files::answer_questions();
+        }
         if FOUND_LOCK_TABLE_FULL.take() {
             lock_table::name_failure(published::current_statement(backend.number));
         }

@@ -6,7 +6,7 @@ use pglockext_advice::evidence::{Evidence, Hoard, LockTable, Server, TableDesign
 
 use super::reader::Reader;
 use super::select::{first, rows};
-use super::{counters, waiting};
+use super::{counters, sampled, waiting};
 use crate::lookup::privileges::HIDDEN_QUERY;
 use crate::pg::catalog::{self, Catalogs};
 use crate::pg::process;
@@ -39,6 +39,7 @@ pub fn evidence() -> Result<Evidence> {
     };
     evidence.lock_table.failures = waiting::lock_table_failures(&reader);
     counters::gather(&reader, &mut evidence)?;
+    sampled::gather_recent(&reader, &mut evidence)?;
     if evidence.relations.iter().any(|relation| relation.missed_group_full > 0) {
         evidence.overflowing = rows(
             "SELECT DISTINCT dbid::int8, relid::int8 FROM pglockext.read_locks()

@@ -5,6 +5,7 @@ mod gather;
 mod pg;
 mod reader;
 mod report;
+mod sampled;
 mod select;
 mod waiting;
 mod window;

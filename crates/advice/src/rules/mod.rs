@@ -12,6 +12,7 @@ mod lock_table;
 mod overflow;
 mod partitions;
 mod predicate_locks;
+pub(crate) mod sampled;
 mod waiting;
 mod wide_statement;
 
@@ -26,7 +27,7 @@ use overflow::Overflow;
 type Rule = fn(&Facts) -> Vec<Finding>;
 
 /// Findings that are equally bad come in this order: what stops sessions before what slows them.
-pub(crate) const ALL: [Rule; 15] = [
+pub(crate) const ALL: &[Rule] = &[
     lock_table::check,
     ddl::queues,
     ddl::timeouts,
@@ -35,6 +36,8 @@ pub(crate) const ALL: [Rule; 15] = [
     holders::advisory,
     deadlocks::check,
     hot_rows::check,
+    sampled::held_pins,
+    sampled::hot_pages,
     indexes::check,
     partitions::check,
     group_skew::check,
