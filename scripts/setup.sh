@@ -244,6 +244,9 @@ need_pgtap() {
 want_test_programs() {
     PATH=$PATH:$LOCAL/debian/usr/bin
     have promtool || unpack_package prometheus || true
+    PATH=$PATH:$LOCAL/debian/usr/sbin
+    have pgbouncer || { unpack_package libc-ares2 && unpack_package libevent-2.1-7 &&
+        unpack_package pgbouncer; } || true
     have prometheus-postgres-exporter || unpack_package prometheus-postgres-exporter || true
     export WAIT_SAMPLING_SRC=$LOCAL/debian/pg_wait_sampling
     [[ -d $WAIT_SAMPLING_SRC ]] || scripts/fetch-source pg-wait-sampling "$WAIT_SAMPLING_SRC" || true
