@@ -1480,6 +1480,66 @@ COMMENT ON COLUMN pglockext.deadlocks.relation_name IS
 COMMENT ON COLUMN pglockext.deadlocks.object IS
     'What is locked, in words.';
 
+CREATE FUNCTION pglockext.read_refusals()
+RETURNS TABLE (
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    datname name,
+    refusals bigint,
+    last_refused_at timestamptz,
+    holder_pid integer,
+    holder_gid text,
+    holder_application_name text,
+    holder_kind text,
+    held_for double precision,
+    lock_queryid bigint,
+    lock_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_refusals';
+COMMENT ON FUNCTION pglockext.read_refusals() IS
+    'The rows of the view refusals.';
+
+CREATE VIEW pglockext.refusals AS SELECT * FROM pglockext.read_refusals();
+GRANT SELECT ON pglockext.refusals TO PUBLIC;
+COMMENT ON VIEW pglockext.refusals IS
+    'One row per lock for which NOWAIT, SKIP LOCKED or a try-lock gave up, those with a holder first. Rows that are free again, and locks that found no room, are summed by table or database.';
+COMMENT ON COLUMN pglockext.refusals.locktype IS
+    'The type of lock, as in pg_locks.';
+COMMENT ON COLUMN pglockext.refusals.mode IS
+    'The lock mode, as in pg_locks.';
+COMMENT ON COLUMN pglockext.refusals.dbid IS
+    'The database of the locked object; 0 for a shared catalog.';
+COMMENT ON COLUMN pglockext.refusals.relid IS
+    'The relation that the lock is on, or that a wait on a transaction is about.';
+COMMENT ON COLUMN pglockext.refusals.relation_name IS
+    'The schema-qualified name of that relation.';
+COMMENT ON COLUMN pglockext.refusals.object IS
+    'What is locked, in words.';
+COMMENT ON COLUMN pglockext.refusals.datname IS
+    'The name of the database.';
+COMMENT ON COLUMN pglockext.refusals.refusals IS
+    'How many requests gave up, since the server started or the statistics were reset.';
+COMMENT ON COLUMN pglockext.refusals.last_refused_at IS
+    'When the latest did. For a sum, the latest of that table or database.';
+COMMENT ON COLUMN pglockext.refusals.holder_pid IS
+    'The process that holds a conflicting lock now; of several, the one that has held it longest.';
+COMMENT ON COLUMN pglockext.refusals.holder_gid IS
+    'The holder''s name, if it is a prepared transaction.';
+COMMENT ON COLUMN pglockext.refusals.holder_application_name IS
+    'The holder''s application.';
+COMMENT ON COLUMN pglockext.refusals.holder_kind IS
+    'What the holder is doing, as in blockers.kind.';
+COMMENT ON COLUMN pglockext.refusals.held_for IS
+    'Milliseconds since the holder took an advisory lock. For other locks, since its transaction began.';
+COMMENT ON COLUMN pglockext.refusals.lock_queryid IS
+    'The query id of lock_query.';
+COMMENT ON COLUMN pglockext.refusals.lock_query IS
+    'The holder''s statement that took the lock.';
+
 CREATE FUNCTION pglockext.read_advice()
 RETURNS TABLE (
     severity text,

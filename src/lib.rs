@@ -32,6 +32,7 @@ features! {
     stats,
     waits,
     history,
+    failures,
     explain,
     migration,
     advice,

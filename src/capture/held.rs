@@ -102,8 +102,9 @@ pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>
     let mut flags = 0;
     if let Some(since) = timed_since {
         GRANTED_AT[place].set(since);
-        if entry.tag().is(LockType::Advisory) && entry.is_session_lock() {
-            flags = HeldLock::SESSION;
+        if entry.tag().is(LockType::Advisory) {
+            backend.slot.holdings.locks[place].set_granted_at(since);
+            flags = if entry.is_session_lock() { HeldLock::SESSION } else { 0 };
         }
     }
     let record = records::current();

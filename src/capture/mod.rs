@@ -16,6 +16,7 @@ mod milestones;
 mod naming;
 mod observer;
 pub mod outside_wait;
+mod refusals;
 mod relations;
 mod renames;
 mod request;

@@ -18,6 +18,11 @@ pub fn holds_tuple_lock(tag: Option<LockTag>) {
     TUPLE_LOCK.set(tag);
 }
 
+/// The block and offset of the row whose tuple lock is held.
+pub fn row() -> Option<(u32, u16)> {
+    TUPLE_LOCK.get().map(|tag| (tag.field3, tag.field4))
+}
+
 /// The server usually holds the row's tuple lock meanwhile. It does not while it follows a row to a
 /// newer version; then the table is known if the transaction has locked rows of only one.
 pub fn table(backend: Backend) -> Option<RelationKey> {

@@ -173,9 +173,11 @@ fn conflicted(
     }
     let is_skipped_row = tag.is(LockType::Transaction) && tally.failure == Some(Failure::Nowait);
     let relation = row.map(|row| (row.dbid, row.relid)).or(tag.relation_key());
-    if let Some((dbid, relid)) =
-        relation.or_else(|| is_skipped_row.then(|| skipped_rows::table(backend))?)
-    {
+    let relation = relation.or_else(|| is_skipped_row.then(|| skipped_rows::table(backend))?);
+    if tally.failure == Some(Failure::Nowait) {
+        super::refusals::note(backend, tag, mode, relation);
+    }
+    if let Some((dbid, relid)) = relation {
         let is_for_row = row.is_some() || tag.is(LockType::Tuple);
         let is_ddl = tag.is(LockType::Relation) && mode >= LockMode::ShareUpdateExclusive;
         let ddl_mode = is_ddl.then_some(mode);

@@ -10,6 +10,7 @@ mod explanation;
 mod hooked;
 mod kind;
 pub mod party;
+pub mod refusals;
 mod refused;
 pub mod remedy;
 mod remedy_sql;

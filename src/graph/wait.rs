@@ -112,7 +112,7 @@ impl Wait {
         }
     }
 
-    fn plain(tag: LockTag, waiter: &ProcWaiter) -> Self {
+    pub(super) fn plain(tag: LockTag, waiter: &ProcWaiter) -> Self {
         Self {
             process: waiter.process,
             tag,

@@ -23,6 +23,7 @@ pub mod lock_stats;
 pub mod lock_table;
 pub mod milestones;
 pub mod published;
+pub mod refusals;
 pub mod relations;
 pub mod row_queues;
 pub mod sampled;
@@ -50,6 +51,7 @@ pub fn request() {
     lock_table::request();
     frozen_xids::request();
     databases::request();
+    refusals::request();
     statements::request();
     relations::request();
     sampled::request();
@@ -79,6 +81,7 @@ pub fn age_counts() {
 pub fn reset_statistics() -> Result<()> {
     lock_stats::reset()?;
     lock_table::reset();
+    refusals::reset();
     frozen_xids::reset()?;
     statements::TABLE.reset()?;
     relations::TABLE.reset()?;

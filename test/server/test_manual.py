@@ -90,6 +90,11 @@ def past_deadlock(scene):
     assert first.error(update(2)).sqlstate == "40P01"
 
 
+def skipped_job(scene):
+    scene.idle("BEGIN", update(1))
+    scene.idle("SELECT FROM acct FOR UPDATE SKIP LOCKED")
+
+
 def overflow(scene):
     scene.idle(*[ALL_EVENTS] * 20, "BEGIN", ALL_EVENTS)
 
@@ -106,6 +111,7 @@ def collision(scene):
 
 SCENES = (no_extension, ddl_queue, past_incident, row_wait, prepared, concurrently, safe_snapshot)
 SCENES += (stuck_root, advisory, cycle, past_deadlock, overflow, collision)
+SCENES += (skipped_job,)
 
 
 @dataclass(frozen=True)

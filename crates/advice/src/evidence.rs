@@ -21,6 +21,7 @@ pub struct Evidence {
     pub causes: Vec<CauseEvidence>,
     pub timeouts: Vec<Timeouts>,
     pub deadlocks: Vec<DeadlockMember>,
+    pub stuck_holds: Vec<crate::failures::StuckHold>,
     pub frozenid: Vec<FrozenId>,
     pub predicate_locks: Vec<PredicateLock>,
     pub lock_table: LockTable,

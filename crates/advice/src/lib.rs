@@ -2,6 +2,7 @@
 //! states each one's thresholds.
 
 pub mod evidence;
+pub mod failures;
 mod family;
 mod finding;
 mod gentler;

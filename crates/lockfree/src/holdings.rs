@@ -7,6 +7,7 @@ use pglockext_core::saved::StatementKey;
 use pglockext_core::tag::{LockMode, LockTag};
 use zerocopy::FromZeros;
 
+use crate::Timestamp;
 use crate::atomic::{AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
 use crate::change_count::ChangeCount;
 use crate::text_area::TextArea;
@@ -92,12 +93,26 @@ pub struct HeldLock {
     mode: AtomicU8,
     pub record: AtomicU8,
     pub flags: AtomicU8,
+    /// The tick at which an advisory lock was granted. Ticks of 16 ms repeat after two years.
+    granted: AtomicU32,
 }
 
 impl HeldLock {
     /// A later statement asked for the lock too.
     pub const TAKEN_AGAIN: u8 = 1;
     pub const SESSION: u8 = 2;
+    const TICK_BITS: u32 = 14;
+
+    pub fn set_granted_at(&self, time: Timestamp) {
+        self.granted.store((time >> Self::TICK_BITS) as u32, Relaxed);
+    }
+
+    /// For an advisory lock, up to a tick early. `None` if that is after `now`.
+    pub fn granted_at(&self, now: Timestamp) -> Option<Timestamp> {
+        let tick = now >> Self::TICK_BITS;
+        let age = (tick as u32).wrapping_sub(self.granted.load(Relaxed)) as i32;
+        (age >= 0).then(|| (tick - Timestamp::from(age)) << Self::TICK_BITS)
+    }
 
     #[inline]
     pub fn set(&self, tag: LockTag, mode: u8, record: u8, flags: u8) {

@@ -325,6 +325,7 @@ fn deferred_work(frame: MayRaise, backend: Backend, is_final: bool) {
     frame.guarded(|| {
         naming::catch_up(backend, is_final);
         history::flush();
+        super::refusals::follow_up(backend);
         ledger::keep_example(backend);
         witness::name(TOP.get().key);
         if HAS_FILE_QUESTION.take() {

@@ -25,6 +25,7 @@ pub fn evidence() -> Result<Evidence> {
         ))?,
         causes: waiting::causes(&reader)?,
         deadlocks: waiting::deadlocks(&reader)?,
+        stuck_holds: super::failures::stuck_holds(&reader),
         // A database that awaits its ALTER EXTENSION has no column `promoted`, and so no such finding.
         predicate_locks: rows(&format!(
             "SELECT {DATABASE}, {RELATION}, virtualtransaction, whole_relation,

@@ -1,6 +1,7 @@
 //! The view `advice`, whose rules are in `crates/advice`, and `report()`.
 
 mod counters;
+mod failures;
 mod gather;
 mod pg;
 mod reader;

@@ -12,6 +12,7 @@ mod lock_table;
 mod overflow;
 mod partitions;
 mod predicate_locks;
+mod refusals;
 pub(crate) mod sampled;
 mod waiting;
 mod wide_statement;
@@ -34,6 +35,7 @@ pub(crate) const ALL: &[Rule] = &[
     holders::idle,
     holders::exclusive,
     holders::advisory,
+    refusals::check,
     deadlocks::check,
     hot_rows::check,
     sampled::held_pins,
