@@ -80,7 +80,7 @@ need_server_build_tools() {
 
 # Sets PYTHON to an interpreter with the tests' modules: the one on PATH, or one in .local/venv.
 need_python() {
-    local probe="import tomllib, psycopg, pytest, pytest_timeout, xdist"
+    local probe="import tomllib, django, psycopg, pytest, pytest_timeout, xdist"
     for PYTHON in python3 "$LOCAL/venv/bin/python"; do
         "$PYTHON" -c "$probe" 2>/dev/null && return
     done
@@ -240,6 +240,11 @@ need_pgtap() {
     find_pgtap
 }
 
+want_wait_sampling() {
+    export WAIT_SAMPLING_SRC=$LOCAL/debian/pg_wait_sampling
+    [[ -d $WAIT_SAMPLING_SRC ]] || scripts/fetch-source pg-wait-sampling "$WAIT_SAMPLING_SRC" || true
+}
+
 # Some tests need these, and are skipped where they cannot be had.
 want_test_programs() {
     PATH=$PATH:$LOCAL/debian/usr/bin
@@ -248,8 +253,7 @@ want_test_programs() {
     have pgbouncer || { unpack_package libc-ares2 && unpack_package libevent-2.1-7 &&
         unpack_package pgbouncer; } || true
     have prometheus-postgres-exporter || unpack_package prometheus-postgres-exporter || true
-    export WAIT_SAMPLING_SRC=$LOCAL/debian/pg_wait_sampling
-    [[ -d $WAIT_SAMPLING_SRC ]] || scripts/fetch-source pg-wait-sampling "$WAIT_SAMPLING_SRC" || true
+    want_wait_sampling
     have prometheus-postgres-exporter-trixie || unpack_newer_exporter || true
     have chromium || (install_packages chromium fonts-dejavu-core) || true
 }

@@ -11,6 +11,9 @@ from harness import Cluster, Installation, Row, Session
 
 PAD = json.dumps({"pglockext.malloc_top_pad": "64MB"})
 
+ON_TABLES = """SELECT coalesce(sum(wait_time), 0) AS lock_manager_time FROM pglockext.stat_waits
+               WHERE wait_event = 'LockManager' AND relid >= 16384"""
+
 # A session on a server with each number of fast-path slots.
 Servers = Mapping[int, Session]
 # Runs by series, then by the value swept.
@@ -20,8 +23,13 @@ Measure = Callable[[Row], float]
 
 def sweep(session: Session, call: str, values: tuple[int, ...]) -> dict[int, Row]:
     """`call` refers to the value as n."""
-    query = f"SELECT n, r.* FROM unnest(ARRAY{list(values)}) n, pglockext.{call} r"
-    return {run.n: run for run in session.rows(query)}
+
+    def run(n: int) -> Row:
+        session.execute("SELECT pglockext.reset('statistics')")
+        result = session.row(f"SELECT r.* FROM (VALUES ({n})) v (n), pglockext.{call} r")
+        return Row(result | session.row(ON_TABLES))
+
+    return {n: run(n) for n in values}
 
 
 def tps(run: Row) -> float:
@@ -41,7 +49,7 @@ def the_rest(run: Row) -> float:
 
 
 def lock_manager(run: Row) -> float:
-    return float(100 * run.wait_events["LWLock:LockManager"])
+    return float(1000 * run.lock_manager_time / run.transactions)
 
 
 MISSED = per_transaction("missed_group_full")
@@ -89,14 +97,17 @@ def indexes(servers: Servers) -> str:
         planning,
     )
     measures = {"Missed": MISSED, "Planning µs": planning, "Other µs": the_rest}
-    return f"{image}\n\n{grid('Extra indexes', sweeps, measures)}"
+    call = "load_indexes(indexes => n, clients => 32, duration => '2s')"
+    crowded = {f"{n} slots": sweep(servers[n], call, (14, 15, 30, 62)) for n in (16, 64)}
+    times = grid("Extra indexes, 32 clients", crowded, {"tps": tps, "LockManager µs": lock_manager})
+    return f"{image}\n\n{grid('Extra indexes', sweeps, measures)}\n\n{times}"
 
 
 def partitions_join(servers: Servers) -> str:
     call = "load_partitions(clients => n, duration => '1s')"
     sweeps = {f"{n} slots": sweep(servers[n], call, (1, 2, 8, 32)) for n in (16, 1024)}
     image = plot("join", "join over 10 partitions: tps", "clients", sweeps, tps)
-    measures = {"tps": tps, "Missed": MISSED, "LockManager %": lock_manager}
+    measures = {"tps": tps, "Missed": MISSED, "LockManager µs": lock_manager}
     return f"{image}\n\n{grid('Clients', sweeps, measures)}"
 
 

@@ -23,6 +23,8 @@ SETTINGS = {
     "max_worker_processes": 12,
     "pglockext.track": "all",
 }
+# A setting can make a step wait that a spec expects to end, and the tester would wait for minutes.
+IMPATIENT = {"PG_TEST_TIMEOUT_DEFAULT": "10", "PGISOLATIONTIMEOUT": "20"}
 
 
 def run_suite(cluster: Cluster, suite: str) -> tuple[int, int]:
@@ -42,7 +44,7 @@ def run_suite(cluster: Cluster, suite: str) -> tuple[int, int]:
         as_server=True,
         check=False,
         cwd=folder,
-        env=cluster.database("postgres").env,
+        env=cluster.database("postgres").env | (IMPATIENT if "SETTINGS" in os.environ else {}),
     )
     lines = done.stdout.splitlines()
     passed = [line for line in lines if re.search(r"^ok \d|\.\.\. ok ", line)]

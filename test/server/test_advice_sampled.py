@@ -2,7 +2,7 @@
 
 import pytest
 from advising import await_finding, findings, reset
-from crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
+from harness.crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
 
 WORST_SHARE = """
     SELECT sum(time) > 40000, coalesce(max(time) FILTER (WHERE is_for_page), 0) / sum(time) AS share

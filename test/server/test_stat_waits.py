@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
+from harness.crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
 from scene import READ, has, update
 
 

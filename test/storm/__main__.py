@@ -31,13 +31,27 @@ MEMORY_NEEDS_SECONDS = 300
 # The server's answer to signalling a backend that has just left.
 HARMLESS_WARNING = re.compile(r"is not a PostgreSQL (backend|server) process")
 
+# Those who wait although nobody is in their way, or nobody but requests that yield.
+UNOBSTRUCTED = """
+    SELECT pid, waitstart FROM pg_locks WHERE waitstart < clock_timestamp() - interval '1s'
+    AND pg_blocking_pids(pid) <@ ARRAY(
+        SELECT chain.pid FROM pglockext.wait_chains chain WHERE yielding AND NOT EXISTS (
+            SELECT FROM pg_locks held
+            WHERE held.pid = chain.pid AND held.granted AND held.locktype = pg_locks.locktype
+              AND held.relation IS NOT DISTINCT FROM pg_locks.relation))"""
+
 Findings = dict[str, list[str]]
 
 
 def watch(cluster: Cluster, actors: list[Actor], duration: int) -> Findings:
     memory = MemoryWatch(cluster)
     deadline = time.monotonic() + duration
+    observer = cluster.connect()
+    suspects: set[tuple[object, ...]] = set()
     while (now := time.monotonic()) < deadline:
+        earlier, suspects = suspects, {tuple(row.values()) for row in observer.rows(UNOBSTRUCTED)}
+        if stuck := earlier & suspects:
+            return {"stuck waiter": [f"pid {pid}, since {since}" for pid, since in stuck]}
         if hung := [actor.name for actor in actors if now - actor.last_progress > TIMEOUT]:
             return {"hang": hung}
         memory.sample()
@@ -46,8 +60,11 @@ def watch(cluster: Cluster, actors: list[Actor], duration: int) -> Findings:
     most = max(growth, key=lambda name: growth[name])
     print(f"Of {len(growth)} long-lived processes, {most} grew most: by {growth[most]} kB.")
     if duration < MEMORY_NEEDS_SECONDS:
-        return {}
-    return {"memory": [f"{k} grew {kb} kB" for k, kb in growth.items() if kb > ALLOWED_GROWTH_KB]}
+        return {"stuck waiter": []}
+    return {
+        "stuck waiter": [],
+        "memory": [f"{k} grew {kb} kB" for k, kb in growth.items() if kb > ALLOWED_GROWTH_KB],
+    }
 
 
 def stop(actors: list[Actor]) -> Findings:

@@ -1,5 +1,7 @@
 """What the actors do. Each function is one round, on a connection that may die at any moment."""
 
+import os
+import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -64,7 +66,13 @@ def finish_prepared(session: Session, random: Random) -> None:
     time.sleep(0.05)
 
 
+def _pick_priority(session: Session, random: Random) -> None:
+    session.execute(f"SET pglockext.lock_priority = {random.choice(['low', 'low', 'normal'])}")
+    session.execute(f"SET pglockext.lock_priority_budget = {random.choice([1, 10, 30])}")
+
+
 def ddl(session: Session, random: Random) -> None:
+    _pick_priority(session, random)
     table = _table(random)
     # Not t1, which `explain` truncates. CREATE INDEX CONCURRENTLY unlocks its table just before it
     # commits, and a TRUNCATE in between fails with "tuple concurrently updated" on any server.
@@ -84,7 +92,50 @@ def ddl(session: Session, random: Random) -> None:
     session.execute(random.choice(choices))
 
 
+def alter_busy_table(session: Session, random: Random) -> None:
+    _pick_priority(session, random)
+    table = random.choice(["pgbench_accounts", "parts", "wallet"])
+    session.execute(f"BEGIN; LOCK {table} IN {random.choice(MODES[2:])} MODE; COMMIT")
+    time.sleep(random.random() / 5)
+
+
+def linger(session: Session, random: Random) -> None:
+    """Stays in the way, busy or idle, until it is done or its blocking timeout stops it."""
+    session.execute(f"SET pglockext.blocking_timeout = {random.choice([0, 1, 20, 100])}")
+    session.execute(f"SET pglockext.blocking_action = '{random.choice(['end', 'end', 'log'])}'")
+    table = random.choice(["pgbench_accounts", "parts", _table(random)])
+    session.execute(f"BEGIN; SELECT FROM {table} LIMIT 1; {random.choice(['', 'SAVEPOINT s'])}")
+    if random.random() < 0.5:
+        _move_money(session, random)
+    if random.random() < 0.5:
+        time.sleep(random.random() / 3)
+    else:
+        session.execute(f"SELECT pg_sleep({random.random() / 3})")
+    session.execute("COMMIT")
+
+
+def check_migration(session: Session, random: Random) -> None:
+    changes = ["ADD x int", "ALTER v TYPE bigint", "ADD CHECK (v < 9)"]
+    script = "".join(f"ALTER TABLE {_table(random)} {it};" for it in random.sample(changes, 2))
+    session.execute("SELECT * FROM pglockext.check_migration(%s)", [script])
+    time.sleep(0.1)
+
+
+def upset_sampler(session: Session, random: Random) -> None:
+    """Ends it, or makes it late."""
+    if pid := session.value("SELECT sampler_pid FROM pglockext.info"):
+        if random.random() < 0.5:
+            session.execute(f"SELECT pg_terminate_backend({pid})")
+        else:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+                time.sleep(random.random() / 2)
+                os.kill(pid, signal.SIGCONT)
+    time.sleep(random.random() * 8)
+
+
 def lock_at_random(session: Session, random: Random) -> None:
+    _pick_priority(session, random)
     session.execute(f"BEGIN; SET LOCAL lock_timeout = {random.choice([0, 1, 20])}")
     for _ in range(random.randint(1, 4)):
         table, key = _table(random), random.randrange(5)
@@ -159,5 +210,9 @@ def generate_load(session: Session, random: Random) -> None:
 MORTAL: list[Act] = [
     *(transfer, transfer, transfer, two_phase, ddl, lock_at_random, lock_at_random),
     *(parallel_query, connect_and_leave, read, explain, generate_load),
+    *(alter_busy_table, alter_busy_table, linger, linger, check_migration),
 ]
-IMMORTAL: list[Act] = [transfer, lock_at_random, read, explain, finish_prepared, interrupt, reset]
+IMMORTAL: list[Act] = [
+    *(transfer, lock_at_random, read, explain, alter_busy_table),
+    *(finish_prepared, interrupt, reset, upset_sampler),
+]

@@ -1,14 +1,11 @@
 """Every setting at its limits, other extensions beside us, and no preloading at all."""
 
-import os
-import shutil
-
 import psycopg
 import pytest
 
 from harness import Installation
 from harness.catalog import read_everything, views
-from harness.system import run
+from harness.peers import build_wait_sampling
 from scenes import assert_everything_works
 
 OURS = "SELECT * FROM pg_settings WHERE name LIKE 'pglockext.%'"
@@ -95,30 +92,9 @@ def test_beside_auto_explain(new_cluster, first):
 
 
 @pytest.fixture
-def pg_wait_sampling(tmp_path):
-    """Builds it into the private installation, from the source that `make test` fetches."""
-    installation, source = Installation.current(), os.environ.get("WAIT_SAMPLING_SRC", "")
-    if installation.has_library("pg_wait_sampling"):
-        return
-    if installation.major >= 18:
-        pytest.skip(
-            "not for PostgreSQL 18, which needs a newer pg_wait_sampling than Debian stable's"
-        )
-    if not os.path.isdir(source):
-        pytest.skip("this server has no pg_wait_sampling")
-    shutil.copytree(source, tmp_path, dirs_exist_ok=True)
-    server = (f"PG_CONFIG={installation.pg_config}", f"DESTDIR={installation.root}")
-    run(
-        "make",
-        "-C",
-        tmp_path,
-        "USE_PGXS=1",
-        "CC=cc",
-        "PROFILE=",
-        "with_llvm=no",
-        *server,
-        "install",
-    )
+def pg_wait_sampling():
+    if reason := build_wait_sampling(Installation.current()):
+        pytest.skip(reason)
 
 
 @pytest.mark.parametrize("first", [True, False], ids=["before us", "after us"])

@@ -1,12 +1,14 @@
 """Workloads that wait on lightweight locks, and a way to run one for as long as a test needs."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from harness import wait_until
+from .database import Database
+from .system import wait_until
 
 
-def partitioned(name, partitions=100):
+def partitioned(name: str, partitions: int = 100) -> str:
     """A count over it takes more locks than any fast path of the default size has room for."""
     return f"""
         CREATE TABLE {name} (k int, v int) PARTITION BY HASH (k);
@@ -28,7 +30,7 @@ LOCK_ON_PAGE = """SELECT count(*) FROM generate_series(1, 200) n, LATERAL (
 
 
 @contextmanager
-def crowd(db, script, *options, clients=32):
+def crowd(db: Database, script: str, *options: str, clients: int = 32) -> Iterator[None]:
     """Runs the script in pgbench until the block ends."""
     observer = db.connect()
     members = "FROM pg_stat_activity WHERE application_name = 'pgbench' AND datname = %s"
