@@ -2,6 +2,7 @@
 
 import pytest
 from advising import await_finding, findings, reset
+
 from harness.crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
 
 WORST_SHARE = """

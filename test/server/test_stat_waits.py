@@ -3,8 +3,9 @@
 from collections import Counter
 
 import pytest
-from harness.crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
 from scene import READ, has, update
+
+from harness.crowds import APPEND, APPENDED, LOCK_ON_PAGE, PAGED, crowd, partitioned
 
 
 @pytest.fixture(autouse=True)
