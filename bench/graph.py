@@ -106,6 +106,8 @@ def measure(
     SHAPES[shape](cluster, observer, waiters)
     times = median_times(observer)
     lines = len(observer.rows("TABLE pglockext.wait_tree"))
+    story = observer.column("SELECT pglockext.why()")
+    assert len(story) <= SCREEN and max(map(len, story)) < 80 and "unblock(" in story[-1], story
     cells = [f"{times[view]:.2f} ms ({times[view] / times['pg_locks']:.2f}x)" for view in VIEWS]
     held = f"{partitions_held(cluster):.0f} µs"
     rows.append([shape, waiters, f"{times['pg_locks']:.2f} ms", *cells, held, lines])

@@ -2,6 +2,25 @@
 
 \echo Use "ALTER EXTENSION pglockext UPDATE" to load this file. \quit
 
+CREATE FUNCTION pglockext.why(
+    pid integer DEFAULT NULL
+)
+RETURNS TABLE (
+    why text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_why';
+COMMENT ON FUNCTION pglockext.why(integer) IS
+    'What is stuck, behind whom, since when and what to do, in at most 24 lines of at most 80 columns. Without a blocker, it says where the time has gone in the last minute.';
+
+CREATE FUNCTION pglockext.unblock(
+    pid integer,
+    token text
+)
+RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_unblock';
+COMMENT ON FUNCTION pglockext.unblock(integer, text) IS
+    'Runs the remedy that why() offered, with the caller''s right to send signals. Returns false, and does nothing, if that is no longer the remedy.';
+
 COMMENT ON COLUMN pglockext.summary.waiting IS
     'Sessions that wait for a lock or a safe snapshot.';
 

@@ -36,6 +36,7 @@ features! {
     explain,
     migration,
     advice,
+    why,
     row_queue,
     lock_priority,
     blocking_timeout,

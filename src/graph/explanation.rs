@@ -45,6 +45,11 @@ impl Blocker<'_> {
         (!is_plain).then_some(stall)
     }
 
+    /// The same as the object of "waits for".
+    pub fn stalled_on(&self) -> Option<String> {
+        self.stall().map(Stall::object)
+    }
+
     fn stalled(&self, stall: Stall) -> String {
         let cause = match stall {
             Stall::Connection | Stall::Extension => {
@@ -76,7 +81,7 @@ impl Blocker<'_> {
     }
 
     /// What the root is doing, as a phrase such as "idle in transaction for 5 s".
-    pub(super) fn state(&self, snapshot: &Snapshot) -> String {
+    pub fn state(&self, snapshot: &Snapshot) -> String {
         let state_change = self.actor.activity.as_ref().and_then(|it| it.state_change);
         let (state, since) = match self.kind {
             BlockerKind::Active => ("active in a transaction open", self.actor.xact_start()),
@@ -100,7 +105,7 @@ impl Blocker<'_> {
     }
 
     /// What is in the way, as a phrase such as "holds row (0,1) of public.acct".
-    pub(super) fn holding(&self, names: &Names) -> String {
+    pub fn holding(&self, names: &Names) -> String {
         let Some((held, lock)) = self.held.zip(self.describe(names)) else {
             return "is ahead in a queue".into();
         };
@@ -142,7 +147,7 @@ impl Blocker<'_> {
         )
     }
 
-    fn deadlock(&self, snapshot: &Snapshot, names: &Names) -> String {
+    pub fn deadlock(&self, snapshot: &Snapshot, names: &Names) -> String {
         let pid = |party| snapshot.process(party).pid;
         let step = |&party| {
             let lock = words::lock(&snapshot.wait_of(party)?.describe(names));
@@ -214,7 +219,7 @@ impl Blocker<'_> {
     }
 
     /// How the root itself can be made to let go.
-    fn advice(&self) -> String {
+    pub fn advice(&self) -> String {
         let wait_event = self.actor.activity.as_ref().and_then(|activity| activity.wait_event());
         let advice = match (self.kind, self.release) {
             _ if self.actor.process.pid == process::pid() => OWN_SESSION,

@@ -38,6 +38,7 @@ pub mod safe_snapshot;
 mod server_shmem;
 pub mod signal;
 pub mod sleepers;
+pub mod spi;
 pub mod stages;
 pub mod startup;
 pub mod statement;

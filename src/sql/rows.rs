@@ -82,6 +82,12 @@ impl Rows {
         }
     }
 
+    /// Adds a row to a result of one column, whose name is up to the caller's query.
+    pub fn push_only<'v>(&mut self, value: impl Into<Value<'v>>) -> Result<()> {
+        self.columns.first_mut().into_iter().for_each(|column| column.name.clear());
+        self.push(|row| row.set("", value))
+    }
+
     /// Adds a row. `fill` must set every declared column, if only to NULL. Names that are not
     /// declared are ignored, so that a newer library serves an older installation.
     ///

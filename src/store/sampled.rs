@@ -16,6 +16,8 @@ use crate::sql::error::Result;
 const WAYS: usize = 16;
 /// A row that has not grown for this many microseconds goes before any that has.
 const STALE: u64 = 3_600_000_000;
+/// In microseconds. A minute later, a sample has a fiftieth of its weight.
+const FADE: f64 = 15e6;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, FromZeros)]
 pub struct WaitKey {
@@ -38,12 +40,23 @@ pub struct SampledRow<K> {
     pub last_seen: Timestamp,
     /// `micros` at the last two calls of [`SampledTable::age`], the earlier one first.
     marks: [u64; 2],
+    /// The time that had not faded by `last_seen`.
+    unfaded: f64,
 }
 
 impl<K> SampledRow<K> {
     pub fn recent_micros(&self) -> u64 {
         self.micros.saturating_sub(self.marks[0])
     }
+
+    /// The mean number of sessions, in which each moment counts the less the longer ago it was.
+    pub fn sessions_lately(&self, now: Timestamp) -> f64 {
+        self.unfaded * fading(self.last_seen, now) / FADE
+    }
+}
+
+fn fading(from: Timestamp, to: Timestamp) -> f64 {
+    (-(clock::elapsed(from, to) as f64) / FADE).exp()
 }
 
 pub struct SampledTable<K>(Locked<SampledRow<K>>);
@@ -101,9 +114,17 @@ impl<K: Copy + Eq + Hash> SampledEditor<K> {
         let Some(row) = self.places(key).iter_mut().min_by_key(|it| worth(it)) else { return };
         if row.samples == 0 || row.key != key {
             status::peek().inspect(|status| status.evicted.add((row.samples > 0).into()));
-            *row = SampledRow { key, samples: 0, micros: 0, last_seen: at, marks: [0; 2] };
+            *row = SampledRow {
+                key,
+                samples: 0,
+                micros: 0,
+                last_seen: at,
+                marks: [0; 2],
+                unfaded: 0.0,
+            };
         }
         (row.samples, row.micros) = (row.samples + samples, row.micros + micros);
+        row.unfaded = row.unfaded * fading(row.last_seen, at) + micros as f64;
         row.last_seen = row.last_seen.max(at);
     }
 

@@ -3,7 +3,6 @@
 mod counters;
 mod failures;
 mod gather;
-mod pg;
 mod reader;
 mod report;
 mod sampled;

@@ -4,7 +4,7 @@
 
 use serde::de::DeserializeOwned;
 
-use super::pg;
+use crate::pg::spi;
 use crate::sql::error::{Error, Result};
 
 /// The rows of `select`, matched to the fields of `T` by name.
@@ -14,7 +14,7 @@ pub fn rows<T: DeserializeOwned>(select: &str) -> Result<Vec<T>> {
             Error::definition_mismatch(format!("a view's row is not as expected: {error}"))
         })
     };
-    pg::first_column(&format!("SELECT row_to_json(selected) FROM ({select}) selected"))
+    spi::first_column(&format!("SELECT row_to_json(selected) FROM ({select}) selected"))
         .iter()
         .map(parse)
         .collect()

@@ -1,14 +1,12 @@
 //! Read-only queries with the caller's rights, whose meaning no `search_path` can change.
 
-#![allow(unsafe_code)]
-
 use pgrx::pg_sys;
 
-use crate::pg::text;
+use super::{process, text};
 
 /// The first column of each row, as text; NULLs are left out. It assigns no XID. An error is the caller's.
 pub fn first_column(query: &str) -> Vec<String> {
-    assert!(crate::pg::process::in_live_transaction());
+    assert!(process::in_live_transaction());
     let query = text::to_c_string(query);
     // SAFETY: the strings are terminated, and the rows are copied before SPI frees them. After an error, the
     // abort restores the setting and closes the SPI connection.
