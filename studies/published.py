@@ -6,9 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
 import figures
+import overhead
 from figures import machine, rewrite, table
 from harness import Cluster, Installation, Row, Session
+from overhead import Workload
 
+LEVELS = ("repeatable read", "serializable")
 PAD = json.dumps({"pglockext.malloc_top_pad": "64MB"})
 
 ON_TABLES = """SELECT coalesce(sum(wait_time), 0) AS lock_manager_time FROM pglockext.stat_waits
@@ -174,17 +177,40 @@ def frozenid(servers: Servers) -> str:
     return table(["Tables", "Lock held, µs", "Lock:frozenid %", "Vacuums a second"], rows)
 
 
+def scan_instructions() -> dict[str, float]:
+    """What a stock server spends on each row of load_ssi's scan, by isolation level."""
+    size, costs = 100_000, {}
+    scans = {f"enable_{scan}scan": False for scan in ("seq", "bitmap", "indexonly")}
+    with Cluster(overhead.SETTINGS | scans, preload=[]) as cluster:
+        cluster.psql(
+            f"""CREATE TABLE item (id int PRIMARY KEY, value int);
+                INSERT INTO item SELECT generate_series(1, {size}), 0; VACUUM ANALYZE item"""
+        )
+        cluster.stop()
+        with overhead.under_callgrind(cluster, []):
+            for level in LEVELS:
+                first = f"SET default_transaction_isolation = '{level}'"
+                scan = Workload(level, "SELECT count(*) FROM item WHERE id > 0", 1, first=first)
+                costs[level] = overhead.statement_cost(cluster, scan).instructions / size
+    return costs
+
+
 def predicate_locks(servers: Servers) -> str:
-    rows = []
-    for level in ("repeatable read", "serializable"):
-        call = f"SELECT * FROM pglockext.load_ssi(isolation => '{level}', duration => '2s', {{}})"
-        alone = servers[64].row(call.format("clients => 1"))
+    def run(level: str, arguments: str) -> Row:
+        call = f"load_ssi(isolation => '{level}', duration => '1s', {arguments})"
+        return servers[64].row(f"SELECT * FROM pglockext.{call}")
+
+    # One run's time varies by more than the levels differ, so they take turns.
+    rounds = [{it: run(it, "clients => 1").latency_p50 for it in LEVELS} for _ in range(7)]
+    instructions, rows = scan_instructions(), []
+    for level in LEVELS:
         # A smaller table, so that there are enough transactions to take a share of.
-        mixed = servers[64].row(call.format("clients => 2, rows => 10000, update_percent => 50"))
+        mixed = run(level, "clients => 2, rows => 10000, update_percent => 50")
         failures = mixed.serialization_failures
         failed = 100 * failures / (failures + mixed.transactions)
-        rows.append([level, f"{alone.latency_p50:,.0f}", f"{failed:.0f}"])
-    return table(["Isolation", "One client's scan, ms", "Failed, %"], rows)
+        best = min(times[level] for times in rounds)
+        rows.append([level, f"{best:,.0f}", f"{instructions[level]:,.0f}", f"{failed:.0f}"])
+    return table(["Isolation", "One client's scan, ms", "Instructions a row", "Failed, %"], rows)
 
 
 STUDIES = (
