@@ -91,7 +91,8 @@ pub fn document() -> Result<Value> {
     // An aggregate's permission check looks its owner up, which needs a lock in the shared table.
     let can_aggregate = Catalogs::try_open(catalog::ROLES).is_some();
     let mut totals = Map::new();
-    let added = report_lists::all();
+    let mut added = report_lists::all();
+    added.retain(|list| is_declared(list.view));
     let others = added.iter().map(|list| (list.view, None, list.order, list.limit));
     for list @ (name, ..) in LISTS.into_iter().chain(others) {
         let listed =
@@ -103,6 +104,12 @@ pub fn document() -> Result<Value> {
     added.iter().for_each(|list| hide_constants(&mut document, list));
     document.insert("totals".to_owned(), totals.into());
     Ok(document.into())
+}
+
+/// A database that awaits its ALTER EXTENSION lacks the newer views.
+fn is_declared(view: &str) -> bool {
+    let select = format!("SELECT WHERE to_regprocedure('pglockext.read_{view}()') IS NOT NULL");
+    first::<Value>(&select).is_ok_and(|row| row.is_some())
 }
 
 fn hide_constants(document: &mut Map<String, Value>, list: &report_lists::List) {
