@@ -15,13 +15,13 @@ const MOMENT: u64 = 100_000;
 const GROUPS_SHOWN: usize = 3;
 const OTHERS_SHOWN: usize = 3;
 
-pub struct PileUps<'a> {
+pub struct Situation<'a> {
     pub snapshot: &'a Snapshot,
     pub actors: &'a Actors,
     pub blockers: &'a [Blocker<'a>],
 }
 
-impl PileUps<'_> {
+impl Situation<'_> {
     /// Whether it is a young transaction at work, which will have ended before anybody has read this.
     pub fn is_passing(&self, blocker: &Blocker) -> bool {
         let is_young = |start| self.snapshot.age(start) < MOMENT;

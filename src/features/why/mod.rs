@@ -20,7 +20,7 @@ fn why(args: &Args, rows: &mut Rows) -> Result<()> {
     let (snapshot, actors, names) =
         (Snapshot::take(), Actors::default(), Names::for_current_user());
     let blockers = Blocker::all(&snapshot, &actors);
-    let scene = blocked::PileUps { snapshot: &snapshot, actors: &actors, blockers: &blockers };
+    let scene = blocked::Situation { snapshot: &snapshot, actors: &actors, blockers: &blockers };
     let mut screen = Screen::new(&names);
     match args.optional("pid")? {
         Some(pid) => for_process(&mut screen, &scene, pid),
@@ -29,7 +29,7 @@ fn why(args: &Args, rows: &mut Rows) -> Result<()> {
     screen.lines.iter().try_for_each(|line| rows.push_only(line))
 }
 
-fn for_server(screen: &mut Screen, scene: &blocked::PileUps) -> Result<()> {
+fn for_server(screen: &mut Screen, scene: &blocked::Situation) -> Result<()> {
     if let Some(worst) = scene.blockers.iter().find(|it| !scene.is_passing(it)) {
         scene.tell(screen, worst);
     } else if let stuck @ [worst, ..] = &refusals::stuck()[..] {
@@ -40,7 +40,7 @@ fn for_server(screen: &mut Screen, scene: &blocked::PileUps) -> Result<()> {
     Ok(())
 }
 
-fn for_process(screen: &mut Screen, scene: &blocked::PileUps, pid: i32) {
+fn for_process(screen: &mut Screen, scene: &blocked::Situation, pid: i32) {
     if scene.tell_of(screen, pid) {
         return;
     }
