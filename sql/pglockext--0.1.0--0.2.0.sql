@@ -192,6 +192,46 @@ COMMENT ON COLUMN pglockext.stat_statements.root_blocking_time IS
 COMMENT ON COLUMN pglockext.stat_locks.dbid IS
     'The database of the processes that asked; 0 for those without one. NULL in rows that add up what was evicted, so that sums never fall.';
 
+ALTER FUNCTION pglockext.read_info() RENAME TO read_info_0_1_0;
+CREATE FUNCTION pglockext.read_info()
+RETURNS TABLE (
+    version text,
+    hooked_backends integer,
+    unhooked_backends integer,
+    sampler_pid integer,
+    samples bigint,
+    evicted bigint,
+    dropped bigint,
+    history_since timestamptz,
+    stats_reset timestamptz,
+    history_writer_pid integer,
+    history_saved_at timestamptz,
+    history_disk_used bigint,
+    history_write_failures bigint,
+    history_unsaved_records bigint,
+    history_damaged_records bigint
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_info';
+COMMENT ON FUNCTION pglockext.read_info() IS
+    'The rows of the view info.';
+
+CREATE OR REPLACE VIEW pglockext.info AS SELECT * FROM pglockext.read_info();
+COMMENT ON COLUMN pglockext.info.history_writer_pid IS
+    'The process that writes the history to disk; NULL while it is not running.';
+COMMENT ON COLUMN pglockext.info.history_saved_at IS
+    'The history that memory had at this time is on disk. It moves every 5 seconds; NULL before the first write.';
+COMMENT ON COLUMN pglockext.info.history_disk_used IS
+    'Bytes of history on disk, as the writer last saw them.';
+COMMENT ON COLUMN pglockext.info.history_write_failures IS
+    'How often the history could not be written since the server started. The log says why.';
+COMMENT ON COLUMN pglockext.info.history_unsaved_records IS
+    'Waits, deadlocks and seconds of the timeline that left memory before they could be written, since the server started.';
+COMMENT ON COLUMN pglockext.info.history_damaged_records IS
+    'Torn or damaged records that were found on disk since the server started, each counted once.';
+
+COMMENT ON FUNCTION pglockext.reset(text) IS
+    'Starts the statistics, the history or both from zero. The history goes from the disk too; load runs stay.';
+
 CREATE FUNCTION pglockext.read_stat_waits()
 RETURNS TABLE (
     userid oid,
@@ -357,6 +397,10 @@ COMMENT ON COLUMN pglockext.stat_schemas.wait_time IS
     'The time that those samples stand for, in milliseconds.';
 GRANT SELECT ON pglockext.stat_schemas TO PUBLIC;
 
+COMMENT ON VIEW pglockext.wait_history IS
+    'One row per finished wait of at least history_min_wait: the latest history_size, newest first. Where blockers took turns, it names the one that stayed longest.';
+COMMENT ON COLUMN pglockext.wait_history.wait_id IS
+    'Rises by one with each row, in the order in which rows appear. A crash leaves a gap.';
 COMMENT ON COLUMN pglockext.wait_history.outcome IS
     'granted, lock_timeout, statement_timeout, transaction_timeout, canceled, terminated, deadlock or error; NULL for an unhooked process other than recovery.';
 
@@ -399,6 +443,10 @@ COMMENT ON FUNCTION pglockext.read_incidents() IS
     'The rows of the view incidents.';
 
 CREATE OR REPLACE VIEW pglockext.incidents AS SELECT * FROM pglockext.read_incidents();
+COMMENT ON VIEW pglockext.incidents IS
+    'One row per pile-up behind one root, with the lock as the root held it. Those that still last come first, then those with the most waiting. Of those on disk it has the latest 1,000 and the worst 1,000.';
+COMMENT ON COLUMN pglockext.incidents.incident_id IS
+    'Rises with each pile-up, with gaps, also across restarts.';
 COMMENT ON COLUMN pglockext.incidents.queued_pid IS
     'The process whose request for a strong table lock waited for the root, with others queued behind it: usually DDL. NULL if there was none.';
 COMMENT ON COLUMN pglockext.incidents.queued_application_name IS
@@ -411,6 +459,55 @@ COMMENT ON COLUMN pglockext.incidents.queued_query IS
     'Its statement.';
 COMMENT ON COLUMN pglockext.incidents.ended_by IS
     'blocking_timeout if that stopped the root, or the request that others were queued behind; else NULL.';
+
+COMMENT ON COLUMN pglockext.deadlocks.deadlock_id IS
+    'Rises by one with each deadlock. A crash leaves a gap.';
+
+CREATE FUNCTION pglockext.timeline(
+    since timestamptz DEFAULT now() - interval '1 hour',
+    until timestamptz DEFAULT now(),
+    bucket interval DEFAULT '1 min'
+)
+RETURNS TABLE (
+    bucket_start timestamptz,
+    userid oid,
+    queryid bigint,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    wait_event_type text,
+    wait_event text,
+    wait_time double precision,
+    sessions double precision,
+    bucket_end timestamptz
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_timeline';
+COMMENT ON FUNCTION pglockext.timeline(timestamptz, timestamptz, interval) IS
+    'Where active sessions spent their time, by bucket, statement, relation and wait event. Buckets come in order, each with its largest row first; an empty one has no row.';
+
+CREATE FUNCTION pglockext.compare(
+    since timestamptz,
+    until timestamptz,
+    baseline_since timestamptz DEFAULT NULL,
+    baseline_until timestamptz DEFAULT NULL
+)
+RETURNS TABLE (
+    userid oid,
+    queryid bigint,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    wait_event_type text,
+    wait_event text,
+    sessions double precision,
+    baseline_sessions double precision,
+    example_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_compare';
+COMMENT ON FUNCTION pglockext.compare(timestamptz, timestamptz, timestamptz, timestamptz) IS
+    'The mean number of active sessions in a span and in a baseline, by statement, relation and wait event. What grew most comes first.';
 
 CREATE FUNCTION pglockext.read_refusals()
 RETURNS TABLE (
@@ -531,6 +628,76 @@ LANGUAGE c ROWS 20 AS 'MODULE_PATHNAME', 'pglockext_check_migration';
 COMMENT ON FUNCTION pglockext.check_migration(text, boolean, interval) IS
     'Tries a script with the caller''s rights and rolls all of it back. One row per statement and table that existed before: the lock, the work done under it, a verdict and a safer form.';
 
+ALTER FUNCTION pglockext.read_load_runs() RENAME TO read_load_runs_0_1_0;
+CREATE FUNCTION pglockext.read_load_runs()
+RETURNS TABLE (
+    run_id bigint,
+    scenario text,
+    params jsonb,
+    state text,
+    started_at timestamptz,
+    clients integer,
+    elapsed double precision,
+    transactions bigint,
+    tps double precision,
+    latency_avg double precision,
+    latency_p50 double precision,
+    latency_p99 double precision,
+    latency_max double precision,
+    plan_time double precision,
+    serialization_failures bigint,
+    errors bigint,
+    first_error text,
+    page_faults bigint,
+    wait_events jsonb,
+    total_hold_time double precision,
+    horizon_held boolean,
+    acquired bigint,
+    via_fastpath bigint,
+    missed_group_full bigint,
+    missed_strong_lock bigint,
+    missed_collision bigint,
+    ineligible bigint,
+    waits bigint,
+    total_wait_time double precision,
+    max_wait_time double precision,
+    nowait_failures bigint,
+    timeouts bigint,
+    canceled bigint,
+    deadlocks bigint,
+    server_settings jsonb
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_load_runs';
+COMMENT ON FUNCTION pglockext.read_load_runs() IS
+    'The rows of the view load_runs.';
+
+CREATE OR REPLACE VIEW pglockext.load_runs AS SELECT * FROM pglockext.read_load_runs();
+COMMENT ON VIEW pglockext.load_runs IS
+    'One row per load run, for the latest 1,000, also from before a restart, newest first. Figures cover the clients in the measured period, without set-up and warm-up.';
+COMMENT ON COLUMN pglockext.load_runs.server_settings IS
+    'The server''s lock settings when the run started, such as max_locks_per_transaction, with timeouts in milliseconds. Those given to the run are in params.';
+
+CREATE OR REPLACE FUNCTION pglockext.load_strong_locks(
+    collide boolean DEFAULT true,
+    clients integer DEFAULT 3,
+    duration interval DEFAULT '3s',
+    settings jsonb DEFAULT '{}',
+    seed bigint DEFAULT NULL,
+    wait boolean DEFAULT true
+)
+RETURNS SETOF load_runs
+LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'pglockext_load_strong_locks';
+
+CREATE OR REPLACE FUNCTION pglockext.load_ddl_queue(
+    hold_time interval DEFAULT '500ms',
+    clients integer DEFAULT 3,
+    duration interval DEFAULT '3s',
+    settings jsonb DEFAULT '{}',
+    seed bigint DEFAULT NULL,
+    wait boolean DEFAULT true
+)
+RETURNS SETOF load_runs
+LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'pglockext_load_ddl_queue';
 COMMENT ON FUNCTION pglockext.load_ddl_queue(interval, integer, interval, jsonb, bigint, boolean) IS
     'One more worker is a long reader, client 0 runs ALTER TABLE behind it, and the other clients read behind that. Compare it with pglockext.lock_priority or pglockext.blocking_timeout in settings.';
 
@@ -547,8 +714,10 @@ BEGIN
         ('pglockext.read_lock_table_0_1_0()', 'pglockext.read_lock_table()'),
         ('pglockext.read_predicate_locks_0_1_0()', 'pglockext.read_predicate_locks()'),
         ('pglockext.read_stat_statements_0_1_0()', 'pglockext.read_stat_statements()'),
+        ('pglockext.read_info_0_1_0()', 'pglockext.read_info()'),
         ('pglockext.read_incidents_0_1_0()', 'pglockext.read_incidents()'),
-        ('pglockext.read_advice_0_1_0()', 'pglockext.read_advice()')
+        ('pglockext.read_advice_0_1_0()', 'pglockext.read_advice()'),
+        ('pglockext.read_load_runs_0_1_0()', 'pglockext.read_load_runs()')
     LOOP
         EXECUTE format('ALTER ROUTINE %s OWNER TO %s', successor,
                        (SELECT proowner::regrole FROM pg_proc WHERE oid = retired));

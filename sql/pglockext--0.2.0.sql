@@ -996,7 +996,13 @@ RETURNS TABLE (
     evicted bigint,
     dropped bigint,
     history_since timestamptz,
-    stats_reset timestamptz
+    stats_reset timestamptz,
+    history_writer_pid integer,
+    history_saved_at timestamptz,
+    history_disk_used bigint,
+    history_write_failures bigint,
+    history_unsaved_records bigint,
+    history_damaged_records bigint
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_info';
 COMMENT ON FUNCTION pglockext.read_info() IS
@@ -1024,6 +1030,18 @@ COMMENT ON COLUMN pglockext.info.history_since IS
     'Every long wait that ended after this is still in wait_history.';
 COMMENT ON COLUMN pglockext.info.stats_reset IS
     'When the statistics last started from zero.';
+COMMENT ON COLUMN pglockext.info.history_writer_pid IS
+    'The process that writes the history to disk; NULL while it is not running.';
+COMMENT ON COLUMN pglockext.info.history_saved_at IS
+    'The history that memory had at this time is on disk. It moves every 5 seconds; NULL before the first write.';
+COMMENT ON COLUMN pglockext.info.history_disk_used IS
+    'Bytes of history on disk, as the writer last saw them.';
+COMMENT ON COLUMN pglockext.info.history_write_failures IS
+    'How often the history could not be written since the server started. The log says why.';
+COMMENT ON COLUMN pglockext.info.history_unsaved_records IS
+    'Waits, deadlocks and seconds of the timeline that left memory before they could be written, since the server started.';
+COMMENT ON COLUMN pglockext.info.history_damaged_records IS
+    'Torn or damaged records that were found on disk since the server started, each counted once.';
 
 CREATE FUNCTION pglockext.reset(
     target text DEFAULT 'all'
@@ -1031,7 +1049,7 @@ CREATE FUNCTION pglockext.reset(
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_reset';
 COMMENT ON FUNCTION pglockext.reset(text) IS
-    'Starts the statistics, the history or both from zero.';
+    'Starts the statistics, the history or both from zero. The history goes from the disk too; load runs stay.';
 REVOKE ALL ON FUNCTION pglockext.reset(text) FROM PUBLIC;
 
 CREATE FUNCTION pglockext.read_stat_waits()
@@ -1247,9 +1265,9 @@ COMMENT ON FUNCTION pglockext.read_wait_history() IS
 CREATE VIEW pglockext.wait_history AS SELECT * FROM pglockext.read_wait_history();
 GRANT SELECT ON pglockext.wait_history TO PUBLIC;
 COMMENT ON VIEW pglockext.wait_history IS
-    'One row per finished wait of at least history_min_wait, newest first. Where blockers took turns, it names the one that stayed longest.';
+    'One row per finished wait of at least history_min_wait: the latest history_size, newest first. Where blockers took turns, it names the one that stayed longest.';
 COMMENT ON COLUMN pglockext.wait_history.wait_id IS
-    'Rises by one with each row, in the order in which rows appear. It starts again when the server does.';
+    'Rises by one with each row, in the order in which rows appear. A crash leaves a gap.';
 COMMENT ON COLUMN pglockext.wait_history.incident_id IS
     'The pile-up that the wait was part of; NULL if no sample saw the wait.';
 COMMENT ON COLUMN pglockext.wait_history.started_at IS
@@ -1365,9 +1383,9 @@ COMMENT ON FUNCTION pglockext.read_incidents() IS
 CREATE VIEW pglockext.incidents AS SELECT * FROM pglockext.read_incidents();
 GRANT SELECT ON pglockext.incidents TO PUBLIC;
 COMMENT ON VIEW pglockext.incidents IS
-    'One row per pile-up behind one root, with the lock as the root held it. Those that still last come first, then those with the most waiting.';
+    'One row per pile-up behind one root, with the lock as the root held it. Those that still last come first, then those with the most waiting. Of those on disk it has the latest 1,000 and the worst 1,000.';
 COMMENT ON COLUMN pglockext.incidents.incident_id IS
-    'Rises with each pile-up, with gaps. It starts again when the server does.';
+    'Rises with each pile-up, with gaps, also across restarts.';
 COMMENT ON COLUMN pglockext.incidents.started_at IS
     'When its first wait began.';
 COMMENT ON COLUMN pglockext.incidents.ended_at IS
@@ -1459,7 +1477,7 @@ GRANT SELECT ON pglockext.deadlocks TO PUBLIC;
 COMMENT ON VIEW pglockext.deadlocks IS
     'One row per member of each deadlock''s cycle, with the lock that it waited for. The newest deadlock comes first.';
 COMMENT ON COLUMN pglockext.deadlocks.deadlock_id IS
-    'Rises by one with each deadlock. It starts again when the server does.';
+    'Rises by one with each deadlock. A crash leaves a gap.';
 COMMENT ON COLUMN pglockext.deadlocks.detected_at IS
     'When the server found the deadlock.';
 COMMENT ON COLUMN pglockext.deadlocks."position" IS
@@ -1498,6 +1516,52 @@ COMMENT ON COLUMN pglockext.deadlocks.relation_name IS
     'The schema-qualified name of that relation.';
 COMMENT ON COLUMN pglockext.deadlocks.object IS
     'What is locked, in words.';
+
+CREATE FUNCTION pglockext.timeline(
+    since timestamptz DEFAULT now() - interval '1 hour',
+    until timestamptz DEFAULT now(),
+    bucket interval DEFAULT '1 min'
+)
+RETURNS TABLE (
+    bucket_start timestamptz,
+    userid oid,
+    queryid bigint,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    wait_event_type text,
+    wait_event text,
+    wait_time double precision,
+    sessions double precision,
+    bucket_end timestamptz
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_timeline';
+COMMENT ON FUNCTION pglockext.timeline(timestamptz, timestamptz, interval) IS
+    'Where active sessions spent their time, by bucket, statement, relation and wait event. Buckets come in order, each with its largest row first; an empty one has no row.';
+
+CREATE FUNCTION pglockext.compare(
+    since timestamptz,
+    until timestamptz,
+    baseline_since timestamptz DEFAULT NULL,
+    baseline_until timestamptz DEFAULT NULL
+)
+RETURNS TABLE (
+    userid oid,
+    queryid bigint,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    wait_event_type text,
+    wait_event text,
+    sessions double precision,
+    baseline_sessions double precision,
+    example_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_compare';
+COMMENT ON FUNCTION pglockext.compare(timestamptz, timestamptz, timestamptz, timestamptz) IS
+    'The mean number of active sessions in a span and in a baseline, by statement, relation and wait event. What grew most comes first.';
 
 CREATE FUNCTION pglockext.read_refusals()
 RETURNS TABLE (
@@ -1729,7 +1793,8 @@ RETURNS TABLE (
     nowait_failures bigint,
     timeouts bigint,
     canceled bigint,
-    deadlocks bigint
+    deadlocks bigint,
+    server_settings jsonb
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_load_runs';
 COMMENT ON FUNCTION pglockext.read_load_runs() IS
@@ -1738,7 +1803,7 @@ COMMENT ON FUNCTION pglockext.read_load_runs() IS
 CREATE VIEW pglockext.load_runs AS SELECT * FROM pglockext.read_load_runs();
 GRANT SELECT ON pglockext.load_runs TO PUBLIC;
 COMMENT ON VIEW pglockext.load_runs IS
-    'One row per load run, for the latest 1,000 since the server started, newest first. Figures cover the clients in the measured period, without set-up and warm-up.';
+    'One row per load run, for the latest 1,000, also from before a restart, newest first. Figures cover the clients in the measured period, without set-up and warm-up.';
 COMMENT ON COLUMN pglockext.load_runs.run_id IS
     'Identifies the run to load_wait and load_cancel.';
 COMMENT ON COLUMN pglockext.load_runs.scenario IS
@@ -1807,6 +1872,8 @@ COMMENT ON COLUMN pglockext.load_runs.canceled IS
     'Requests ended while waiting by a cancel, a termination or another error.';
 COMMENT ON COLUMN pglockext.load_runs.deadlocks IS
     'Requests ended as the victim of a deadlock.';
+COMMENT ON COLUMN pglockext.load_runs.server_settings IS
+    'The server''s lock settings when the run started, such as max_locks_per_transaction, with timeouts in milliseconds. Those given to the run are in params.';
 
 CREATE FUNCTION pglockext.load_indexes(
     indexes integer DEFAULT 20,
@@ -1856,7 +1923,7 @@ REVOKE ALL ON FUNCTION pglockext.load_starjoin(integer, boolean, integer, interv
 
 CREATE FUNCTION pglockext.load_strong_locks(
     collide boolean DEFAULT true,
-    clients integer DEFAULT 4,
+    clients integer DEFAULT 3,
     duration interval DEFAULT '3s',
     settings jsonb DEFAULT '{}',
     seed bigint DEFAULT NULL,
@@ -1887,7 +1954,7 @@ REVOKE ALL ON FUNCTION pglockext.load_hot_rows(integer, integer, double precisio
 
 CREATE FUNCTION pglockext.load_ddl_queue(
     hold_time interval DEFAULT '500ms',
-    clients integer DEFAULT 4,
+    clients integer DEFAULT 3,
     duration interval DEFAULT '3s',
     settings jsonb DEFAULT '{}',
     seed bigint DEFAULT NULL,

@@ -1,11 +1,12 @@
 //! Lock diagnostics for PostgreSQL. This file is start-up and wiring alone.
 //!
-//! Each module imports only from those before it: `pg`, `sql`, `store`, `lookup`, `graph`, `capture`,
-//! `sampler`, and then the features, of which none imports another. See docs/internals.
+//! Each module imports only from those before it: `pg`, `sql`, `store`, `lookup`, `archive`, `graph`,
+//! `capture`, `sampler`, and then the features, of which none imports another. See docs/internals.
 
 // Some of what the layers offer has no user but the load generators.
 #![cfg_attr(not(feature = "load"), allow(dead_code))]
 
+mod archive;
 mod capture;
 mod graph;
 mod lookup;
@@ -32,6 +33,7 @@ features! {
     stats,
     waits,
     history,
+    timeline,
     failures,
     explain,
     migration,
@@ -55,6 +57,7 @@ pub extern "C-unwind" fn _PG_init() {
         store::request();
         capture::install();
         sampler::register();
+        archive::init();
         features::init();
         pg::startup::reserve_setting_prefix();
         store::segment::install();

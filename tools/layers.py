@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each may import from those before it. The features come last, and none imports another.
-LAYERS = ["pg", "sql", "store", "lookup", "graph", "capture", "sampler", "features"]
+LAYERS = ["pg", "sql", "store", "lookup", "archive", "graph", "capture", "sampler", "features"]
 PATH = re.compile(r"\b(?:crate|super)(?:::super)*::(?:\w+::)*(?:\w+|\*|\{[^;]*\})")
 
 

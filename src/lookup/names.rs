@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use pglockext_archive::labels::LabelKey;
 use pglockext_core::saved::RelationIdentity;
 use pglockext_core::{Oid, RelationKey};
 
@@ -42,6 +43,7 @@ pub struct Names {
     databases: RefCell<HashMap<u32, Name>>,
     dropped_databases: RefCell<HashMap<u32, bool>>,
     roles: RefCell<HashMap<u32, Name>>,
+    last_resort: Box<dyn Fn(LabelKey) -> Name>,
 }
 
 impl Names {
@@ -52,7 +54,14 @@ impl Names {
             databases: RefCell::default(),
             dropped_databases: RefCell::default(),
             roles: RefCell::default(),
+            last_resort: Box::new(|_| None),
         }
+    }
+
+    /// Adds a source for the relations and databases that have no other name.
+    #[must_use]
+    pub fn with_last_resort(self, source: impl Fn(LabelKey) -> Name + 'static) -> Self {
+        Self { last_resort: Box::new(source), ..self }
     }
 
     /// The names that the current user may see.
@@ -71,7 +80,8 @@ impl Names {
 
     /// Schema-qualified, and quoted where needed. A shared catalog has `dbid` 0.
     pub fn relation(&self, dbid: Oid, relid: Oid) -> Name {
-        self.sees_database(dbid).then(|| self.look_up(dbid, relid).name)?
+        let last_resort = || (self.last_resort)(LabelKey::Relation((dbid, relid)));
+        self.sees_database(dbid).then(|| self.look_up(dbid, relid).name.or_else(last_resort))?
     }
 
     /// `pg_class.relkind`, which is known for this database alone.
@@ -114,7 +124,8 @@ impl Names {
         let find = || {
             let name = Catalogs::try_open(catalog::DATABASES).and_then(|open| open.database(dbid));
             let name = name.map(|name| text::decode_local(&name).into_owned());
-            name.or_else(|| Some(cells::decode(&databases::name(dbid)?))).map(Rc::from)
+            let name = name.or_else(|| Some(cells::decode(&databases::name(dbid)?)));
+            name.map(Rc::from).or_else(|| (self.last_resort)(LabelKey::Database(dbid)))
         };
         (dbid != 0).then(|| self.databases.borrow_mut().entry(dbid).or_insert_with(find).clone())?
     }

@@ -25,7 +25,14 @@ impl ForOthers {
     }
 
     pub fn text(query: &str) -> Cow<'_, str> {
-        if IS_FOR_OTHERS.load(Relaxed) { normalized(query, Comments::Drop) } else { query.into() }
+        Self::kept(query).unwrap_or_default()
+    }
+
+    fn kept(query: &str) -> Option<Cow<'_, str>> {
+        if !IS_FOR_OTHERS.load(Relaxed) {
+            return Some(query.into());
+        }
+        settings::saves_text().then(|| normalized(query, Comments::Drop))
     }
 }
 
@@ -70,12 +77,17 @@ impl Viewer {
 
     /// A query of `role`, or the words that stand for a hidden one.
     pub fn query<'a>(&self, role: Oid, query: Option<&'a str>) -> Option<Cow<'a, str>> {
-        if self.sees_role(role) { query.map(ForOthers::text) } else { Some(HIDDEN_QUERY.into()) }
+        if self.sees_role(role) {
+            query.and_then(ForOthers::kept)
+        } else {
+            Some(HIDDEN_QUERY.into())
+        }
     }
 
     /// As [`Self::query`], for text that stands for many executions.
     pub fn example<'a>(&self, role: Oid, query: Option<&'a str>) -> Option<Cow<'a, str>> {
         match query {
+            _ if !settings::saves_text() => self.query(role, None),
             Some(query) if self.sees_role(role) && !settings::keeps_constants() => {
                 Some(normalized(&ForOthers::text(query), Comments::Keep).into_owned().into())
             }

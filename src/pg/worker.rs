@@ -253,14 +253,17 @@ pub fn listen_for_reloads() {
     unsafe { handle(libc::SIGHUP, SignalHandlerForConfigReload) }
 }
 
-pub fn reload_if_asked() {
+/// Returns whether it was asked.
+pub fn reload_if_asked() -> bool {
     let pending = &raw mut pg_sys::ConfigReloadPending;
     // SAFETY: the flag is a `sig_atomic_t` of this process, which is between transactions.
     unsafe {
-        if pending.read_volatile() != 0 {
+        let is_asked = pending.read_volatile() != 0;
+        if is_asked {
             pending.write_volatile(0);
             pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
         }
+        is_asked
     }
 }
 

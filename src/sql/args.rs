@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::error::{Error, Result};
-use super::value::Interval;
+use super::value::{Interval, Time};
 use crate::pg::text;
 
 pub struct Args {
@@ -122,6 +122,7 @@ from_argument! {
     String, TEXTOID, |datum| {
         text::from_c_string(pg_sys::text_to_cstring(datum.cast_mut_ptr())).unwrap_or_default()
     };
+    Time, TIMESTAMPTZOID, |datum| Time(datum.value() as i64);
     Interval, INTERVALOID, |datum| Interval::from_server(&*datum.cast_mut_ptr());
     serde_json::Value, JSONBOID, |datum| {
         let json = text::from_c_string(pg_sys::OidOutputFunctionCall(pg_sys::F_JSONB_OUT.into(), datum));

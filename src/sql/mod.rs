@@ -5,6 +5,7 @@
 mod args;
 pub mod error;
 mod rows;
+mod span;
 mod value;
 
 use pgrx::pg_sys;

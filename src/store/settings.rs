@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use pglockext_archive::events::TextRule;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
 #[derive(Clone, Copy, PartialEq, Eq, PostgresGucEnum)]
@@ -34,7 +35,7 @@ pub static SAVE: GucSetting<bool> = GucSetting::<bool>::new(true);
 const MIN_ENTRIES: i32 = 100;
 const MAX_ENTRIES: i32 = 1_000_000;
 
-// Every statement reads the next two, so they skip the thread check of `GucSetting::get`.
+// Every statement reads the next three, so they skip the thread check of `GucSetting::get`.
 
 #[inline]
 pub fn tracks(track: Track) -> bool {
@@ -48,6 +49,26 @@ pub fn tracks_query_text() -> bool {
     unsafe { *TRACK_QUERY_TEXT.as_ptr() }
 }
 
+/// Whether any text outlives its statement.
+#[inline]
+pub fn saves_text() -> bool {
+    // SAFETY: only this thread writes the value, which is the variant's position.
+    unsafe { *SAVE_QUERY_TEXT.as_ptr() != SavedText::Off as i32 }
+}
+
+#[inline]
+pub fn keeps_examples() -> bool {
+    tracks_query_text() && saves_text()
+}
+
+pub fn text_rule() -> TextRule {
+    match SAVE_QUERY_TEXT.get() {
+        SavedText::Off => TextRule::Off,
+        SavedText::Normalized => TextRule::Normalized,
+        SavedText::Full => TextRule::Full,
+    }
+}
+
 /// Whether text that outlives its statement keeps its constants.
 pub fn keeps_constants() -> bool {
     SAVE_QUERY_TEXT.get() == SavedText::Full
@@ -57,7 +78,7 @@ pub fn define() {
     GucRegistry::define_enum_guc(
         c"pglockext.save_query_text",
         c"Selects how much of a statement's text outlives the statement.",
-        c"Unless this is \"full\", example_query and report() have no constants.",
+        c"It applies to example_query, report() and the history on disk. \"normalized\" leaves out constants, and \"off\" all text.",
         &SAVE_QUERY_TEXT,
         GucContext::Suset,
         GucFlags::default(),
@@ -73,7 +94,7 @@ pub fn define() {
     GucRegistry::define_bool_guc(
         c"pglockext.track_query_text",
         c"Keeps the text of statements in shared memory.",
-        c"Query text is never written to disk.",
+        c"pglockext.save_query_text selects how much of it reaches the disk.",
         &TRACK_QUERY_TEXT,
         GucContext::Suset,
         GucFlags::default(),
@@ -104,7 +125,7 @@ pub fn define() {
     GucRegistry::define_bool_guc(
         c"pglockext.save",
         c"Keeps statistics over a clean restart.",
-        c"Query text and history are not kept.",
+        c"The history has its own setting, pglockext.history_disk_size.",
         &SAVE,
         GucContext::Sighup,
         GucFlags::default(),

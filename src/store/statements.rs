@@ -26,6 +26,7 @@ impl Example {
         let mut example = Self::new_zeroed();
         example.parameters = sql_text::parameters(text).try_into().unwrap_or(u16::MAX);
         let text = match sql_text::credential_tag(text) {
+            _ if !settings::saves_text() => Vec::new(),
             Some(tag) => tag.into(),
             None if settings::keeps_constants() => text.trim_ascii().to_vec(),
             None => sql_text::normalize(text, Comments::Keep),

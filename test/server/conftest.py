@@ -6,7 +6,7 @@ pooler  that database behind PgBouncer in transaction mode
 
 import pytest
 
-pytest.register_assert_rewrite("scene")
+pytest.register_assert_rewrite("scene", "on_disk")
 
 from pooler import pooling  # noqa: E402
 from scene import Scene  # noqa: E402

@@ -100,16 +100,18 @@ def test_a_server_that_is_too_small_or_a_standby(new_cluster):
     primary = new_cluster(small)
     session = primary.connect()
     others = """SELECT count(*) FROM pg_stat_activity
-                WHERE backend_type ~ '^(logical replication launcher|pglockext sampler)'"""
-    session.wait_for(f"SELECT ({others}) = 2")
+                WHERE backend_type ~ '^(logical replication launcher|pglockext (sampler|history))'"""
+    session.wait_for(f"SELECT ({others}) = 3")
 
-    error = refusal(session, "indexes", clients=6)
+    error = refusal(session, "indexes", clients=5)
     assert error.sqlstate == "53400"
     assert error.diag.message_hint == (
-        "Raise max_worker_processes to at least 9 and restart the server, or set clients to at most 5."
+        "Raise max_worker_processes to at least 9 and restart the server, or set clients to at most 4."
     )
-    assert load(session, "indexes", clients=5).state == "done"
-    assert load(session, "strong_locks", clients=4).state == "done"
+    assert load(session, "indexes", clients=4).state == "done"
+    for scenario in ("strong_locks", "ddl_queue"):
+        by_default = f"SELECT state FROM pglockext.load_{scenario}(duration => '150ms')"
+        assert session.value(by_default) == "done"
 
     error = refusal(session, "partitions", partitions=300)
     assert error.sqlstate == "53400"

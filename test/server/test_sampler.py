@@ -253,7 +253,7 @@ def test_a_standby_and_its_promotion(new_cluster):
 def test_the_history_fits_in_seven_megabytes(new_cluster):
     session = new_cluster({"max_worker_processes": 8}).connect()
     sizes = session.column("""SELECT allocated_size FROM pg_shmem_allocations
-        WHERE name ~ '^pglockext.(history|wait.*|incidents|causes|deadlocks)$'""")
+        WHERE name ~ '^pglockext.(history|wait[_ ].*|incidents|causes|deadlocks)$'""")
     assert len(sizes) == 7
     assert sum(sizes) <= 7_000_000
 

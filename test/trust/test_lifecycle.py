@@ -13,7 +13,7 @@ from scenes import DdlQueue, assert_everything_works
 SAMPLER = "SELECT sampler_pid FROM pglockext.info"
 
 
-def test_a_crash_during_a_pile_up_leaves_no_trace(new_cluster):
+def test_a_crash_during_a_pile_up_leaves_nothing_that_lasts(new_cluster):
     cluster = new_cluster()
     cluster.psql("CREATE TABLE t (k int)")
     queue = DdlQueue.stage(cluster.connect, cluster.connect(), "t")
@@ -21,7 +21,8 @@ def test_a_crash_during_a_pile_up_leaves_no_trace(new_cluster):
     cluster.crash(queue.locker.pid)
 
     contents = read_views(cluster.connect())
-    assert contents["wait_chains"] == contents["incidents"] == contents["strong_locks"] == []
+    assert contents["wait_chains"] == contents["strong_locks"] == []
+    assert all(incident.ended_at for incident in contents["incidents"])
     assert queue.holder.pid not in [row.pid for row in contents["stat_backends"]]
     assert_everything_works(cluster.database("postgres"))
 

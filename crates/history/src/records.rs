@@ -1,4 +1,6 @@
 //! What is remembered. Records hold OIDs, not names, so that each reader's rights apply.
+//!
+//! They are stored on disk too: see `pglockext_archive::events` before changing one.
 
 use std::net::IpAddr;
 

@@ -21,6 +21,7 @@ struct Header {
     oldest: Cursor,
     end: Cursor,
     lost_until: Timestamp,
+    saved: Cursor,
 }
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -34,6 +35,11 @@ const HEADER: usize = size_of::<Header>();
 const FRAME: usize = size_of::<Frame>();
 
 impl Cursor {
+    /// That of the record before it.
+    pub fn id(self) -> u64 {
+        self.records
+    }
+
     fn after(self, length: u64) -> Self {
         Self { records: self.records + 1, bytes: self.bytes + FRAME as u64 + length }
     }
@@ -45,6 +51,18 @@ impl<B: AsRef<[u8]>> Ring<B> {
     /// Where the next record will go.
     pub fn end(&self) -> Cursor {
         self.header().end
+    }
+
+    /// How far the disk has the records.
+    pub fn saved(&self) -> Cursor {
+        self.header().saved
+    }
+
+    /// Whether those that the disk lacks take a quarter of the room.
+    pub fn is_crowded(&self, max_records: usize) -> bool {
+        let Header { end, saved, .. } = self.header();
+        end.records - saved.records > max_records as u64 / 4
+            || end.bytes - saved.bytes > self.capacity() as u64 / 4
     }
 
     /// The latest time among the records that have made room; 0 if none has.
@@ -59,7 +77,7 @@ impl<B: AsRef<[u8]>> Ring<B> {
         if cursor.records < oldest.records {
             *cursor = oldest;
         }
-        let (limit, mut records) = (cursor.bytes + budget, Vec::new());
+        let (limit, mut records) = (cursor.bytes.saturating_add(budget), Vec::new());
         while cursor.records < end.records && cursor.bytes < limit {
             let length = self.frame(*cursor).length;
             let mut record = vec![0; length as usize];
@@ -122,7 +140,20 @@ impl<B: AsRef<[u8]> + AsMut<[u8]>> Ring<B> {
 
     pub fn clear(&mut self) {
         let end = self.end();
-        self.set_header(Header { oldest: end, end, lost_until: 0 });
+        self.set_header(Header { oldest: end, end, lost_until: 0, saved: end });
+    }
+
+    /// Empties it, and numbers the next record `id + 1`. Earlier cursors are then of no use.
+    pub fn start_after(&mut self, id: u64) {
+        self.set_header(Header { end: Cursor { records: id, bytes: 0 }, ..Header::default() });
+        self.clear();
+    }
+
+    pub fn mark_saved(&mut self, until: Cursor) {
+        let header = self.header();
+        if until.records > header.saved.records {
+            self.set_header(Header { saved: until, ..header });
+        }
     }
 
     fn set_header(&mut self, header: Header) {

@@ -24,6 +24,7 @@ pub struct ShelfPlace<const N: usize> {
     id: u64,
     total_wait: u64,
     has_ended: bool,
+    is_saved: bool,
     bytes: [u8; N],
 }
 
@@ -33,7 +34,7 @@ impl<const N: usize> ShelfPlace<N> {
         let mut bytes = [0; N];
         postcard::to_slice(record, &mut bytes).ok()?;
         let (id, total_wait, has_ended) = (record.id(), record.total_wait(), record.has_ended());
-        Some(Self { id, total_wait, has_ended, bytes })
+        Some(Self { id, total_wait, has_ended, is_saved: false, bytes })
     }
 
     pub fn record<T: Shelved>(&self) -> Option<T> {
@@ -42,6 +43,16 @@ impl<const N: usize> ShelfPlace<N> {
 
     pub fn is_taken(&self) -> bool {
         self.id != 0
+    }
+
+    /// Whether the disk lacks its final state.
+    pub fn is_unsaved(&self) -> bool {
+        self.is_taken() && !self.is_saved
+    }
+
+    /// `ids` are of records that have ended, and so no longer change.
+    pub fn mark_saved(&mut self, ids: &[u64]) {
+        self.is_saved = self.is_saved || ids.contains(&self.id);
     }
 
     pub fn clear(&mut self) {

@@ -1,4 +1,6 @@
 //! The record of a run, which is kept in a fixed number of bytes.
+//!
+//! It is stored on disk too, so a new field goes last and has `#[serde(default)]`.
 
 use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
@@ -7,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::fault::Fault;
 use crate::tally::RunTally;
 
-pub const RECORD_SIZE: usize = 1152;
+pub const RECORD_SIZE: usize = 1536;
 pub const PARAMS_LIMIT: usize = 320;
+/// The most bytes of the server's settings.
+pub const SETTINGS_LIMIT: usize = 380;
 /// How many of the commonest wait events are kept.
 pub const WAIT_EVENTS: usize = 8;
 
@@ -60,6 +64,8 @@ pub struct Run {
     /// What held up a run that got nothing done.
     pub obstacle: Option<Obstacle>,
     pub clean_up: CleanUp,
+    /// JSON; empty until it starts.
+    pub server_settings: String,
 }
 
 /// A lock for which a worker waited.
@@ -193,6 +199,7 @@ mod tests {
             id: MAX,
             scenario: "strong_locks".into(),
             params: "p".repeat(PARAMS_LIMIT),
+            server_settings: "s".repeat(SETTINGS_LIMIT),
             role: Oid::MAX,
             clients: 10_000,
             duration: MAX,

@@ -79,7 +79,7 @@ pub fn open(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Account 
     if !is_tracked(key.toplevel) {
         return Account { key, ..Account::NONE };
     }
-    let is_complete = |entry: &TableEntry| entry.is_described() || !settings::tracks_query_text();
+    let is_complete = |entry: &TableEntry| entry.is_described() || !settings::keeps_examples();
     let entry = statements::find(key).filter(is_complete).or_else(|| enter(frame, key, source));
     Account { key, entry, is_tracked: true }
 }
@@ -87,7 +87,7 @@ pub fn open(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Account 
 #[cold]
 #[inline(never)]
 fn enter(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Option<TableEntry> {
-    let text = settings::tracks_query_text().then(|| source.text(MAX_READ));
+    let text = settings::keeps_examples().then(|| source.text(MAX_READ));
     frame.guarded(|| statements::enter(key, text))
 }
 

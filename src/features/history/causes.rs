@@ -18,7 +18,7 @@ impl CauseKeeper {
     /// Ends what an earlier sampler left open.
     pub fn resume() -> Self {
         let earlier = log::causes().unwrap_or_default();
-        let causes = Causes::after(earlier.iter().map(|cause| cause.id).max().unwrap_or(0));
+        let causes = Causes::after(log::last_cause());
         for cause in earlier.into_iter().filter(|cause| !cause.has_ended) {
             log::put_cause(&Cause { has_ended: true, ..cause });
         }
@@ -36,6 +36,7 @@ impl CauseKeeper {
         }
         let changed =
             self.causes.observe(sample, &chains, |it, subject| describe(picture, it, subject));
+        log::set_last_cause(self.causes.last_id);
         for cause in changed {
             if !log::put_cause(&cause) && cause.has_ended {
                 count_dropped();

@@ -5,20 +5,24 @@ use std::cmp::Reverse;
 use pglockext_core::counters::millis;
 use pglockext_history::records::{LockRecord, Party, QueuedRequest, StatementRecord};
 
+use crate::archive::past::{self, ALL_TIME};
 use crate::lookup::describe::{Described, set_lock};
 use crate::lookup::names::Names;
 use crate::lookup::privileges::Viewer;
 use crate::sql::error::Result;
 use crate::sql::{Args, Row, Rows, Time, sql_rows};
-use crate::store::history::log;
+use crate::store::history::settings;
+
+/// So that a small `history_size` does not hide the deadlocks that memory has.
+const MIN_DEADLOCKS: usize = 3000;
 
 sql_rows!(pglockext_wait_history, read_waits);
 sql_rows!(pglockext_incidents, read_incidents);
 sql_rows!(pglockext_deadlocks, read_deadlocks);
 
 fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
-    let names = Names::for_current_user();
-    for (id, wait) in log::waits()?.rev() {
+    let names = past::names();
+    for (id, wait) in past::waits(ALL_TIME)?.take(settings::size()) {
         rows.push(|row| {
             row.set("wait_id", id);
             row.set("incident_id", wait.incident_id);
@@ -35,7 +39,7 @@ fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
 }
 
 fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
-    let (mut incidents, names) = (log::incidents()?, Names::for_current_user());
+    let (mut incidents, names) = (past::incidents(ALL_TIME)?, past::names());
     incidents.sort_unstable_by_key(|it| (it.ended_at.is_some(), Reverse((it.total_wait, it.id))));
     for incident in incidents {
         rows.push(|row| {
@@ -55,8 +59,8 @@ fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
 }
 
 fn read_deadlocks(_: &Args, rows: &mut Rows) -> Result<()> {
-    let names = Names::for_current_user();
-    for (id, deadlock) in log::deadlocks()?.rev() {
+    let names = past::names();
+    for (id, deadlock) in past::deadlocks(ALL_TIME)?.take(settings::size().max(MIN_DEADLOCKS)) {
         let blockers = deadlock.members.iter().cycle().skip(1);
         for (index, ((party, lock), (blocker, _))) in
             deadlock.members.iter().zip(blockers).enumerate()

@@ -97,7 +97,8 @@ fn load_cancel(args: &Args) -> Result<bool> {
 
 fn find(id: u64) -> Result<Run> {
     registry::read(|registry| registry.get(id))?.ok_or_else(|| {
-        let hint = "pglockext.load_runs has the latest 1,000 runs since the server started.";
+        let hint =
+            "Name one of the latest 1,000 runs in pglockext.load_runs since the server started.";
         Error::new(
             Code::ERRCODE_UNDEFINED_OBJECT,
             format!("load run {} does not exist", id as i64),

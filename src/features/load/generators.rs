@@ -109,7 +109,7 @@ fn start(
     let id = registry::write(|registry| registry.submit(run, &board))??;
     drop(board);
     let run = if waits { caller::see_through(id)? } else { caller::leave_running(id)? };
-    view::push_runs(rows, &[run])
+    view::push_runs(rows, &[view::ShownRun::of(run)])
 }
 
 fn plan(args: &Args, program: Program, variables: Arguments) -> Result<Plan> {

@@ -19,6 +19,7 @@ mod player;
 mod registry;
 mod runner;
 mod scratch;
+mod stored;
 mod supervisor;
 mod sweeper;
 mod verdict;
@@ -30,6 +31,7 @@ use crate::sampler::{self, Consumer, Tick};
 
 pub fn init() {
     registry::request();
+    stored::init();
     sampler::add_consumer(|| Box::new(RunnerStarter));
     report_lists::add(List {
         view: "load_runs",

@@ -12,7 +12,7 @@ use super::plan::Board;
 use crate::sql::error::{Code, Error, Result};
 use crate::store::segment::Locked;
 
-const KEPT_RUNS: u64 = 1000;
+pub const KEPT_RUNS: u64 = 1000;
 const MAX_OPEN_RUNS: usize = 64;
 
 #[derive(FromZeros)]
@@ -27,6 +27,8 @@ pub struct Registry {
     pub runner_launched_at: u64,
     /// Whether anybody has looked for leftovers since the server or a runner last died.
     pub swept: bool,
+    /// For each record, whether it is over and not on disk yet.
+    is_unsaved: [bool; KEPT_RUNS as usize],
     records: [[u8; RECORD_SIZE]; KEPT_RUNS as usize],
 }
 
@@ -45,6 +47,27 @@ pub fn write<T>(change: impl FnOnce(&mut Registry) -> T) -> Result<T> {
 }
 
 impl Registry {
+    pub fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
+    /// Makes ids go on from those before a restart.
+    pub fn start_after(&mut self, id: u64) {
+        (self.last_id, self.passed_id) = (id, id);
+    }
+
+    pub fn unsaved(&self) -> Vec<Run> {
+        let records =
+            self.records.iter().zip(self.is_unsaved).filter(|&(_, is_unsaved)| is_unsaved);
+        records.filter_map(|(record, _)| Run::decode(record)).collect()
+    }
+
+    pub fn mark_saved(&mut self, ids: &[u64]) {
+        for &id in ids {
+            self.is_unsaved[(id % KEPT_RUNS) as usize] &= self.get(id).is_none();
+        }
+    }
+
     pub fn get(&self, id: u64) -> Option<Run> {
         Run::decode(self.records.get((id % KEPT_RUNS) as usize)?)
             .filter(|run| run.id == id && id != 0)
@@ -100,10 +123,12 @@ impl Registry {
     }
 
     /// For the runner, which has no run in hand.
-    pub fn start_next(&mut self) -> Option<Run> {
+    pub fn start_next(&mut self, server_settings: &str) -> Option<Run> {
         let next = self.open_runs().next().map(|run| run.id);
         self.passed_id = next.map_or(self.last_id, |id| id - 1);
-        self.update(next?, |run| run.state = RunState::Running)
+        self.update(next?, |run| {
+            (run.state, run.server_settings) = (RunState::Running, server_settings.into())
+        })
     }
 
     /// For a runner that dies with a run in hand.
@@ -120,6 +145,7 @@ impl Registry {
             self.records.get_mut((run.id % KEPT_RUNS) as usize).zip(run.encode())
         {
             *place = record;
+            self.is_unsaved[(run.id % KEPT_RUNS) as usize] = run.state.is_over();
         }
     }
 }

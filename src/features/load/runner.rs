@@ -1,9 +1,13 @@
 //! The worker that takes queued runs in turn. It exists only while there is something to do, and
 //! connects to no database, so it holds no lock or snapshot.
 
-use pglockext_load::fault::Fault;
-use pglockext_load::run::Run;
+use std::ffi::CStr;
 
+use pglockext_load::fault::Fault;
+use pglockext_load::run::{Run, SETTINGS_LIMIT};
+use serde_json::Value;
+
+use super::pg::server;
 use super::plan::SECOND;
 use super::registry::{self, Registry};
 use super::{supervisor, sweeper};
@@ -15,6 +19,19 @@ use crate::pg::worker::{self, Database, Launch, Worker, worker_main};
 pub const WORKER_PREFIX: &str = "pglockext load";
 /// A runner may find no free slot, or fail to start.
 const RELAUNCH_AFTER: u64 = SECOND;
+
+/// What a run is recorded with, so that it can be compared with one after a change.
+const LOCK_SETTINGS: [&CStr; 9] = [
+    c"max_locks_per_transaction",
+    c"max_pred_locks_per_transaction",
+    c"max_pred_locks_per_relation",
+    c"max_pred_locks_per_page",
+    c"max_connections",
+    c"max_prepared_transactions",
+    c"deadlock_timeout",
+    c"lock_timeout",
+    c"pglockext.row_queue",
+];
 
 /// Starts a runner if there is work and none is on its way. It is cheap, and needs no transaction.
 pub fn tend() {
@@ -57,11 +74,25 @@ fn main(_argument: u64) {
         return;
     }
     sweeper::sweep(|_| {});
-    while let Ok(Some(run)) = registry::write(next_run) {
+    let settings = server_settings();
+    while let Ok(Some(run)) = registry::write(|registry| next_run(registry, &settings)) {
         supervisor::supervise(&run);
     }
     // If it was terminated, runs may still be queued.
     tend();
+}
+
+/// The runner is in no database, so its values are the server's own.
+fn server_settings() -> String {
+    let entry = |name: &CStr| {
+        let value = server::setting(name)?;
+        Some((
+            name.to_string_lossy().into_owned(),
+            value.parse::<i64>().map_or(value.into(), Value::from),
+        ))
+    };
+    let json = LOCK_SETTINGS.into_iter().filter_map(entry).collect::<Value>().to_string();
+    if json.len() <= SETTINGS_LIMIT { json } else { String::new() }
 }
 
 fn become_runner(registry: &mut Registry) -> bool {
@@ -75,8 +106,8 @@ fn become_runner(registry: &mut Registry) -> bool {
 }
 
 /// The runner leaves under the same lock that showed it an empty queue, so no run is missed.
-fn next_run(registry: &mut Registry) -> Option<Run> {
-    let run = if worker::termination_requested() { None } else { registry.start_next() };
+fn next_run(registry: &mut Registry, settings: &str) -> Option<Run> {
+    let run = if worker::termination_requested() { None } else { registry.start_next(settings) };
     if run.is_none() {
         registry.runner_pid = 0;
     }

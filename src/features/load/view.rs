@@ -1,15 +1,18 @@
 //! The view `load_runs`, whose rows the generators return too.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use pglockext_core::counters::millis;
 use pglockext_load::params::FREE_TEXT;
 use pglockext_load::run::{Results, Run};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::pg::peer;
 use super::plan::MILLISECOND;
-use super::registry::{self, Registry};
+use super::registry::{self, KEPT_RUNS, Registry};
+use super::stored;
 use crate::lookup::counters::{set_counters, set_unknown_counters};
 use crate::lookup::privileges::{HIDDEN_QUERY, Viewer};
 use crate::sql::error::Result;
@@ -17,15 +20,39 @@ use crate::sql::{Args, Row, Rows, Time, sql_rows};
 
 sql_rows!(pglockext_load_runs, read);
 
-fn read(_args: &Args, rows: &mut Rows) -> Result<()> {
-    push_runs(rows, &registry::read(Registry::newest_first)?)
+/// A run with its wait events by name, since their numbers mean nothing after a restart.
+#[derive(Serialize, Deserialize)]
+pub struct ShownRun {
+    run: Run,
+    wait_events: Option<Value>,
 }
 
-pub fn push_runs(rows: &mut Rows, runs: &[Run]) -> Result<()> {
+impl ShownRun {
+    pub fn of(mut run: Run) -> Self {
+        let events = run.results.as_mut().map(|results| std::mem::take(&mut results.wait_events));
+        Self { run, wait_events: events.as_deref().and_then(shares) }
+    }
+}
+
+fn read(_args: &Args, rows: &mut Rows) -> Result<()> {
+    let recent = registry::read(Registry::newest_first)?;
+    let first = recent.last().map_or(u64::MAX, |run| run.id);
+    let older = stored::runs().filter(|it| it.run.id < first);
+    let mut runs: Vec<_> =
+        recent.into_iter().map(ShownRun::of).chain(older).take(KEPT_RUNS as usize).collect();
+    runs.sort_by_key(|it| Reverse(it.run.id));
+    push_runs(rows, &runs)
+}
+
+pub fn push_runs(rows: &mut Rows, runs: &[ShownRun]) -> Result<()> {
     let viewer = Viewer::current();
-    runs.iter().try_for_each(|run| {
+    runs.iter().try_for_each(|ShownRun { run, wait_events }| {
         let is_visible = viewer.sees_role(run.role);
-        rows.push(|row| fill(row, run, is_visible))
+        rows.push(|row| {
+            fill(row, run, is_visible);
+            row.set("wait_events", wait_events.as_ref());
+            row.set("server_settings", Some(&run.server_settings).filter(|it| !it.is_empty()));
+        })
     })
 }
 
@@ -62,7 +89,6 @@ fn fill_results(row: &mut Row<'_>, results: Option<&Results>) {
     row.set("errors", tally.map(|tally| tally.errors));
     row.set("page_faults", tally.map(|tally| tally.page_faults));
     row.set("horizon_held", results.map(|results| results.horizon_held));
-    row.set("wait_events", results.and_then(|results| shares(&results.wait_events)).as_ref());
     let locks = tally.and_then(|tally| tally.locks);
     row.set("total_hold_time", locks.map(|locks| millis(locks.hold_micros)));
     match locks {

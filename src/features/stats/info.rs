@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::stat_backends;
+use crate::archive;
 use crate::sql::error::{Error, Result};
 use crate::sql::{Args, Rows, Time, sql_rows, sql_value};
 use crate::store::{self, history, status};
@@ -15,6 +16,8 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let lockers = stat_backends::lockers()?;
     let hooked = lockers.iter().filter(|locker| locker.counters.is_some()).count();
     let history_since = history::log::complete_since()?;
+    let disk = archive::status::get()?;
+    let (writer_pid, saved_at) = (disk.writer_pid.load(Relaxed), disk.saved_at.load(Relaxed));
     rows.push(|row| {
         row.set("version", env!("CARGO_PKG_VERSION"));
         row.set("hooked_backends", hooked);
@@ -25,6 +28,12 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
         row.set("dropped", status.total_dropped());
         row.set("history_since", Time(history_since));
         row.set("stats_reset", Time(status.stats_reset.load(Relaxed)));
+        row.set("history_writer_pid", (writer_pid != 0).then_some(writer_pid));
+        row.set("history_saved_at", (saved_at != 0).then_some(Time(saved_at)));
+        row.set("history_disk_used", disk.disk_used.load(Relaxed));
+        row.set("history_write_failures", disk.write_failures.load(Relaxed));
+        row.set("history_unsaved_records", disk.unsaved_records.load(Relaxed));
+        row.set("history_damaged_records", disk.damaged_records.load(Relaxed));
     })
 }
 
@@ -45,7 +54,7 @@ fn reset(args: &Args) -> Result<()> {
         store::reset_statistics()?;
     }
     if of_history {
-        history::log::reset()?;
+        archive::lifecycle::reset()?;
     }
     Ok(())
 }

@@ -8,11 +8,10 @@ use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use pglockext_history::causes::{Cause, MAX_CAUSE};
 use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, WaitRecord};
-use pglockext_history::ring::{Cursor, Ring};
 use pglockext_history::shelf::{self, ShelfPlace, Shelved};
-use serde::de::DeserializeOwned;
 use zerocopy::FromZeros;
 
+use super::shared_ring::SharedRing;
 use super::{count_dropped, settings};
 use crate::pg::clock::{self, Timestamp};
 use crate::sql::error::Result;
@@ -28,7 +27,6 @@ const CAUSES_KEPT: usize = 192;
 const SHARE: usize = 10;
 /// A deadlock that would push out much of the ring is kept without its query texts.
 const MAX_DEADLOCK_BYTES: usize = MIN_RING_BYTES / 2;
-const BATCH_BYTES: u64 = 32 * 1024;
 const BATCH_PLACES: usize = 16;
 
 #[derive(FromZeros)]
@@ -37,14 +35,15 @@ struct Header {
     /// When the server started or the history was reset.
     began_at: AtomicI64,
     last_pile_up: AtomicU64,
+    last_cause: AtomicU64,
     samples: AtomicU64,
 }
 
 static HEADER: SharedCell<Header> = SharedCell::new(c"pglockext history");
-static WAITS: Locked<u8> = Locked::new(c"pglockext_wait_history");
+pub static WAITS: SharedRing = SharedRing::new(c"pglockext_wait_history");
 static INCIDENTS: Locked<ShelfPlace<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
 static CAUSES: Locked<ShelfPlace<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
-static DEADLOCKS: Locked<u8> = Locked::new(c"pglockext_deadlocks");
+pub static DEADLOCKS: SharedRing = SharedRing::new(c"pglockext_deadlocks");
 
 pub fn request() {
     let ring_bytes = |records: usize| (records * BYTES_PER_WAIT).max(MIN_RING_BYTES);
@@ -70,7 +69,7 @@ pub fn began_at() -> Timestamp {
 
 /// Every long wait that ended after this is still there.
 pub fn complete_since() -> Result<Timestamp> {
-    Ok(Ring(&*WAITS.read()?).lost_until().max(began_at()))
+    Ok(WAITS.look(|ring| ring.lost_until())?.max(began_at()))
 }
 
 pub fn sampler_pid() -> Option<i32> {
@@ -97,11 +96,27 @@ pub fn set_last_pile_up(id: u64) {
     header().inspect(|header| header.last_pile_up.store(id, Relaxed));
 }
 
+pub fn last_cause() -> u64 {
+    header().map_or(0, |header| header.last_cause.load(Relaxed))
+}
+
+pub fn set_last_cause(id: u64) {
+    header().inspect(|header| header.last_cause.store(id, Relaxed));
+}
+
+/// Makes ids go on from those before a restart.
+pub fn start_after([wait, deadlock, pile_up, cause]: [u64; 4]) {
+    _ = WAITS.change(|ring| ring.start_after(wait));
+    _ = DEADLOCKS.change(|ring| ring.start_after(deadlock));
+    set_last_pile_up(pile_up);
+    set_last_cause(cause);
+}
+
 /// Ids go on rising, and an incident that still lasts comes back with the next sample.
 pub fn reset() -> Result<()> {
     begin();
-    Ring(&mut *WAITS.write()?).clear();
-    Ring(&mut *DEADLOCKS.write()?).clear();
+    WAITS.change(|ring| ring.clear())?;
+    DEADLOCKS.change(|ring| ring.clear())?;
     INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     Ok(())
@@ -109,7 +124,7 @@ pub fn reset() -> Result<()> {
 
 pub fn add_wait(wait: &WaitRecord) {
     let ended_at = wait.started_at.saturating_add_unsigned(wait.duration);
-    push(&WAITS, &records::encode(wait), ended_at, settings::size());
+    WAITS.push(&records::encode(wait), ended_at, settings::size());
 }
 
 pub fn add_deadlock(mut deadlock: Deadlock) {
@@ -121,13 +136,7 @@ pub fn add_deadlock(mut deadlock: Deadlock) {
         }
         bytes = records::encode(&deadlock);
     }
-    push(&DEADLOCKS, &bytes, deadlock.detected_at, usize::MAX);
-}
-
-fn push(ring: &Locked<u8>, record: &[u8], at: Timestamp, max_records: usize) {
-    if !ring.write().is_ok_and(|mut bytes| Ring(&mut *bytes).push(record, at, max_records)) {
-        count_dropped();
-    }
+    DEADLOCKS.push(&bytes, deadlock.detected_at, usize::MAX);
 }
 
 /// Adds or updates an incident, unless it was last seen before a reset. False if there is no room.
@@ -138,6 +147,16 @@ pub fn put_incident(incident: &Incident) -> bool {
 /// As [`put_incident`].
 pub fn put_cause(cause: &Cause) -> bool {
     shelve(&CAUSES, cause, cause.last_seen)
+}
+
+/// For one from before the server started.
+pub fn restore_incident(incident: &Incident) {
+    shelve(&INCIDENTS, incident, Timestamp::MAX);
+}
+
+/// As [`restore_incident`].
+pub fn restore_cause(cause: &Cause) {
+    shelve(&CAUSES, cause, Timestamp::MAX);
 }
 
 fn shelve<const N: usize>(
@@ -151,52 +170,49 @@ fn shelve<const N: usize>(
 }
 
 /// With their ids, oldest first.
-pub fn waits() -> Result<impl DoubleEndedIterator<Item = (u64, WaitRecord)>> {
-    read_ring(&WAITS)
-}
-
-/// With their ids, oldest first.
 pub fn deadlocks() -> Result<impl DoubleEndedIterator<Item = (u64, Deadlock)>> {
-    read_ring(&DEADLOCKS)
-}
-
-fn read_ring<T: DeserializeOwned>(
-    ring: &Locked<u8>,
-) -> Result<impl DoubleEndedIterator<Item = (u64, T)> + use<T>> {
-    let end = Ring(&*ring.read()?).end();
-    let (mut cursor, mut copies) = (Cursor::default(), Vec::new());
-    loop {
-        let batch = Ring(&*ring.read()?).read(&mut cursor, end, BATCH_BYTES);
-        if batch.is_empty() {
-            break;
-        }
-        copies.extend(batch);
-    }
-    Ok(copies.into_iter().filter_map(|(id, bytes)| Some((id, records::decode(&bytes)?))))
+    Ok(DEADLOCKS
+        .all()?
+        .0
+        .into_iter()
+        .filter_map(|(id, bytes)| Some((id, records::decode(&bytes)?))))
 }
 
 /// In no order.
 pub fn incidents() -> Result<Vec<Incident>> {
-    read_shelf(&INCIDENTS)
+    read_shelf(&INCIDENTS, ShelfPlace::is_taken)
 }
 
 /// In no order.
 pub fn causes() -> Result<Vec<Cause>> {
-    read_shelf(&CAUSES)
+    read_shelf(&CAUSES, ShelfPlace::is_taken)
 }
 
-fn read_shelf<const N: usize, T: Shelved>(shelf: &Locked<ShelfPlace<N>>) -> Result<Vec<T>> {
+pub fn unsaved_incidents() -> Result<Vec<Incident>> {
+    read_shelf(&INCIDENTS, ShelfPlace::is_unsaved)
+}
+
+pub fn unsaved_causes() -> Result<Vec<Cause>> {
+    read_shelf(&CAUSES, ShelfPlace::is_unsaved)
+}
+
+pub fn incidents_saved(ids: &[u64]) {
+    _ = INCIDENTS.write().map(|mut places| places.iter_mut().for_each(|it| it.mark_saved(ids)));
+}
+
+pub fn causes_saved(ids: &[u64]) {
+    _ = CAUSES.write().map(|mut places| places.iter_mut().for_each(|it| it.mark_saved(ids)));
+}
+
+fn read_shelf<const N: usize, T: Shelved>(
+    shelf: &Locked<ShelfPlace<N>>,
+    wanted: fn(&ShelfPlace<N>) -> bool,
+) -> Result<Vec<T>> {
     let (count, mut records) = (shelf.read()?.len(), Vec::new());
     for first in (0..count).step_by(BATCH_PLACES) {
         let batch: Vec<ShelfPlace<N>> = {
             let places = shelf.read()?;
-            places
-                .iter()
-                .skip(first)
-                .take(BATCH_PLACES)
-                .filter(|it| it.is_taken())
-                .cloned()
-                .collect()
+            places.iter().skip(first).take(BATCH_PLACES).filter(|it| wanted(it)).cloned().collect()
         };
         records.extend(batch.iter().filter_map(ShelfPlace::record));
     }

@@ -8,12 +8,15 @@ pub mod log;
 pub mod notes;
 pub mod releases;
 pub mod settings;
+pub mod shared_ring;
+pub mod slices;
 
 pub fn init() {
     settings::define();
     notes::request();
     releases::request();
     log::request();
+    slices::request();
 }
 
 /// Counts something that is missing from the history, in `info.dropped`.
