@@ -1623,6 +1623,78 @@ COMMENT ON COLUMN pglockext.refusals.lock_queryid IS
 COMMENT ON COLUMN pglockext.refusals.lock_query IS
     'The holder''s statement that took the lock.';
 
+CREATE FUNCTION pglockext.read_serialization_failures()
+RETURNS TABLE (
+    failure_id bigint,
+    failed_at timestamptz,
+    reason text,
+    pid integer,
+    usename name,
+    application_name text,
+    queryid bigint,
+    query text,
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    granularity text,
+    cause text,
+    other_pid integer,
+    other_xid xid,
+    other_usename name,
+    other_application_name text,
+    other_queryid bigint,
+    other_query text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_serialization_failures';
+COMMENT ON FUNCTION pglockext.read_serialization_failures() IS
+    'The rows of the view serialization_failures.';
+
+CREATE VIEW pglockext.serialization_failures AS SELECT * FROM pglockext.read_serialization_failures();
+GRANT SELECT ON pglockext.serialization_failures TO PUBLIC;
+COMMENT ON VIEW pglockext.serialization_failures IS
+    'One row per error with SQLSTATE 40001 that the server raised, also one that was caught: the latest history_size, newest first. What could not be learnt without waiting is NULL.';
+COMMENT ON COLUMN pglockext.serialization_failures.failure_id IS
+    'Rises by one with each failure. A crash leaves a gap.';
+COMMENT ON COLUMN pglockext.serialization_failures.failed_at IS
+    'When the error was raised.';
+COMMENT ON COLUMN pglockext.serialization_failures.reason IS
+    'concurrent_update, rw_conflict, or on a standby recovery_conflict.';
+COMMENT ON COLUMN pglockext.serialization_failures.pid IS
+    'The process that got the error.';
+COMMENT ON COLUMN pglockext.serialization_failures.usename IS
+    'The role that it logged in as.';
+COMMENT ON COLUMN pglockext.serialization_failures.application_name IS
+    'Its application.';
+COMMENT ON COLUMN pglockext.serialization_failures.queryid IS
+    'The query id of query.';
+COMMENT ON COLUMN pglockext.serialization_failures.query IS
+    'The top-level statement that failed, which can be the COMMIT.';
+COMMENT ON COLUMN pglockext.serialization_failures.dbid IS
+    'The database.';
+COMMENT ON COLUMN pglockext.serialization_failures.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.serialization_failures.relid IS
+    'The table that one transaction read and the other wrote.';
+COMMENT ON COLUMN pglockext.serialization_failures.relation_name IS
+    'The schema-qualified name of that table.';
+COMMENT ON COLUMN pglockext.serialization_failures.granularity IS
+    'What the reader''s lock covered: tuple, page or relation.';
+COMMENT ON COLUMN pglockext.serialization_failures.cause IS
+    'Why that lock covered the write: same_row, index_range, index_only_scan, sequential_scan or promotion.';
+COMMENT ON COLUMN pglockext.serialization_failures.other_pid IS
+    'The process of the other transaction.';
+COMMENT ON COLUMN pglockext.serialization_failures.other_xid IS
+    'The ID of the other transaction or its subtransaction; NULL if it wrote nothing.';
+COMMENT ON COLUMN pglockext.serialization_failures.other_usename IS
+    'The role that it logged in as.';
+COMMENT ON COLUMN pglockext.serialization_failures.other_application_name IS
+    'Its application at the time.';
+COMMENT ON COLUMN pglockext.serialization_failures.other_queryid IS
+    'The query id of other_query.';
+COMMENT ON COLUMN pglockext.serialization_failures.other_query IS
+    'Without its constants: its first statement on that table if it was serializable, or else its first write.';
+
 CREATE FUNCTION pglockext.read_advice()
 RETURNS TABLE (
     severity text,

@@ -8,6 +8,7 @@ use pglockext_archive::frame::Stored;
 use pglockext_archive::labels::LabelKey;
 use pglockext_archive::series::Series;
 use pglockext_archive::slice::{self, EventTable};
+use pglockext_history::failures::SerializationFailure;
 use pglockext_history::records::{self, Deadlock, WaitRecord};
 use pglockext_history::shelf::Shelved;
 
@@ -65,6 +66,13 @@ pub(super) fn add_own() {
         unsaved: |sieve, bytes| of_ring(&log::DEADLOCKS, bytes, sieve, events::<Deadlock>),
     });
     add_feed(Feed {
+        series: Series::FAILURES,
+        last_id: || log::FAILURES.last_id(),
+        unsaved: |sieve, bytes| {
+            of_ring(&log::FAILURES, bytes, sieve, events::<SerializationFailure>)
+        },
+    });
+    add_feed(Feed {
         series: Series::SECONDS,
         last_id: || slices::SEALED.last_id(),
         unsaved: |sieve, bytes| of_ring(&slices::SEALED, bytes, sieve, seconds),
@@ -78,7 +86,7 @@ pub(super) fn add_own() {
 
 /// While nothing is kept on disk, what makes room is not lost to it.
 pub(super) fn skip_rings() {
-    for shared in [&log::WAITS, &log::DEADLOCKS, &slices::SEALED] {
+    for shared in [&log::WAITS, &log::DEADLOCKS, &log::FAILURES, &slices::SEALED] {
         _ = shared.change(|ring| ring.mark_saved(ring.end()));
     }
 }

@@ -39,6 +39,7 @@ pub(super) fn start() {
     log::start_after(
         [Series::WAITS, Series::DEADLOCKS, Series::INCIDENTS, Series::CAUSES].map(id_at_start),
     );
+    _ = log::FAILURES.change(|ring| ring.start_after(id_at_start(Series::FAILURES)));
     _ = slices::SEALED.change(|ring| ring.start_after(id_at_start(Series::SECONDS)));
     slices::publish(&[], &[]);
     if settings::limits().bytes > 0 {

@@ -18,6 +18,7 @@ pub use pglockext_archive::timeline::TimelineRow;
 use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
 use pglockext_history::causes::Cause;
+use pglockext_history::failures::SerializationFailure;
 use pglockext_history::records::{self, Deadlock, Incident, WaitRecord};
 
 use super::{path, settings, status};
@@ -72,6 +73,13 @@ pub fn waits(span: Range<Timestamp>) -> Result<impl Iterator<Item = (u64, WaitRe
 /// As [`waits`].
 pub fn deadlocks(span: Range<Timestamp>) -> Result<impl Iterator<Item = (u64, Deadlock)>> {
     of_ring(&log::DEADLOCKS, span)
+}
+
+/// As [`waits`].
+pub fn failures(
+    span: Range<Timestamp>,
+) -> Result<impl Iterator<Item = (u64, SerializationFailure)>> {
+    of_ring(&log::FAILURES, span)
 }
 
 fn of_ring<T: PastEvent>(

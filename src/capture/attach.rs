@@ -76,6 +76,7 @@ fn start(backend: Backend) {
     backend.slot.scans.begin(0);
     held::start(&backend.slot.holdings);
     request::start(backend);
+    request::ERRORS.renew_if_alone();
     naming::introduce_soon();
     BACKEND.set(Some(backend));
     AFTER_ATTACH.get().inspect(|callback| callback());

@@ -8,8 +8,11 @@
 //! waits for a statement hook or a transaction callback, and runs under `MayRaise::guarded`.
 
 mod attach;
+mod conflict;
 pub mod deadlock;
 mod detours;
+pub mod errors;
+mod footprints;
 mod held;
 mod history;
 mod milestones;

@@ -3,7 +3,7 @@
 use pglockext_core::Oid;
 
 use super::statement::{self, HookScope};
-use super::{attach, naming, renames, transaction};
+use super::{attach, footprints, naming, renames, transaction};
 use crate::pg::activity;
 use crate::pg::catalog::NewRelation;
 use crate::pg::coarse_scans::CoarseScan;
@@ -13,6 +13,7 @@ use crate::pg::protocol::MayRaise;
 use crate::pg::query_hooks::StatementObserver;
 use crate::pg::statement::{PreparedName, Source, Stage};
 use crate::pg::transaction_events::TransactionObserver;
+use crate::store::footprints::Step;
 
 pub struct Hooks;
 
@@ -26,6 +27,9 @@ impl StatementObserver for Hooks {
 
     #[inline(always)]
     fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> HookScope {
+        if stage == Stage::Utility {
+            footprints::name_may_change();
+        }
         statement::enter(frame, source, stage)
     }
 
@@ -51,7 +55,19 @@ impl StatementObserver for Hooks {
     fn serializable() -> impl Fn(u32, CoarseScan) {
         let scans = attach::backend().map(|backend| &backend.slot.scans);
         scans.inspect(|scans| scans.begin(activity::own_local_xid()));
-        move |relid, scan| _ = scans.inspect(|scans| scans.add(relid, scan))
+        footprints::add_once(Step::Began, 0);
+        move |relid, scan| {
+            scans.inspect(|scans| scans.add(relid, scan));
+            let is_whole = matches!(scan, CoarseScan::Relation);
+            footprints::add_once(
+                if is_whole { Step::ScannedTable } else { Step::ScannedPages },
+                relid,
+            );
+        }
+    }
+
+    fn writes(relid: u32, only_inserts: bool) {
+        footprints::add_once(if only_inserts { Step::Inserted } else { Step::Wrote }, relid);
     }
 
     fn committed_prepared(frame: MayRaise) {

@@ -25,6 +25,11 @@ pub fn end() {
     finish(Outcome::Granted);
 }
 
+/// The tuple lock of the row that is being waited for.
+pub(super) fn row() -> Option<LockTag> {
+    WAIT.get().map(|(tag, _)| tag)
+}
+
 pub(super) fn failed(outcome: Outcome) {
     OUTCOME.set(outcome);
 }

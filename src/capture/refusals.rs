@@ -21,6 +21,9 @@ locals! {
 /// Runs in a lock callback.
 #[cold]
 pub fn note(backend: Backend, tag: LockTag, mode: LockMode, relation: Option<RelationKey>) {
+    if tag.is(LockType::Relation) {
+        super::errors::relation_refused(tag, mode);
+    }
     // Autovacuum gives way all the time.
     if !process::serves_statements() {
         return;

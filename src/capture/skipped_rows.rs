@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::RelationKey;
 use pglockext_core::tag::{LockMode, LockTag};
+use pglockext_core::words::About;
 
 use super::attach::Backend;
 use super::locals;
@@ -34,4 +35,11 @@ pub fn table(backend: Backend) -> Option<RelationKey> {
         });
         tables.next().filter(|_| tables.next().is_none())
     })
+}
+
+/// The row, or failing that its table.
+pub fn about(backend: Backend) -> Option<About> {
+    let (dbid, relid) = table(backend)?;
+    let in_table = |(block, offset)| About::Row { dbid, relid, block, offset };
+    Some(row().map_or(About::Relation { dbid, relid }, in_table))
 }

@@ -89,6 +89,8 @@ pub fn granted(
         }
     } else if tag.is(LockType::Tuple) {
         skipped_rows::holds_tuple_lock(Some(tag));
+    } else if tag.is(LockType::Transaction) && mode == LockMode::Exclusive {
+        super::footprints::got_xid(backend, tag.field1);
     }
     held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
     trace::record(LockEvent::Granted { tag, mode, path });

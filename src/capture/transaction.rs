@@ -114,6 +114,8 @@ pub fn savepoint_aborted(frame: MayRaise) {
 }
 
 fn abort_level(frame: MayRaise, level: i32) {
+    // Error recovery has dropped the callback, and a serialization failure needs no new lock request.
+    request::ERRORS.renew_if_alone();
     if let Some(backend) = settled() {
         outside_wait::abort();
         statement::aborted(frame, backend, level);

@@ -164,3 +164,19 @@ pub fn login_role() -> Oid {
     // SAFETY: `MyProc` is null or points into shared memory.
     unsafe { global!(MyProc).as_ref() }.map_or(0, |proc| proc.roleId.to_u32())
 }
+
+/// Changes whenever the setting is assigned, but may then return to an earlier value.
+#[inline(always)]
+pub fn application_name_address() -> usize {
+    global!(application_name).addr()
+}
+
+/// Cut as pg_stat_activity cuts it, and padded with zeros.
+pub fn application_name() -> [u8; 64] {
+    let (setting, mut name) = (global!(application_name), [0; 64]);
+    if !setting.is_null() {
+        // SAFETY: the setting is a terminated string. The last byte of `name` stays zero.
+        unsafe { libc::strncpy(name.as_mut_ptr().cast(), setting, name.len() - 1) };
+    }
+    name
+}

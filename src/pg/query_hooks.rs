@@ -11,7 +11,7 @@ use super::coarse_scans::{self, CoarseScan};
 use super::local::{Local, locals};
 use super::protocol::MayRaise;
 use super::statement::{PreparedName, Source, Stage};
-use super::{object_access, utility_ids};
+use super::{object_access, utility_ids, writing_queries};
 
 /// Every statement calls these, so they are resolved at compile time.
 pub trait StatementObserver: object_access::ObjectObserver {
@@ -30,6 +30,8 @@ pub trait StatementObserver: object_access::ObjectObserver {
     fn executing(name: PreparedName);
     /// A query starts in a serializable transaction. The result is told of its coarse scans.
     fn serializable() -> impl Fn(u32, CoarseScan);
+    /// That query writes a table.
+    fn writes(relid: u32, only_inserts: bool);
     /// COMMIT PREPARED has just made another transaction's changes visible.
     fn committed_prepared(frame: MayRaise);
 }
@@ -187,8 +189,8 @@ unsafe extern "C-unwind" fn start<O: StatementObserver>(query: *mut QueryDesc, f
     unsafe {
         let scope = O::enter(MayRaise::new(), &executed(query), Stage::Start);
         START.get().unwrap_or(standard_ExecutorStart)(query, flags);
-        if coarse_scans::is_serializable() {
-            started_serializable::<O>(query);
+        if writing_queries::uses_one_snapshot() {
+            started_with_one_snapshot::<O>(query);
         }
         if AFTER_START[0].get().is_some() {
             call_after_start(query);
@@ -201,13 +203,19 @@ unsafe extern "C-unwind" fn start<O: StatementObserver>(query: *mut QueryDesc, f
 /// `query` has been started, and an error may jump over the caller.
 #[cold]
 #[inline(never)]
-unsafe fn started_serializable<O: StatementObserver>(query: *mut QueryDesc) {
+unsafe fn started_with_one_snapshot<O: StatementObserver>(query: *mut QueryDesc) {
     // SAFETY: the caller's promise.
-    unsafe { coarse_scans::of(query, &O::serializable()) };
+    unsafe {
+        writing_queries::watch(query);
+        if coarse_scans::is_serializable() {
+            coarse_scans::of(query, &O::serializable());
+            writing_queries::targets(query, O::writes);
+        }
+    }
 }
 
 /// # Safety
-/// As for [`started_serializable`].
+/// As for [`started_with_one_snapshot`].
 #[inline(never)]
 unsafe fn call_after_start(query: *mut QueryDesc) {
     for callback in AFTER_START.iter().map_while(|place| place.get()) {

@@ -216,7 +216,7 @@ fn push<T>(items: &mut Vec<T>, item: T) -> Option<()> {
 ///
 /// # Safety
 /// The list stays unchanged, and its nodes lie `offset` bytes into a `T`.
-unsafe fn list<T>(
+pub(super) unsafe fn list<T>(
     head: *const dlist_node,
     offset: usize,
     step: fn(&dlist_node) -> *mut dlist_node,
@@ -265,7 +265,7 @@ pub unsafe fn wait_queue(lock: *const LOCK) -> impl Iterator<Item = *const PGPRO
 
 /// # Safety
 /// `lock` is in the lock table, and its partition is held.
-unsafe fn tag_of(lock: *const LOCK) -> LockTag {
+pub(super) unsafe fn tag_of(lock: *const LOCK) -> LockTag {
     // SAFETY: the caller's promise; `LockTag` has the layout of `LOCKTAG`.
     unsafe { (&raw const (*lock).tag).cast::<LockTag>().read() }
 }
@@ -279,7 +279,7 @@ pub unsafe fn identify(proc: *const PGPROC) -> Option<Process> {
 
 /// # Safety
 /// `proc` points into `allProcs`.
-unsafe fn leader_of(proc: *const PGPROC) -> Option<Process> {
+pub(super) unsafe fn leader_of(proc: *const PGPROC) -> Option<Process> {
     // SAFETY: the caller's promise; a leader is in `allProcs` too. One that has exited has pid 0.
     unsafe {
         let leader = (*proc).lockGroupLeader;

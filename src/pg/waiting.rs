@@ -2,7 +2,7 @@
 //! All but [`RowWaitCallback::find`] and [`OpenReport`] are safe in lock callbacks.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use pglockext_core::counters::Outcome;
@@ -118,6 +118,8 @@ impl ErrorWatch {
 pub trait ErrorObserver {
     /// The server is reporting something that can end a lock request. `None` is a full lock table.
     fn reported(outcome: Option<Outcome>, report: &OpenReport);
+    /// The server is reporting SQLSTATE 40001.
+    fn not_serializable(report: &OpenReport);
 }
 
 unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
@@ -134,6 +136,8 @@ unsafe extern "C-unwind" fn on_report<O: ErrorObserver>(_: *mut c_void) {
         Some(Outcome::TransactionTimeout)
     } else if is(Code::ERRCODE_ADMIN_SHUTDOWN) {
         Some(Outcome::Terminated)
+    } else if is(Code::ERRCODE_T_R_SERIALIZATION_FAILURE) {
+        return O::not_serializable(&OpenReport(()));
     } else if is(Code::ERRCODE_OUT_OF_MEMORY) {
         None
     } else {
@@ -161,7 +165,7 @@ fn statement_timed_out() -> bool {
     global!(StatementTimeout) > 0 && (clock::message_start()..=clock::now()).contains(&due)
 }
 
-/// The report that the server is raising. It is only lent, to [`ErrorObserver::reported`].
+/// The report that the server is raising. It is only lent, to an [`ErrorObserver`].
 pub struct OpenReport(());
 
 impl OpenReport {
@@ -171,8 +175,7 @@ impl OpenReport {
         unsafe { MayRaise::new() }
     }
 
-    /// The name of the function that is raising the current report, and its detail.
-    fn function_and_detail(&self) -> Option<(&CStr, &CStr)> {
+    pub(super) fn copy(&self) -> Option<&pg_sys::ErrorData> {
         unsafe extern "C-unwind" {
             fn CopyErrorData() -> *mut pg_sys::ErrorData;
         }
@@ -184,9 +187,7 @@ impl OpenReport {
             let caller = pg_sys::MemoryContextSwitchTo(transaction);
             let report = &*CopyErrorData();
             pg_sys::MemoryContextSwitchTo(caller);
-            let text =
-                |text: *const c_char| if text.is_null() { c"" } else { CStr::from_ptr(text) };
-            (text(report.funcname), text(report.detail))
+            report
         })
     }
 
@@ -208,12 +209,12 @@ impl OpenReport {
     }
 
     pub fn is_deadlock(&self) -> bool {
-        self.function_and_detail().is_some_and(|(function, _)| function == c"DeadLockReport")
+        self.raised().is_some_and(|error| error.function == b"DeadLockReport")
     }
 
     /// The pids in the deadlock report that is being raised: the victim, then each one's blocker.
     pub fn deadlock_members(&self, mut member: impl FnMut(i32)) {
-        let Some((_, detail)) = self.function_and_detail() else { return };
+        let Some(detail) = self.raised().map(|error| error.detail) else { return };
         // In every translation, a line's first number is the pid of the process that it describes.
         for line in detail.to_bytes().split(|&byte| byte == b'\n') {
             let digits =

@@ -16,6 +16,7 @@ pub mod cells;
 pub mod databases;
 pub mod doings;
 pub mod files;
+pub mod footprints;
 pub mod frozen_xids;
 pub mod history;
 pub mod holdings;

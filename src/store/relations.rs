@@ -121,6 +121,11 @@ pub fn identity(dbid: Oid, relid: Oid) -> Option<RelationIdentity> {
     TABLE.describe(key(dbid, relid), Identity::get)
 }
 
+/// As [`identity`], but `None` rather than a wait.
+pub fn try_identity(dbid: Oid, relid: Oid) -> Option<RelationIdentity> {
+    TABLE.try_describe(key(dbid, relid), Identity::get)
+}
+
 pub fn set_identity(
     editor: &mut Editor<'_, Identity>,
     entry: TableEntry,

@@ -192,12 +192,11 @@ impl SharedLock {
     }
 
     /// `None` rather than a wait.
-    pub fn try_exclusive(&self) -> Option<LWLockGuard> {
+    fn try_acquire(&self, mode: pg_sys::LWLockMode::Type) -> Option<LWLockGuard> {
         let lock = self.lock.load(Relaxed);
         protocol::taking(lock);
         // SAFETY: a pointer that is not null is the server's own lock.
-        let got = !lock.is_null()
-            && unsafe { pg_sys::LWLockConditionalAcquire(lock, pg_sys::LWLockMode::LW_EXCLUSIVE) };
+        let got = !lock.is_null() && unsafe { pg_sys::LWLockConditionalAcquire(lock, mode) };
         got.then(|| LWLockGuard(lock))
     }
 
@@ -256,9 +255,20 @@ impl<T: FromZeros> Locked<T> {
     where
         T: Sync,
     {
-        let (held, items) = (self.lock.shared()?, self.items.raw());
+        Ok(self.read_guard(self.lock.shared()?))
+    }
+
+    /// `None` rather than a wait.
+    pub fn try_read(&self) -> Option<ReadGuard<T>>
+    where
+        T: Sync,
+    {
+        Some(self.read_guard(self.lock.try_acquire(pg_sys::LWLockMode::LW_SHARED)?))
+    }
+
+    fn read_guard(&self, held: LWLockGuard) -> ReadGuard<T> {
         // SAFETY: the memory began as valid zeros, and the lock keeps writers out while the guard lives.
-        Ok(ReadGuard { items: unsafe { &*items }, _held: held })
+        ReadGuard { items: unsafe { &*self.items.raw() }, _held: held }
     }
 
     pub fn write(&self) -> Result<WriteGuard<T>> {
@@ -267,7 +277,7 @@ impl<T: FromZeros> Locked<T> {
 
     /// `None` rather than a wait.
     pub fn try_write(&self) -> Option<WriteGuard<T>> {
-        Some(self.guard(self.lock.try_exclusive()?))
+        Some(self.guard(self.lock.try_acquire(pg_sys::LWLockMode::LW_EXCLUSIVE)?))
     }
 
     fn guard(&self, held: LWLockGuard) -> WriteGuard<T> {

@@ -11,6 +11,7 @@ use zerocopy::FromZeros;
 
 use super::blocking::Manners;
 use super::doings::Doings;
+use super::footprints::Footprints;
 use super::milestones::Milestones;
 use super::scans::Scans;
 use super::segment::Segment;
@@ -33,6 +34,7 @@ pub struct Slot {
     pub manners: Manners,
     pub doings: Doings,
     pub scans: Scans,
+    pub footprints: Footprints,
     pub locks: BackendLocks,
     pub statements: Cache<CACHED_STATEMENTS>,
     pub relations: Cache<CACHED_RELATIONS>,

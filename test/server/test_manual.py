@@ -95,6 +95,12 @@ def skipped_job(scene):
     scene.idle("SELECT FROM acct FOR UPDATE SKIP LOCKED")
 
 
+def overtaken(scene):
+    loser = scene.idle("BEGIN ISOLATION LEVEL REPEATABLE READ", READ)
+    scene.idle(update(1), application_name="billing")
+    assert loser.error(update(1)).sqlstate == "40001"
+
+
 def overflow(scene):
     scene.idle(*[ALL_EVENTS] * 20, "BEGIN", ALL_EVENTS)
 
@@ -111,7 +117,7 @@ def collision(scene):
 
 SCENES = (no_extension, ddl_queue, past_incident, row_wait, prepared, concurrently, safe_snapshot)
 SCENES += (stuck_root, advisory, cycle, past_deadlock, overflow, collision)
-SCENES += (skipped_job,)
+SCENES += (skipped_job, overtaken)
 
 
 @dataclass(frozen=True)

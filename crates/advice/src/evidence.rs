@@ -22,6 +22,7 @@ pub struct Evidence {
     pub timeouts: Vec<Timeouts>,
     pub deadlocks: Vec<DeadlockMember>,
     pub stuck_holds: Vec<crate::failures::StuckHold>,
+    pub serialization_failures: Vec<crate::failures::FailureEvidence>,
     pub frozenid: Vec<FrozenId>,
     pub predicate_locks: Vec<PredicateLock>,
     pub lock_table: LockTable,

@@ -1,6 +1,7 @@
 //! Evidence of requests and transactions that fail without waiting. Durations are in milliseconds.
 
 use pglockext_core::Timestamp;
+use pglockext_history::failures::{ConflictCause, Granularity};
 use serde::Deserialize;
 
 use crate::evidence::{PartyEvidence, Subject};
@@ -23,4 +24,17 @@ pub struct StuckHold {
     /// How long it has been idle, or in its statement.
     pub still_for: f64,
     pub remedy_sql: Option<String>,
+}
+
+/// A serialization failure.
+#[derive(Deserialize)]
+pub struct FailureEvidence {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub failure_id: u64,
+    pub failed_at: Timestamp,
+    pub granularity: Granularity,
+    pub cause: ConflictCause,
+    pub party: PartyEvidence,
+    pub other_query: Option<String>,
 }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use pglockext_core::sql_text::{self, Comments};
 use pglockext_core::words::{self, About};
 use pglockext_history::causes::Cause;
+use pglockext_history::failures::SerializationFailure;
 use pglockext_history::records::{
     Culprit, Deadlock, Incident, LockRecord, Party, StatementRecord, WaitRecord,
 };
@@ -123,6 +124,21 @@ impl PastEvent for Deadlock {
             sieve.party(party);
             lock.iter().for_each(|lock| sieve.lock(lock));
         }
+    }
+}
+
+impl PastEvent for SerializationFailure {
+    const SERIES: Series = Series::FAILURES;
+
+    fn stamp(&self, id: u64) -> RecordStamp {
+        RecordStamp { id, start: self.failed_at, end: self.failed_at, weight: 0 }
+    }
+
+    fn pass(&mut self, sieve: &mut Sieve) {
+        let Self { dbid, overlap, party, other, failed_at: _, reason: _, other_xid: _ } = self;
+        [party].into_iter().chain(other).for_each(|party| sieve.party(party));
+        sieve.labels.insert(LabelKey::Database(*dbid));
+        sieve.labels.extend(overlap.map(|it| LabelKey::Relation((*dbid, it.relid))));
     }
 }
 

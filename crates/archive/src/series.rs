@@ -15,15 +15,16 @@ impl Series {
     pub const TEN_SECONDS: Self = Self { name: "timeline_10s", percent: 8 };
     pub const MINUTES: Self = Self { name: "timeline_1min", percent: 22 };
     pub const TEN_MINUTES: Self = Self { name: "timeline_10min", percent: 20 };
-    pub const WAITS: Self = Self { name: "waits", percent: 14 };
+    pub const WAITS: Self = Self { name: "waits", percent: 12 };
     pub const INCIDENTS: Self = Self { name: "incidents", percent: 6 };
     pub const CAUSES: Self = Self { name: "causes", percent: 5 };
     pub const DEADLOCKS: Self = Self { name: "deadlocks", percent: 2 };
+    pub const FAILURES: Self = Self { name: "serialization_failures", percent: 2 };
     pub const RUNS: Self = Self { name: "load_runs", percent: 2 };
     pub const NAMES: Self = Self { name: "names", percent: 2 };
     pub const EXAMPLES: Self = Self { name: "examples", percent: 5 };
 
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::SECONDS,
         Self::TEN_SECONDS,
         Self::MINUTES,
@@ -32,6 +33,7 @@ impl Series {
         Self::INCIDENTS,
         Self::CAUSES,
         Self::DEADLOCKS,
+        Self::FAILURES,
         Self::RUNS,
         Self::NAMES,
         Self::EXAMPLES,

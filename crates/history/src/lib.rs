@@ -1,6 +1,7 @@
 //! The parts of the history that need no server. Times are in microseconds.
 
 pub mod causes;
+pub mod failures;
 pub mod pile_ups;
 pub mod records;
 pub mod ring;

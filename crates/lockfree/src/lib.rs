@@ -20,6 +20,7 @@ pub mod note;
 pub mod release;
 pub mod tallies;
 pub mod text_area;
+pub mod trail;
 pub mod wakeup;
 pub mod witness;
 

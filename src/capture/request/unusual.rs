@@ -10,8 +10,11 @@ use super::{
     use_counts,
 };
 use crate::capture::attach::{self, Backend};
+use crate::capture::errors::{self, FailedRequest};
 use crate::capture::history::{self, FinishedWait};
-use crate::capture::{detours, held, locals, milestones, outside_wait, statement, tally};
+use crate::capture::{
+    detours, held, locals, milestones, outside_wait, skipped_rows, statement, tally,
+};
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, SearchKey};
@@ -44,6 +47,15 @@ impl Request {
 
     fn row(&self) -> Option<AwaitedRow> {
         AWAITED_ROW.get().filter(|_| self.tag.is(LockType::Transaction))
+    }
+
+    fn as_failed(self) -> Option<FailedRequest> {
+        let is_declined = self.ending == Some(Ending::Declined);
+        let is_skipped_row = is_declined && self.tag.is(LockType::Transaction);
+        let skipped = || skipped_rows::about(attach::backend().filter(|_| is_skipped_row)?);
+        let about = self.row().map(Into::into).or_else(skipped);
+        let has_failed = is_declined || (self.ending.is_none() && !self.is_granted());
+        has_failed.then_some(FailedRequest { tag: self.tag, mode: self.mode, about })
     }
 }
 
@@ -191,7 +203,11 @@ pub fn settle(backend: Backend, key: Option<SearchKey>) {
 impl ErrorObserver for Requests {
     fn reported(outcome: Option<Outcome>, report: &OpenReport) {
         outcome.inspect(|&outcome| outside_wait::failed(outcome));
-        let Some(mut request) = attach::backend().and_then(take_open) else { return };
+        let open = attach::backend().and_then(take_open);
+        if outcome == Some(Outcome::LockTimeout) {
+            errors::lock_not_available(open.and_then(Request::as_failed), report);
+        }
+        let Some(mut request) = open else { return };
         let is_declined = request.ending == Some(Ending::Declined);
         let is_unexplained = is_declined || (request.ending.is_none() && !request.is_granted());
         // A function can raise the same SQLSTATE.
@@ -214,6 +230,10 @@ impl ErrorObserver for Requests {
         if is_unexplained && outcome == Some(Outcome::Deadlock) {
             history::deadlock_found(report.frame(), request.tag, request.mode, report);
         }
+    }
+
+    fn not_serializable(report: &OpenReport) {
+        errors::not_serializable(report);
     }
 }
 

@@ -93,6 +93,12 @@ pub fn is_running() -> bool {
     RUNNING_AT.get() != 0
 }
 
+/// That of the latest top-level statement to have been named.
+#[inline(always)]
+pub fn current_key() -> StatementKey {
+    TOP.get().key
+}
+
 pub fn is_between_statements() -> bool {
     !is_running() && PHASE.get() == Phase::Over && !server::is_in_trigger()
 }
@@ -325,6 +331,7 @@ fn deferred_work(frame: MayRaise, backend: Backend, is_final: bool) {
     frame.guarded(|| {
         naming::catch_up(backend, is_final);
         history::flush();
+        super::errors::flush(backend);
         super::refusals::follow_up(backend);
         ledger::keep_example(backend);
         witness::name(TOP.get().key);

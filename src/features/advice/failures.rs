@@ -1,10 +1,13 @@
-//! Evidence of requests that are turned away without waiting.
+//! Evidence of requests and transactions that fail without waiting.
 
-use pglockext_advice::failures::StuckHold;
+use pglockext_advice::failures::{FailureEvidence, StuckHold};
 use pglockext_core::counters::millis;
 
 use super::reader::Reader;
+use crate::archive::past;
 use crate::graph::{BlockerKind, party, refusals};
+use crate::sql::error::Result;
+use crate::store::history::settings;
 
 pub fn stuck_holds(reader: &Reader) -> Vec<StuckHold> {
     let evidence = |refusal: refusals::RefusedKey| {
@@ -25,4 +28,23 @@ pub fn stuck_holds(reader: &Reader) -> Vec<StuckHold> {
         })
     };
     refusals::stuck().into_iter().filter_map(evidence).collect()
+}
+
+/// Those whose cause is known, newest first.
+pub fn serialization_failures(reader: &Reader) -> Result<Vec<FailureEvidence>> {
+    let since = reader.now.saturating_sub_unsigned(super::window::length());
+    let recent = past::failures(since..i64::MAX)?.take(settings::size());
+    let evidence = recent.filter_map(|(failure_id, failure)| {
+        let (overlap, own, other) = (failure.overlap?, failure.party, failure.other);
+        Some(FailureEvidence {
+            subject: reader.subject(failure.dbid, overlap.relid)?,
+            failure_id,
+            failed_at: failure.failed_at,
+            granularity: overlap.granularity,
+            cause: overlap.cause?,
+            party: reader.party(own.role, &own.application_name, &own.query),
+            other_query: other.and_then(|it| reader.query(it.role, it.query.text.as_deref())),
+        })
+    });
+    Ok(evidence.collect())
 }

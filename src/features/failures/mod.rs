@@ -1,9 +1,15 @@
 //! Lock trouble that ends without a wait, or in an error. docs/failures.md describes it.
 
+mod detail;
 mod refusals;
+mod serialization;
+mod setting;
 
 use crate::lookup::report_lists::{self, List};
 
 pub fn init() {
-    report_lists::add(List { view: "refusals", order: "", limit: 100, query: None });
+    setting::define();
+    for view in ["refusals", "serialization_failures"] {
+        report_lists::add(List { view, order: "", limit: 100, query: None });
+    }
 }

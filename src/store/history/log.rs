@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use pglockext_history::causes::{Cause, MAX_CAUSE};
+use pglockext_history::failures::SerializationFailure;
 use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, WaitRecord};
 use pglockext_history::shelf::{self, ShelfPlace, Shelved};
 use zerocopy::FromZeros;
@@ -44,6 +45,7 @@ pub static WAITS: SharedRing = SharedRing::new(c"pglockext_wait_history");
 static INCIDENTS: Locked<ShelfPlace<MAX_INCIDENT>> = Locked::new(c"pglockext_incidents");
 static CAUSES: Locked<ShelfPlace<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
 pub static DEADLOCKS: SharedRing = SharedRing::new(c"pglockext_deadlocks");
+pub static FAILURES: SharedRing = SharedRing::new(c"pglockext_serialization_failures");
 
 pub fn request() {
     let ring_bytes = |records: usize| (records * BYTES_PER_WAIT).max(MIN_RING_BYTES);
@@ -52,6 +54,7 @@ pub fn request() {
     INCIDENTS.request(|| (settings::size() / SHARE).clamp(MIN_INCIDENTS, MAX_INCIDENTS));
     CAUSES.request(|| CAUSES_KEPT);
     DEADLOCKS.request(move || ring_bytes(settings::size() / SHARE));
+    FAILURES.request(move || ring_bytes(settings::size() / SHARE));
     segment::after_creation(begin);
 }
 
@@ -117,6 +120,7 @@ pub fn reset() -> Result<()> {
     begin();
     WAITS.change(|ring| ring.clear())?;
     DEADLOCKS.change(|ring| ring.clear())?;
+    FAILURES.change(|ring| ring.clear())?;
     INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     Ok(())
@@ -137,6 +141,10 @@ pub fn add_deadlock(mut deadlock: Deadlock) {
         bytes = records::encode(&deadlock);
     }
     DEADLOCKS.push(&bytes, deadlock.detected_at, usize::MAX);
+}
+
+pub fn add_failure(failure: &SerializationFailure) {
+    FAILURES.push(&records::encode(failure), failure.failed_at, usize::MAX);
 }
 
 /// Adds or updates an incident, unless it was last seen before a reset. False if there is no room.

@@ -66,6 +66,12 @@ impl<D: EntryDescription> CounterTable<D> {
         read(&bodies.get(self.find(key)?.position as usize)?.description)
     }
 
+    /// As [`Self::describe`], but `None` rather than a wait.
+    pub fn try_describe<T>(&self, key: EntryKey, read: impl FnOnce(&D) -> Option<T>) -> Option<T> {
+        let bodies = self.bodies.try_read()?;
+        read(&bodies.get(self.find(key)?.position as usize)?.description)
+    }
+
     /// Every entry, with what `read` takes from its description.
     pub fn rows<T>(&self, read: impl Fn(&D) -> T) -> Result<Vec<EntryCopy<T>>> {
         let bodies = self.bodies.read()?;

@@ -14,6 +14,7 @@ mod partitions;
 mod predicate_locks;
 mod refusals;
 pub(crate) mod sampled;
+mod serialization;
 mod waiting;
 mod wide_statement;
 
@@ -37,6 +38,7 @@ pub(crate) const ALL: &[Rule] = &[
     holders::advisory,
     refusals::check,
     deadlocks::check,
+    serialization::check,
     hot_rows::check,
     sampled::held_pins,
     sampled::hot_pages,

@@ -17,14 +17,9 @@ fn finding(held: &[&PredicateLock], server: &Server) -> Option<Finding> {
     let promoted: Vec<_> = held.iter().filter(|lock| lock.promoted == Some(true)).collect();
     // Alone, a transaction has nobody to conflict with.
     let first = promoted.first().filter(|_| transactions.len() > 1)?;
-    let (unit, setting, value, then, reload) = if promoted.iter().any(|lock| lock.whole_relation) {
-        let value = server.max_pred_locks_per_transaction.saturating_mul(4);
-        ("the whole table", "max_pred_locks_per_transaction", value, "restart", "")
-    } else {
-        let value = (server.max_pred_locks_per_page * 4).max(16);
-        let reload = "\nSELECT pg_catalog.pg_reload_conf();";
-        ("whole pages", "max_pred_locks_per_page", value, "reload", reload)
-    };
+    let is_whole = promoted.iter().any(|lock| lock.whole_relation);
+    let unit = if is_whole { "the whole table" } else { "whole pages" };
+    let (remedy, remedy_sql) = higher_limit(is_whole, server);
     Some(Finding {
         evidence: format!(
             "Of {} that read it, {} got predicate locks on {unit} in place of rows, and can fail with SQLSTATE \
@@ -32,10 +27,25 @@ fn finding(held: &[&PredicateLock], server: &Server) -> Option<Finding> {
             count(transactions.len() as u64, "serializable transaction"),
             promoted.len(),
         ),
-        remedy: format!("Read fewer rows, or raise {setting} to {value} and {then}."),
-        remedy_sql: Some(format!("ALTER SYSTEM SET {setting} = {value};{reload}")),
+        remedy,
+        remedy_sql: Some(remedy_sql),
         last_seen: Some(server.now),
         weight: promoted.len() as f64,
         ..Finding::about("predicate_lock_promotion", &first.subject)
     })
+}
+
+/// The remedy for locks that were promoted to a whole table or to pages, and its SQL.
+pub(super) fn higher_limit(is_whole: bool, server: &Server) -> (String, String) {
+    let (setting, value, then, reload) = if is_whole {
+        let value = server.max_pred_locks_per_transaction.saturating_mul(4);
+        ("max_pred_locks_per_transaction", value, "restart", "")
+    } else {
+        let value = (server.max_pred_locks_per_page * 4).max(16);
+        ("max_pred_locks_per_page", value, "reload", "\nSELECT pg_catalog.pg_reload_conf();")
+    };
+    (
+        format!("Read fewer rows, or raise {setting} to {value} and {then}."),
+        format!("ALTER SYSTEM SET {setting} = {value};{reload}"),
+    )
 }
