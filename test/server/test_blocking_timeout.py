@@ -132,6 +132,7 @@ def test_it_is_a_policy_of_a_role_a_database_or_the_server(scene, server, db):
         scene.idle("BEGIN; LOCK acct; COMMIT")
         assert_ended(scene, blocker, server)
         scene.observer.execute(f"ALTER {target} RESET {TIMEOUT}")
+    server.reload()
 
 
 def test_only_the_blockers_own_setting_counts(scene):
