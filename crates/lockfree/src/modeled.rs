@@ -62,6 +62,18 @@ macro_rules! atomics {
                 $from_word(self.0.with(|word| word.fetch_add(value as u64, order)))
             }
 
+            pub fn compare_exchange(
+                &self,
+                old: $value,
+                new: $value,
+                success: Ordering,
+                failure: Ordering,
+            ) -> Result<$value, $value> {
+                let (old, new) = (old as u64, new as u64);
+                let result = self.0.with(|word| word.compare_exchange(old, new, success, failure));
+                result.map($from_word).map_err($from_word)
+            }
+
             /// Only right for values that are not negative.
             pub fn fetch_max(&self, value: $value, order: Ordering) -> $value {
                 $from_word(self.0.with(|word| word.fetch_max(value as u64, order)))
