@@ -24,12 +24,62 @@ COMMENT ON FUNCTION pglockext.unblock(integer, text) IS
 COMMENT ON COLUMN pglockext.summary.waiting IS
     'Sessions that wait for a lock or a safe snapshot.';
 
+ALTER FUNCTION pglockext.read_blockers() RENAME TO read_blockers_0_1_0;
+CREATE FUNCTION pglockext.read_blockers()
+RETURNS TABLE (
+    pid integer,
+    gid text,
+    kind text,
+    waiters integer,
+    max_wait_time double precision,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    lock_queryid bigint,
+    lock_query text,
+    lock_query_exact boolean,
+    explanation text,
+    remedy text,
+    remedy_pids integer[],
+    remedy_risk text,
+    datname name,
+    usename name,
+    application_name text,
+    client_addr inet,
+    backend_type text,
+    backend_start timestamptz,
+    state text,
+    state_change timestamptz,
+    wait_event_type text,
+    wait_event text,
+    xact_start timestamptz,
+    backend_xid xid,
+    backend_xmin xid,
+    query text,
+    tags jsonb,
+    lock_tags jsonb,
+    row_key text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_blockers';
+COMMENT ON FUNCTION pglockext.read_blockers() IS
+    'The rows of the view blockers.';
+
+CREATE OR REPLACE VIEW pglockext.blockers AS SELECT * FROM pglockext.read_blockers();
 COMMENT ON COLUMN pglockext.blockers.pid IS
     'The root; NULL for a prepared transaction. For a deadlock, the member that began to wait last.';
 COMMENT ON COLUMN pglockext.blockers.kind IS
     'active, waiting_for_client (asleep on its socket in the middle of a statement), idle_in_transaction, idle (holds a session lock), committing, prepared_transaction, autovacuum, wraparound_autovacuum, recovery or cycle.';
 COMMENT ON COLUMN pglockext.blockers.remedy_risk IS
     'What the remedy costs, what it leaves behind, and how to finish that.';
+COMMENT ON COLUMN pglockext.blockers.tags IS
+    'The sqlcommenter or Marginalia comment of query, decoded.';
+COMMENT ON COLUMN pglockext.blockers.lock_tags IS
+    'The sqlcommenter or Marginalia comment of lock_query, decoded.';
+COMMENT ON COLUMN pglockext.blockers.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
 ALTER FUNCTION pglockext.read_wait_chains() RENAME TO read_wait_chains_0_1_0;
 CREATE FUNCTION pglockext.read_wait_chains()
@@ -67,7 +117,9 @@ RETURNS TABLE (
     backend_xid xid,
     backend_xmin xid,
     query text,
-    yielding boolean
+    yielding boolean,
+    tags jsonb,
+    row_key text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_chains';
 COMMENT ON FUNCTION pglockext.read_wait_chains() IS
@@ -80,6 +132,10 @@ COMMENT ON COLUMN pglockext.wait_chains.more_blockers IS
     'Whether the server waits for several transactions in turn and shows only the first: those that share a row lock, or that a CONCURRENTLY command or a new replication slot must outlast.';
 COMMENT ON COLUMN pglockext.wait_chains.yielding IS
     'Whether it waits with low priority, and lets later requests pass just now.';
+COMMENT ON COLUMN pglockext.wait_chains.tags IS
+    'The sqlcommenter or Marginalia comment of query, decoded.';
+COMMENT ON COLUMN pglockext.wait_chains.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
 COMMENT ON VIEW pglockext.wait_edges IS
     'One row per waiter and blocker: every pair of pg_blocking_pids and pg_safe_snapshot_blocking_pids, and the waits of the startup process and the row queue. Its size is quadratic in the length of a queue.';
@@ -397,12 +453,65 @@ COMMENT ON COLUMN pglockext.stat_schemas.wait_time IS
     'The time that those samples stand for, in milliseconds.';
 GRANT SELECT ON pglockext.stat_schemas TO PUBLIC;
 
+ALTER FUNCTION pglockext.read_wait_history() RENAME TO read_wait_history_0_1_0;
+CREATE FUNCTION pglockext.read_wait_history()
+RETURNS TABLE (
+    wait_id bigint,
+    incident_id bigint,
+    started_at timestamptz,
+    wait_time double precision,
+    outcome text,
+    pid integer,
+    usename name,
+    application_name text,
+    queryid bigint,
+    query text,
+    wait_reason text,
+    datname name,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    blocker_pid integer,
+    blocker_gid text,
+    blocker_usename name,
+    blocker_application_name text,
+    blocker_client_addr inet,
+    blocker_state text,
+    blocker_xact_start timestamptz,
+    blocker_query text,
+    blocker_lock_queryid bigint,
+    blocker_lock_query text,
+    root_pid integer,
+    root_gid text,
+    root_usename name,
+    root_application_name text,
+    root_client_addr inet,
+    root_state text,
+    root_xact_start timestamptz,
+    root_query text,
+    root_lock_queryid bigint,
+    root_lock_query text,
+    tags jsonb,
+    row_key text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_history';
+COMMENT ON FUNCTION pglockext.read_wait_history() IS
+    'The rows of the view wait_history.';
+
+CREATE OR REPLACE VIEW pglockext.wait_history AS SELECT * FROM pglockext.read_wait_history();
 COMMENT ON VIEW pglockext.wait_history IS
     'One row per finished wait of at least history_min_wait: the latest history_size, newest first. Where blockers took turns, it names the one that stayed longest.';
 COMMENT ON COLUMN pglockext.wait_history.wait_id IS
     'Rises by one with each row, in the order in which rows appear. A crash leaves a gap.';
 COMMENT ON COLUMN pglockext.wait_history.outcome IS
     'granted, lock_timeout, statement_timeout, transaction_timeout, canceled, terminated, deadlock or error; NULL for an unhooked process other than recovery.';
+COMMENT ON COLUMN pglockext.wait_history.tags IS
+    'The sqlcommenter or Marginalia comment of query, decoded.';
+COMMENT ON COLUMN pglockext.wait_history.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
 ALTER FUNCTION pglockext.read_incidents() RENAME TO read_incidents_0_1_0;
 CREATE FUNCTION pglockext.read_incidents()
@@ -436,7 +545,8 @@ RETURNS TABLE (
     queued_mode text,
     queued_queryid bigint,
     queued_query text,
-    ended_by text
+    ended_by text,
+    root_lock_tags jsonb
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents';
 COMMENT ON FUNCTION pglockext.read_incidents() IS
@@ -459,9 +569,160 @@ COMMENT ON COLUMN pglockext.incidents.queued_query IS
     'Its statement.';
 COMMENT ON COLUMN pglockext.incidents.ended_by IS
     'blocking_timeout if that stopped the root, or the request that others were queued behind; else NULL.';
+COMMENT ON COLUMN pglockext.incidents.root_lock_tags IS
+    'The sqlcommenter or Marginalia comment of root_lock_query, decoded.';
 
+ALTER FUNCTION pglockext.read_deadlocks() RENAME TO read_deadlocks_0_1_0;
+CREATE FUNCTION pglockext.read_deadlocks()
+RETURNS TABLE (
+    deadlock_id bigint,
+    detected_at timestamptz,
+    "position" integer,
+    pid integer,
+    victim boolean,
+    blocker_pid integer,
+    usename name,
+    application_name text,
+    queryid bigint,
+    query text,
+    lock_queryid bigint,
+    lock_query text,
+    wait_reason text,
+    datname name,
+    locktype text,
+    mode text,
+    dbid oid,
+    relid oid,
+    relation_name text,
+    object text,
+    row_key text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_deadlocks';
+COMMENT ON FUNCTION pglockext.read_deadlocks() IS
+    'The rows of the view deadlocks.';
+
+CREATE OR REPLACE VIEW pglockext.deadlocks AS SELECT * FROM pglockext.read_deadlocks();
 COMMENT ON COLUMN pglockext.deadlocks.deadlock_id IS
     'Rises by one with each deadlock. A crash leaves a gap.';
+COMMENT ON COLUMN pglockext.deadlocks.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
+
+CREATE FUNCTION pglockext.read_transaction_statements()
+RETURNS TABLE (
+    pid integer,
+    seq integer,
+    started_at timestamptz,
+    duration double precision,
+    idle_after double precision,
+    queryid bigint,
+    query text,
+    tags jsonb
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_transaction_statements';
+COMMENT ON FUNCTION pglockext.read_transaction_statements() IS
+    'The rows of the view transaction_statements.';
+
+CREATE VIEW pglockext.transaction_statements AS SELECT * FROM pglockext.read_transaction_statements();
+COMMENT ON VIEW pglockext.transaction_statements IS
+    'One row per top-level statement so far of each open transaction, in order.';
+COMMENT ON COLUMN pglockext.transaction_statements.pid IS
+    'The backend.';
+COMMENT ON COLUMN pglockext.transaction_statements.seq IS
+    'Its place in the transaction, from 1. The first 8 and the latest 16 are kept, so a gap stands for the rest.';
+COMMENT ON COLUMN pglockext.transaction_statements.started_at IS
+    'When it arrived.';
+COMMENT ON COLUMN pglockext.transaction_statements.duration IS
+    'How long it ran, or has run so far, in milliseconds. NULL for a first statement that has ended, if no BEGIN came before it.';
+COMMENT ON COLUMN pglockext.transaction_statements.idle_after IS
+    'Milliseconds from its end to the next statement, or for the latest, until it was seen.';
+COMMENT ON COLUMN pglockext.transaction_statements.queryid IS
+    'Its query id.';
+COMMENT ON COLUMN pglockext.transaction_statements.query IS
+    'Its text, up to 768 bytes, with the comment that ends it.';
+COMMENT ON COLUMN pglockext.transaction_statements.tags IS
+    'Its sqlcommenter or Marginalia comment, decoded.';
+GRANT SELECT ON pglockext.transaction_statements TO PUBLIC;
+
+CREATE FUNCTION pglockext.read_incident_statements()
+RETURNS TABLE (
+    incident_id bigint,
+    pid integer,
+    seq integer,
+    started_at timestamptz,
+    duration double precision,
+    idle_after double precision,
+    queryid bigint,
+    query text,
+    tags jsonb,
+    took_lock boolean
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incident_statements';
+COMMENT ON FUNCTION pglockext.read_incident_statements() IS
+    'The rows of the view incident_statements.';
+
+CREATE VIEW pglockext.incident_statements AS SELECT * FROM pglockext.read_incident_statements();
+COMMENT ON VIEW pglockext.incident_statements IS
+    'One row per statement of the transaction of each incident''s root, as it stood while it was in the way. The latest incident comes first.';
+COMMENT ON COLUMN pglockext.incident_statements.incident_id IS
+    'As in incidents.';
+COMMENT ON COLUMN pglockext.incident_statements.pid IS
+    'The root.';
+COMMENT ON COLUMN pglockext.incident_statements.seq IS
+    'Its place in the transaction, from 1. The first 8 and the latest 16 are kept, so a gap stands for the rest.';
+COMMENT ON COLUMN pglockext.incident_statements.started_at IS
+    'When it arrived.';
+COMMENT ON COLUMN pglockext.incident_statements.duration IS
+    'How long it ran, or has run so far, in milliseconds. NULL for a first statement that has ended, if no BEGIN came before it.';
+COMMENT ON COLUMN pglockext.incident_statements.idle_after IS
+    'Milliseconds from its end to the next statement, or for the latest, until it was seen.';
+COMMENT ON COLUMN pglockext.incident_statements.queryid IS
+    'Its query id.';
+COMMENT ON COLUMN pglockext.incident_statements.query IS
+    'Its text, up to 768 bytes, with the comment that ends it.';
+COMMENT ON COLUMN pglockext.incident_statements.tags IS
+    'Its sqlcommenter or Marginalia comment, decoded.';
+COMMENT ON COLUMN pglockext.incident_statements.took_lock IS
+    'Whether it is the incident''s root_lock_query.';
+GRANT SELECT ON pglockext.incident_statements TO PUBLIC;
+
+CREATE FUNCTION pglockext.read_hot_rows()
+RETURNS TABLE (
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    row_key text,
+    waits bigint,
+    total_wait_time double precision,
+    last_waited_at timestamptz,
+    row_ctid text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_hot_rows';
+COMMENT ON FUNCTION pglockext.read_hot_rows() IS
+    'The rows of the view hot_rows.';
+
+CREATE VIEW pglockext.hot_rows AS SELECT * FROM pglockext.read_hot_rows();
+COMMENT ON VIEW pglockext.hot_rows IS
+    'The rows most waited for, since the server started or the statistics were reset, with the most waiting first. It has room for 2,048.';
+COMMENT ON COLUMN pglockext.hot_rows.dbid IS
+    'The row''s database.';
+COMMENT ON COLUMN pglockext.hot_rows.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.hot_rows.relid IS
+    'Its table or partition.';
+COMMENT ON COLUMN pglockext.hot_rows.relation_name IS
+    'The schema-qualified name of that.';
+COMMENT ON COLUMN pglockext.hot_rows.row_key IS
+    'Its primary key, as (id)=(42); NULL without one, or unless the reader could select it here.';
+COMMENT ON COLUMN pglockext.hot_rows.waits IS
+    'How many waits for it have ended. A place in line and the wait for the holder count as one each.';
+COMMENT ON COLUMN pglockext.hot_rows.total_wait_time IS
+    'Their time, in milliseconds.';
+COMMENT ON COLUMN pglockext.hot_rows.last_waited_at IS
+    'When the latest ended.';
+COMMENT ON COLUMN pglockext.hot_rows.row_ctid IS
+    'Where no key could be read, the address of the row''s version.';
+GRANT SELECT ON pglockext.hot_rows TO PUBLIC;
 
 CREATE FUNCTION pglockext.timeline(
     since timestamptz DEFAULT now() - interval '1 hour',
@@ -782,12 +1043,15 @@ DECLARE
     this_database CONSTANT oid := (SELECT oid FROM pg_database WHERE datname = current_database());
 BEGIN
     FOR retired, successor IN VALUES
+        ('pglockext.read_blockers_0_1_0()', 'pglockext.read_blockers()'),
         ('pglockext.read_wait_chains_0_1_0()', 'pglockext.read_wait_chains()'),
         ('pglockext.read_lock_table_0_1_0()', 'pglockext.read_lock_table()'),
         ('pglockext.read_predicate_locks_0_1_0()', 'pglockext.read_predicate_locks()'),
         ('pglockext.read_stat_statements_0_1_0()', 'pglockext.read_stat_statements()'),
         ('pglockext.read_info_0_1_0()', 'pglockext.read_info()'),
+        ('pglockext.read_wait_history_0_1_0()', 'pglockext.read_wait_history()'),
         ('pglockext.read_incidents_0_1_0()', 'pglockext.read_incidents()'),
+        ('pglockext.read_deadlocks_0_1_0()', 'pglockext.read_deadlocks()'),
         ('pglockext.read_advice_0_1_0()', 'pglockext.read_advice()'),
         ('pglockext.read_load_runs_0_1_0()', 'pglockext.read_load_runs()')
     LOOP

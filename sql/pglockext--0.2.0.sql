@@ -90,7 +90,10 @@ RETURNS TABLE (
     xact_start timestamptz,
     backend_xid xid,
     backend_xmin xid,
-    query text
+    query text,
+    tags jsonb,
+    lock_tags jsonb,
+    row_key text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_blockers';
 COMMENT ON FUNCTION pglockext.read_blockers() IS
@@ -164,6 +167,12 @@ COMMENT ON COLUMN pglockext.blockers.backend_xmin IS
     'The oldest transaction that the backend''s snapshots can see as running.';
 COMMENT ON COLUMN pglockext.blockers.query IS
     'The backend''s current or latest query.';
+COMMENT ON COLUMN pglockext.blockers.tags IS
+    'The sqlcommenter or Marginalia comment of query, decoded.';
+COMMENT ON COLUMN pglockext.blockers.lock_tags IS
+    'The sqlcommenter or Marginalia comment of lock_query, decoded.';
+COMMENT ON COLUMN pglockext.blockers.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
 CREATE FUNCTION pglockext.read_wait_chains()
 RETURNS TABLE (
@@ -200,7 +209,9 @@ RETURNS TABLE (
     backend_xid xid,
     backend_xmin xid,
     query text,
-    yielding boolean
+    yielding boolean,
+    tags jsonb,
+    row_key text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_chains';
 COMMENT ON FUNCTION pglockext.read_wait_chains() IS
@@ -278,6 +289,10 @@ COMMENT ON COLUMN pglockext.wait_chains.query IS
     'The backend''s current or latest query.';
 COMMENT ON COLUMN pglockext.wait_chains.yielding IS
     'Whether it waits with low priority, and lets later requests pass just now.';
+COMMENT ON COLUMN pglockext.wait_chains.tags IS
+    'The sqlcommenter or Marginalia comment of query, decoded.';
+COMMENT ON COLUMN pglockext.wait_chains.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
 CREATE FUNCTION pglockext.read_wait_edges()
 RETURNS TABLE (
@@ -1256,7 +1271,9 @@ RETURNS TABLE (
     root_xact_start timestamptz,
     root_query text,
     root_lock_queryid bigint,
-    root_lock_query text
+    root_lock_query text,
+    tags jsonb,
+    row_key text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_wait_history';
 COMMENT ON FUNCTION pglockext.read_wait_history() IS
@@ -1342,6 +1359,10 @@ COMMENT ON COLUMN pglockext.wait_history.root_lock_queryid IS
     'The query id of root_lock_query.';
 COMMENT ON COLUMN pglockext.wait_history.root_lock_query IS
     'The root''s statement that took the lock, or that waited ahead for it.';
+COMMENT ON COLUMN pglockext.wait_history.tags IS
+    'The sqlcommenter or Marginalia comment of query, decoded.';
+COMMENT ON COLUMN pglockext.wait_history.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
 CREATE FUNCTION pglockext.read_incidents()
 RETURNS TABLE (
@@ -1374,7 +1395,8 @@ RETURNS TABLE (
     queued_mode text,
     queued_queryid bigint,
     queued_query text,
-    ended_by text
+    ended_by text,
+    root_lock_tags jsonb
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents';
 COMMENT ON FUNCTION pglockext.read_incidents() IS
@@ -1444,6 +1466,8 @@ COMMENT ON COLUMN pglockext.incidents.queued_query IS
     'Its statement.';
 COMMENT ON COLUMN pglockext.incidents.ended_by IS
     'blocking_timeout if that stopped the root, or the request that others were queued behind; else NULL.';
+COMMENT ON COLUMN pglockext.incidents.root_lock_tags IS
+    'The sqlcommenter or Marginalia comment of root_lock_query, decoded.';
 
 CREATE FUNCTION pglockext.read_deadlocks()
 RETURNS TABLE (
@@ -1466,7 +1490,8 @@ RETURNS TABLE (
     dbid oid,
     relid oid,
     relation_name text,
-    object text
+    object text,
+    row_key text
 )
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_deadlocks';
 COMMENT ON FUNCTION pglockext.read_deadlocks() IS
@@ -1516,6 +1541,125 @@ COMMENT ON COLUMN pglockext.deadlocks.relation_name IS
     'The schema-qualified name of that relation.';
 COMMENT ON COLUMN pglockext.deadlocks.object IS
     'What is locked, in words.';
+COMMENT ON COLUMN pglockext.deadlocks.row_key IS
+    'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
+
+CREATE FUNCTION pglockext.read_transaction_statements()
+RETURNS TABLE (
+    pid integer,
+    seq integer,
+    started_at timestamptz,
+    duration double precision,
+    idle_after double precision,
+    queryid bigint,
+    query text,
+    tags jsonb
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_transaction_statements';
+COMMENT ON FUNCTION pglockext.read_transaction_statements() IS
+    'The rows of the view transaction_statements.';
+
+CREATE VIEW pglockext.transaction_statements AS SELECT * FROM pglockext.read_transaction_statements();
+GRANT SELECT ON pglockext.transaction_statements TO PUBLIC;
+COMMENT ON VIEW pglockext.transaction_statements IS
+    'One row per top-level statement so far of each open transaction, in order.';
+COMMENT ON COLUMN pglockext.transaction_statements.pid IS
+    'The backend.';
+COMMENT ON COLUMN pglockext.transaction_statements.seq IS
+    'Its place in the transaction, from 1. The first 8 and the latest 16 are kept, so a gap stands for the rest.';
+COMMENT ON COLUMN pglockext.transaction_statements.started_at IS
+    'When it arrived.';
+COMMENT ON COLUMN pglockext.transaction_statements.duration IS
+    'How long it ran, or has run so far, in milliseconds. NULL for a first statement that has ended, if no BEGIN came before it.';
+COMMENT ON COLUMN pglockext.transaction_statements.idle_after IS
+    'Milliseconds from its end to the next statement, or for the latest, until it was seen.';
+COMMENT ON COLUMN pglockext.transaction_statements.queryid IS
+    'Its query id.';
+COMMENT ON COLUMN pglockext.transaction_statements.query IS
+    'Its text, up to 768 bytes, with the comment that ends it.';
+COMMENT ON COLUMN pglockext.transaction_statements.tags IS
+    'Its sqlcommenter or Marginalia comment, decoded.';
+
+CREATE FUNCTION pglockext.read_incident_statements()
+RETURNS TABLE (
+    incident_id bigint,
+    pid integer,
+    seq integer,
+    started_at timestamptz,
+    duration double precision,
+    idle_after double precision,
+    queryid bigint,
+    query text,
+    tags jsonb,
+    took_lock boolean
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incident_statements';
+COMMENT ON FUNCTION pglockext.read_incident_statements() IS
+    'The rows of the view incident_statements.';
+
+CREATE VIEW pglockext.incident_statements AS SELECT * FROM pglockext.read_incident_statements();
+GRANT SELECT ON pglockext.incident_statements TO PUBLIC;
+COMMENT ON VIEW pglockext.incident_statements IS
+    'One row per statement of the transaction of each incident''s root, as it stood while it was in the way. The latest incident comes first.';
+COMMENT ON COLUMN pglockext.incident_statements.incident_id IS
+    'As in incidents.';
+COMMENT ON COLUMN pglockext.incident_statements.pid IS
+    'The root.';
+COMMENT ON COLUMN pglockext.incident_statements.seq IS
+    'Its place in the transaction, from 1. The first 8 and the latest 16 are kept, so a gap stands for the rest.';
+COMMENT ON COLUMN pglockext.incident_statements.started_at IS
+    'When it arrived.';
+COMMENT ON COLUMN pglockext.incident_statements.duration IS
+    'How long it ran, or has run so far, in milliseconds. NULL for a first statement that has ended, if no BEGIN came before it.';
+COMMENT ON COLUMN pglockext.incident_statements.idle_after IS
+    'Milliseconds from its end to the next statement, or for the latest, until it was seen.';
+COMMENT ON COLUMN pglockext.incident_statements.queryid IS
+    'Its query id.';
+COMMENT ON COLUMN pglockext.incident_statements.query IS
+    'Its text, up to 768 bytes, with the comment that ends it.';
+COMMENT ON COLUMN pglockext.incident_statements.tags IS
+    'Its sqlcommenter or Marginalia comment, decoded.';
+COMMENT ON COLUMN pglockext.incident_statements.took_lock IS
+    'Whether it is the incident''s root_lock_query.';
+
+CREATE FUNCTION pglockext.read_hot_rows()
+RETURNS TABLE (
+    dbid oid,
+    datname name,
+    relid oid,
+    relation_name text,
+    row_key text,
+    waits bigint,
+    total_wait_time double precision,
+    last_waited_at timestamptz,
+    row_ctid text
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_hot_rows';
+COMMENT ON FUNCTION pglockext.read_hot_rows() IS
+    'The rows of the view hot_rows.';
+
+CREATE VIEW pglockext.hot_rows AS SELECT * FROM pglockext.read_hot_rows();
+GRANT SELECT ON pglockext.hot_rows TO PUBLIC;
+COMMENT ON VIEW pglockext.hot_rows IS
+    'The rows most waited for, since the server started or the statistics were reset, with the most waiting first. It has room for 2,048.';
+COMMENT ON COLUMN pglockext.hot_rows.dbid IS
+    'The row''s database.';
+COMMENT ON COLUMN pglockext.hot_rows.datname IS
+    'The name of that database.';
+COMMENT ON COLUMN pglockext.hot_rows.relid IS
+    'Its table or partition.';
+COMMENT ON COLUMN pglockext.hot_rows.relation_name IS
+    'The schema-qualified name of that.';
+COMMENT ON COLUMN pglockext.hot_rows.row_key IS
+    'Its primary key, as (id)=(42); NULL without one, or unless the reader could select it here.';
+COMMENT ON COLUMN pglockext.hot_rows.waits IS
+    'How many waits for it have ended. A place in line and the wait for the holder count as one each.';
+COMMENT ON COLUMN pglockext.hot_rows.total_wait_time IS
+    'Their time, in milliseconds.';
+COMMENT ON COLUMN pglockext.hot_rows.last_waited_at IS
+    'When the latest ended.';
+COMMENT ON COLUMN pglockext.hot_rows.row_ctid IS
+    'Where no key could be read, the address of the row''s version.';
 
 CREATE FUNCTION pglockext.timeline(
     since timestamptz DEFAULT now() - interval '1 hour',

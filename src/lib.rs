@@ -34,6 +34,7 @@ features! {
     waits,
     history,
     timeline,
+    story,
     failures,
     explain,
     migration,

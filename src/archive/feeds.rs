@@ -9,7 +9,7 @@ use pglockext_archive::labels::LabelKey;
 use pglockext_archive::series::Series;
 use pglockext_archive::slice::{self, EventTable};
 use pglockext_history::failures::SerializationFailure;
-use pglockext_history::records::{self, Deadlock, WaitRecord};
+use pglockext_history::records::{self, Deadlock, RootStory, WaitRecord};
 use pglockext_history::shelf::Shelved;
 
 use super::status;
@@ -73,6 +73,11 @@ pub(super) fn add_own() {
         },
     });
     add_feed(Feed {
+        series: Series::STORIES,
+        last_id: || log::STORIES.last_id(),
+        unsaved: |sieve, bytes| of_ring(&log::STORIES, bytes, sieve, events::<RootStory>),
+    });
+    add_feed(Feed {
         series: Series::SECONDS,
         last_id: || slices::SEALED.last_id(),
         unsaved: |sieve, bytes| of_ring(&slices::SEALED, bytes, sieve, seconds),
@@ -86,7 +91,7 @@ pub(super) fn add_own() {
 
 /// While nothing is kept on disk, what makes room is not lost to it.
 pub(super) fn skip_rings() {
-    for shared in [&log::WAITS, &log::DEADLOCKS, &log::FAILURES, &slices::SEALED] {
+    for shared in [&log::WAITS, &log::DEADLOCKS, &log::FAILURES, &log::STORIES, &slices::SEALED] {
         _ = shared.change(|ring| ring.mark_saved(ring.end()));
     }
 }

@@ -37,7 +37,8 @@ pub(super) fn start() {
         id.store(ids.as_ref().map_or(without_file, |ids| ids.bound(series)), Relaxed);
     }
     log::start_after(
-        [Series::WAITS, Series::DEADLOCKS, Series::INCIDENTS, Series::CAUSES].map(id_at_start),
+        [Series::WAITS, Series::DEADLOCKS, Series::STORIES, Series::INCIDENTS, Series::CAUSES]
+            .map(id_at_start),
     );
     _ = log::FAILURES.change(|ring| ring.start_after(id_at_start(Series::FAILURES)));
     _ = slices::SEALED.change(|ring| ring.start_after(id_at_start(Series::SECONDS)));

@@ -19,7 +19,7 @@ use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
 use pglockext_history::causes::Cause;
 use pglockext_history::failures::SerializationFailure;
-use pglockext_history::records::{self, Deadlock, Incident, WaitRecord};
+use pglockext_history::records::{self, Deadlock, Incident, RootStory, WaitRecord};
 
 use super::{path, settings, status};
 use crate::lookup::names::{self, Names};
@@ -80,6 +80,11 @@ pub fn failures(
     span: Range<Timestamp>,
 ) -> Result<impl Iterator<Item = (u64, SerializationFailure)>> {
     of_ring(&log::FAILURES, span)
+}
+
+/// As [`waits`].
+pub fn stories(span: Range<Timestamp>) -> Result<impl Iterator<Item = (u64, RootStory)>> {
+    of_ring(&log::STORIES, span)
 }
 
 fn of_ring<T: PastEvent>(

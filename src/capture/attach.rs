@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::{held, locals, naming, request, transaction};
+use super::{held, locals, naming, request, statement, transaction};
 use crate::pg::locallock::LocalLockTable;
 use crate::pg::protocol::MayRaise;
 use crate::pg::{lifecycle, process, report};
@@ -77,6 +77,8 @@ fn start(backend: Backend) {
     held::start(&backend.slot.holdings);
     request::start(backend);
     request::ERRORS.renew_if_alone();
+    statement::records::start();
+    backend.slot.story.clear();
     naming::introduce_soon();
     BACKEND.set(Some(backend));
     AFTER_ATTACH.get().inspect(|callback| callback());

@@ -4,6 +4,7 @@
 //! So it is set aside, with a copy of the sampler's note, until the next statement hook.
 
 use pglockext_core::counters::Outcome;
+use pglockext_core::row_key::RowKey;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag};
 use pglockext_history::records::{Blame, Deadlock, LockRecord, Party, WaitRecord};
 
@@ -27,6 +28,7 @@ pub struct FinishedWait {
     pub tag: LockTag,
     pub mode: LockMode,
     pub row: Option<AwaitedRow>,
+    pub key: Option<RowKey>,
     pub started_at: Timestamp,
     pub ended_at: Timestamp,
     pub outcome: Outcome,
@@ -123,9 +125,9 @@ pub fn flush() {
 }
 
 fn record(pending: &Pending, waiter: Party, blame: Option<Blame>) -> WaitRecord {
-    let FinishedWait { tag, mode, row, started_at, ended_at, outcome } = pending.wait;
+    let FinishedWait { tag, mode, row, key, started_at, ended_at, outcome } = pending.wait;
     let reason = Reason::of(&tag, row.map(|row| row.operation)).name().to_owned();
-    let own = LockRecord { tag, mode, about: row.map(Into::into), reason };
+    let own = LockRecord { tag, mode, about: row.map(Into::into), reason, key };
     let (seen, blocker, root) = match blame {
         Some(blame) => (Some(blame.awaited), Some(blame.blocker), blame.root),
         // Whoever let go was not waiting then, and so was the root too.
@@ -137,7 +139,7 @@ fn record(pending: &Pending, waiter: Party, blame: Option<Blame>) -> WaitRecord 
         duration: clock::elapsed(started_at, ended_at),
         outcome: Some(outcome),
         // Only an onlooker can tell what an index build or the row queue waits for.
-        lock: seen.filter(|seen| row.is_none() && seen.tag == tag).unwrap_or(own),
+        lock: seen.filter(|seen| row.is_none() && seen.tag == tag && key.is_none()).unwrap_or(own),
         waiter,
         blocker,
         root,

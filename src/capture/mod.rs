@@ -23,6 +23,7 @@ mod refusals;
 mod relations;
 mod renames;
 mod request;
+mod row_waits;
 mod skipped_rows;
 mod statement;
 mod tally;

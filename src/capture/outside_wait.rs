@@ -44,6 +44,7 @@ fn finish(outcome: Outcome) {
             tag,
             mode: LockMode::Exclusive,
             row: None,
+            key: None,
             started_at,
             ended_at: clock::now(),
             outcome,

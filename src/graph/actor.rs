@@ -5,9 +5,10 @@ use std::cell::OnceCell;
 
 use pglockext_core::Oid;
 use pglockext_core::command::Command;
+use pglockext_core::sql_text::tags;
 
 use super::hooked;
-use crate::lookup::activity::{gid_text, set_activity, set_prepared_activity};
+use crate::lookup::activity::{gid_text, query_text, set_activity, set_prepared_activity};
 use crate::lookup::names::Names;
 use crate::pg::activity::{Activity, ActivityState, ProcessKind};
 use crate::pg::clock::Timestamp;
@@ -86,6 +87,13 @@ impl Actor {
         by_text.or(activity.index_build.and_then(|build| build.concurrent_command))
     }
 
+    /// The text of its running or latest statement that is likeliest to have its comment.
+    pub fn tagged_query(&self) -> Option<String> {
+        let published = hooked::waiting_query(self.process).and_then(|it| it.text);
+        let reported = || Some(query_text(self.activity.as_ref()?).into());
+        published.filter(|it| tags::of(it).is_some()).or_else(reported)
+    }
+
     /// Whether the server would start it again after a signal, and it would ask for the same lock.
     pub fn is_restarted(&self) -> bool {
         use ProcessKind::{Autovacuum, WraparoundAutovacuum};
@@ -102,10 +110,11 @@ impl Actor {
         })
     }
 
-    /// Fills `pid`, `gid` and the `@activity` columns.
+    /// Fills `pid`, `gid`, `tags` and the `@activity` columns.
     pub fn set(&self, row: &mut Row<'_>, names: &Names) {
         row.set("pid", self.pid());
         row.set("gid", self.gid());
+        row.set("tags", names.viewer().tags(self.role(), self.tagged_query().as_deref()));
         match &self.prepared {
             Some(prepared) => set_prepared_activity(row, prepared, names),
             None => set_activity(row, self.activity.as_ref(), names),

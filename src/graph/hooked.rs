@@ -18,11 +18,19 @@ pub struct LockQuery {
     pub text: Option<String>,
     /// False if another statement of the transaction could have been the one.
     pub exact: bool,
+    /// As in [`PublishedStatement`].
+    pub serial: u64,
 }
 
 impl LockQuery {
     fn new(statement: PublishedStatement, exact: bool) -> Self {
-        Self { key: statement.key, queryid: statement.queryid(), text: statement.text, exact }
+        Self {
+            key: statement.key,
+            queryid: statement.queryid(),
+            text: statement.text,
+            exact,
+            serial: statement.serial,
+        }
     }
 }
 

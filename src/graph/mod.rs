@@ -17,6 +17,7 @@ mod remedy_sql;
 mod risk;
 mod snapshot;
 mod stall;
+pub mod story;
 mod transaction_wait;
 pub mod tree;
 mod wait;

@@ -1,5 +1,6 @@
 //! Turns what is live into records. All text that enters the history comes through here.
 
+use pglockext_core::sql_text::tags;
 use pglockext_history::records::{LockRecord, MAX_LABEL, MAX_QUERY, Party, StatementRecord, clip};
 
 use super::{Actor, Actors, LockQuery, Wait};
@@ -52,6 +53,7 @@ pub fn awaited(wait: &Wait) -> LockRecord {
         mode: wait.mode,
         about: wait.about,
         reason: wait.reason.name().into(),
+        key: wait.row_key(),
     }
 }
 
@@ -66,10 +68,10 @@ fn identity(actor: &Actor) -> Party {
     }
 }
 
-fn statement(queryid: Option<i64>, text: Option<&str>) -> StatementRecord {
+pub fn statement(queryid: Option<i64>, text: Option<&str>) -> StatementRecord {
     StatementRecord {
         queryid,
-        text: text.filter(|it| !it.is_empty()).map(|it| clip(it, MAX_QUERY)),
+        text: text.filter(|it| !it.is_empty()).map(|it| tags::clip(it, MAX_QUERY)),
     }
 }
 

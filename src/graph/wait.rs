@@ -1,15 +1,16 @@
 //! What a wait is about. The lock alone says little when it is on a transaction.
 
 use pglockext_core::RelationKey;
+use pglockext_core::row_key::RowKey;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType, RowOperation};
 
 use super::transaction_wait::Series;
 use crate::lookup::describe::{About, Described};
-use crate::lookup::names::Names;
+use crate::lookup::names::{Name, Names};
 use crate::pg::clock::Timestamp;
 use crate::pg::wait_queues::{self, ProcWaiter, Process};
 use crate::pg::{multixact, prepared};
-use crate::store::{blocking, published};
+use crate::store::{blocking, published, slot};
 
 /// The server serialises `NOTIFY` by a lock on row 0 of `pg_database`.
 const NOTIFY_QUEUE: (u32, u32) = (1262, 0);
@@ -78,6 +79,8 @@ pub struct Wait {
     /// The strength of the row lock that it wants, as a mode of the tuple lock.
     pub(super) tuple_mode: Option<LockMode>,
     pub(super) sequel: Sequel,
+    /// The `PGPROC` number of a backend that has read the awaited row's key.
+    pub(super) key_from: Option<usize>,
 }
 
 /// Whether the server will go on to wait for others.
@@ -100,7 +103,10 @@ impl Wait {
         let tuple_lock = waiter.clue.filter(|(tag, _)| tag.is(LockType::Tuple));
         let table = waiter.clue.map(|(tag, _)| tag).filter(|tag| tag.is(LockType::Relation));
         match tag.lock_type() {
-            Some(LockType::Tuple) => Self { tuple_mode: Some(waiter.mode), ..wait },
+            Some(LockType::Tuple) => {
+                let first_in_line = blocker.map(|it| it.proc);
+                Self { tuple_mode: Some(waiter.mode), key_from: first_in_line, ..wait }
+            }
             Some(LockType::Transaction) => {
                 match (published::awaited_row(waiter.process.proc, tag.field1), tuple_lock) {
                     (None, None) => wait.for_transaction(table, blocker),
@@ -122,6 +128,7 @@ impl Wait {
             about: None,
             tuple_mode: None,
             sequel: Sequel::Known(false),
+            key_from: None,
         }
     }
 
@@ -146,6 +153,7 @@ impl Wait {
         Self {
             reason: Reason::of(&self.tag, Some(row.operation)),
             about: Some(row.into()),
+            key_from: Some(self.process.proc),
             tuple_mode: tuple_mode.or(deleting),
             sequel: row.multixact.map_or(Sequel::Known(false), Sequel::MembersOf),
             ..self
@@ -159,6 +167,18 @@ impl Wait {
 
     pub fn describe(&self, names: &Names) -> Described {
         Described::new(&self.tag, self.mode, self.about, names)
+    }
+
+    pub fn key_in_words(&self, names: &Names) -> Name {
+        names.row_key(self.relation_key(), self.row_key())
+    }
+
+    pub fn row_key(&self) -> Option<RowKey> {
+        let ctid = match self.about {
+            Some(About::Row { block, offset, .. }) => (block, offset),
+            _ => (self.tag.field3, self.tag.field4),
+        };
+        slot::all().get(self.key_from?)?.awaited_key.of_row(self.relation_key()?, ctid)
     }
 
     /// Whether it is for a relation, with low priority.

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use pglockext_archive::labels::LabelKey;
+use pglockext_core::row_key::RowKey;
 use pglockext_core::saved::RelationIdentity;
 use pglockext_core::{Oid, RelationKey};
 
-use super::privileges::Viewer;
+use super::privileges::{ForOthers, Viewer};
 use crate::pg::catalog::{self, Catalogs};
-use crate::pg::{process, text};
+use crate::pg::{key_words, process, text};
 use crate::store::{cells, databases, relations};
 
 pub type Name = Option<Rc<str>>;
@@ -43,6 +44,7 @@ pub struct Names {
     databases: RefCell<HashMap<u32, Name>>,
     dropped_databases: RefCell<HashMap<u32, bool>>,
     roles: RefCell<HashMap<u32, Name>>,
+    row_keys: RefCell<HashMap<(Oid, RowKey), Name>>,
     last_resort: Box<dyn Fn(LabelKey) -> Name>,
 }
 
@@ -54,6 +56,7 @@ impl Names {
             databases: RefCell::default(),
             dropped_databases: RefCell::default(),
             roles: RefCell::default(),
+            row_keys: RefCell::default(),
             last_resort: Box::new(|_| None),
         }
     }
@@ -82,6 +85,14 @@ impl Names {
     pub fn relation(&self, dbid: Oid, relid: Oid) -> Name {
         let last_resort = || (self.last_resort)(LabelKey::Relation((dbid, relid)));
         self.sees_database(dbid).then(|| self.look_up(dbid, relid).name.or_else(last_resort))?
+    }
+
+    /// As `(id)=(42)`, if the current user could select it here. It is a constant, so not for a report.
+    pub fn row_key(&self, table: Option<RelationKey>, key: Option<RowKey>) -> Name {
+        let (_, relid) = table.filter(|it| it.0 == process::database() && !ForOthers::is_on())?;
+        let describe =
+            |(relid, key): &(Oid, RowKey)| key_words::describe(*relid, key).map(Rc::from);
+        self.row_keys.borrow_mut().entry((relid, key?)).or_insert_with_key(describe).clone()
     }
 
     /// `pg_class.relkind`, which is known for this database alone.

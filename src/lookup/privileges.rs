@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pglockext_core::Oid;
-use pglockext_core::sql_text::{self, Comments};
+use pglockext_core::sql_text::{self, Comments, tags};
 
 use crate::pg::{process, roles};
 use crate::store::settings;
@@ -28,8 +28,12 @@ impl ForOthers {
         Self::kept(query).unwrap_or_default()
     }
 
+    pub fn is_on() -> bool {
+        IS_FOR_OTHERS.load(Relaxed)
+    }
+
     fn kept(query: &str) -> Option<Cow<'_, str>> {
-        if !IS_FOR_OTHERS.load(Relaxed) {
+        if !Self::is_on() {
             return Some(query.into());
         }
         settings::saves_text().then(|| normalized(query, Comments::Drop))
@@ -82,6 +86,11 @@ impl Viewer {
         } else {
             Some(HIDDEN_QUERY.into())
         }
+    }
+
+    /// The tags of a query of `role`, as JSON.
+    pub fn tags(&self, role: Oid, query: Option<&str>) -> Option<String> {
+        serde_json::to_string(&tags::of(&self.query(role, query)?)?).ok()
     }
 
     /// As [`Self::query`], for text that stands for many executions.

@@ -76,6 +76,16 @@ impl SharedBuffer {
         Self(global!(BufferDescriptors).wrapping_add(number).cast_const().cast())
     }
 
+    pub fn exactly(number: usize) -> Option<Self> {
+        (number < count()).then(|| Self::at(number))
+    }
+
+    pub fn is_locked_exclusively(self) -> bool {
+        /// lwlock.c's private `LW_VAL_EXCLUSIVE`.
+        const EXCLUSIVE: u32 = 1 << if super::MAJOR < 18 { 24 } else { 18 };
+        self.lock_state() & EXCLUSIVE != 0
+    }
+
     /// Whether a waiter for its content has been woken, and none has run since.
     pub fn has_woken(self) -> bool {
         self.lock_state() & may_wake_flag() == 0

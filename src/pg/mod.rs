@@ -5,6 +5,7 @@
 
 pub mod active;
 pub mod activity;
+pub mod awaited_key;
 pub mod buffers;
 pub mod catalog;
 pub mod clock;
@@ -12,6 +13,7 @@ pub mod coarse_scans;
 pub mod dry_run;
 pub mod fastpath_state;
 pub mod invalidation;
+pub mod key_words;
 pub mod latch;
 mod lease;
 pub mod lifecycle;

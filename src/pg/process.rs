@@ -46,7 +46,9 @@ pub fn in_live_transaction() -> bool {
 
 /// The index of a `PGPROC` in the server's array of them.
 pub fn number_of(proc: *const pg_sys::PGPROC) -> Option<usize> {
-    // SAFETY: `ProcGlobal` is null or points at shared memory that outlives this process.
+    // The logger has no `PGPROC`, and has unmapped shared memory, but it assigns settings.
+    (!proc.is_null()).then_some(())?;
+    // SAFETY: `ProcGlobal` is null or points at the shared memory that `proc` is in.
     let all = unsafe { pg_sys::ProcGlobal.as_ref() }?.allProcs;
     let bytes = proc.addr().checked_sub(all.addr())?;
     Some(bytes / size_of::<pg_sys::PGPROC>())

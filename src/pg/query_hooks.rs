@@ -11,7 +11,7 @@ use super::coarse_scans::{self, CoarseScan};
 use super::local::{Local, locals};
 use super::protocol::MayRaise;
 use super::statement::{PreparedName, Source, Stage};
-use super::{object_access, utility_ids, writing_queries};
+use super::{awaited_key, object_access, utility_ids, writing_queries};
 
 /// Every statement calls these, so they are resolved at compile time.
 pub trait StatementObserver: object_access::ObjectObserver {
@@ -171,9 +171,20 @@ unsafe extern "C-unwind" fn plan<O: StatementObserver>(
     unsafe {
         let scope = O::enter(MayRaise::new(), &Source::of_query(&*query, string), Stage::Plan);
         let plan = PLANNER.get().unwrap_or(standard_planner)(query, string, options, params);
+        if awaited_key::is_needed_by(&*plan) {
+            prepare_keys(MayRaise::new(), plan);
+        }
         O::leave(MayRaise::new(), scope, Stage::Plan);
         plan
     }
+}
+
+/// # Safety
+/// The plan has just been made.
+#[inline(never)]
+unsafe fn prepare_keys(frame: MayRaise, plan: *const PlannedStmt) {
+    // SAFETY: the caller's promise.
+    frame.guarded(|| unsafe { awaited_key::prepare(&*plan) });
 }
 
 /// # Safety

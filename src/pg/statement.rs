@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 
+use pglockext_core::sql_text::tags;
 use pgrx::pg_sys;
 
 use super::clock::{self, Timestamp};
@@ -97,6 +98,111 @@ impl<'a> Source<'a> {
                 std::slice::from_raw_parts(text.cast(), libc::strnlen(text, limit)),
                 max,
             )
+        }
+    }
+}
+
+impl Source<'_> {
+    /// Calls `keep` with at most `max` bytes of the text, including the comments around it.
+    #[inline(always)]
+    pub fn with_comments(&self, max: usize, keep: impl FnOnce(&[u8])) {
+        let text = self.text(max);
+        // SAFETY: a text that is not empty lies in the terminated string, so a byte follows it; and
+        // another follows that, unless it is the end.
+        let is_all = text.is_empty()
+            || (self.location <= 0
+                && text.len() + 4 < max
+                && unsafe {
+                    let after = text.as_ptr().add(text.len());
+                    *after == 0 || *after.add(1) == 0
+                });
+        if is_all { keep(text) } else { keep(self.gather(text, max, &mut [0; MOST_GATHERED])) }
+    }
+
+    /// The server's bounds leave out a comment after the semicolon and, from 18 on, one before the
+    /// first word. And a cut would lose the one at the end.
+    #[inline(never)]
+    fn gather<'b>(&self, text: &[u8], max: usize, buffer: &'b mut [u8; MOST_GATHERED]) -> &'b [u8] {
+        // SAFETY: `text` is not empty, and so lies in the terminated string, `location` bytes in.
+        let (before, whole, after) = unsafe {
+            let bytes = |start: *const u8, most| {
+                std::slice::from_raw_parts(start, libc::strnlen(start.cast(), most))
+            };
+            let has_length = self.location >= 0 && self.length > 0;
+            let whole = bytes(
+                text.as_ptr(),
+                if has_length { self.length as usize } else { isize::MAX as usize },
+            );
+            let before =
+                std::slice::from_raw_parts(self.string.cast::<u8>(), self.location.max(0) as usize);
+            (before, whole, bytes(whole.as_ptr().add(whole.len()), 2 * tags::MAX_COMMENT))
+        };
+        let alone =
+            |around| tags::trailing_comment(around).filter(|it| it.len() + FILLER >= around.len());
+        let leading = alone(before).unwrap_or_default();
+        let own = tags::trailing_comment(whole).filter(|_| leading.len() + 1 + whole.len() > max);
+        let (mut room, mut length) = (max.min(MOST_GATHERED), 0);
+        let trailing =
+            alone(after).or(own).filter(|it| it.len() + tags::CUT.len() < room).unwrap_or_default();
+        room -= if trailing.is_empty() { 0 } else { trailing.len() + tags::CUT.len() };
+        let leading = if leading.len() < room { leading } else { &[] };
+        let space = |comment: &[u8]| &b" "[..comment.len().min(1)];
+        let kept = super::text::clip(whole, room - leading.len() - space(leading).len());
+        let joint = if kept.len() < whole.len() && !trailing.is_empty() {
+            tags::CUT
+        } else {
+            space(trailing)
+        };
+        for part in [leading, space(leading), kept, joint, trailing] {
+            buffer[length..][..part.len()].copy_from_slice(part);
+            length += part.len();
+        }
+        &buffer[..length]
+    }
+}
+
+/// How many spaces and semicolons may stand around a comment that is outside its statement.
+const FILLER: usize = 6;
+const MOST_GATHERED: usize = 1024;
+
+/// The last byte that the server's report of this backend's query can have.
+#[derive(Clone, Copy)]
+pub struct ReportEnd(*mut u8);
+
+impl ReportEnd {
+    pub const NONE: Self = Self(std::ptr::from_ref(&0).cast_mut());
+
+    pub fn of_this_backend() -> Self {
+        let size = global!(pgstat_track_activity_query_size) as usize;
+        // SAFETY: the entry is null or this backend's own, and its buffer has that size.
+        unsafe {
+            global!(MyBEEntry)
+                .as_ref()
+                .map_or(Self::NONE, |it| Self(it.st_activity_raw.add(size - 2).cast()))
+        }
+    }
+
+    /// Whether pg_stat_activity may have cut the current query.
+    #[inline(always)]
+    pub fn is_reached(self) -> bool {
+        // SAFETY: it points to a byte that lasts as long as the process.
+        unsafe { self.0.read() != 0 }
+    }
+
+    /// Calls `keep` with the comment that the cut has taken from the query, if any.
+    pub fn lost_comment(self, keep: impl FnOnce(&[u8])) {
+        let query = global!(debug_query_string);
+        if query.is_null() || !self.is_reached() {
+            return;
+        }
+        // SAFETY: the query is a terminated string. The byte is not that of `NONE`, and only this
+        // backend writes it. Beyond the end of a shorter report, nobody reads it.
+        unsafe {
+            let report = (*global!(MyBEEntry)).st_activity_raw;
+            if report.add(libc::strlen(report)).cast::<u8>() <= self.0 {
+                return self.0.write(0);
+            }
+            tags::trailing_comment(std::ffi::CStr::from_ptr(query).to_bytes()).map(keep);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use pglockext_core::counters::Outcome;
+use pglockext_core::row_key::RowKey;
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
 use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys::{self, ErrorContextCallback};
@@ -15,7 +16,7 @@ use super::clock::{self, Timestamp};
 use super::local::locals;
 use super::process::global;
 use super::protocol::MayRaise;
-use super::{catalog, text};
+use super::{awaited_key, catalog, text};
 
 // From utils/timeout.h, which pgrx does not bind.
 const DEADLOCK_TIMEOUT: c_int = 1;
@@ -281,6 +282,23 @@ impl RowWaitCallback {
     pub fn note_lookup(&self) {
         if IS_FINDING_CALLBACK.load(Relaxed) {
             self.0.store(top_callback(), Relaxed);
+        }
+    }
+
+    /// The primary key of [`Self::awaited_row`], where that can be had.
+    pub fn awaited_key(&self) -> Option<RowKey> {
+        use RowOperation::{Delete, FetchUpdated, Lock, LockUpdated, Update};
+        let operation = self.awaited_row()?.operation;
+        // SAFETY: as in `awaited_row`. For these operations heapam passes the `t_self` of a tuple, and
+        // for all but the last it keeps its buffer pinned.
+        unsafe {
+            let info = &*(*global!(error_context_stack)).arg.cast::<RowWaitInfo>();
+            let is_heap = std::ptr::eq((*info.relation).rd_tableam, GetHeapamTableAmRoutine());
+            (is_heap && matches!(operation, Update | Delete | Lock | LockUpdated | FetchUpdated))
+                .then_some(())?;
+            let offset = std::mem::offset_of!(pg_sys::HeapTupleData, t_self);
+            let tuple = &*info.ctid.byte_sub(offset).cast::<pg_sys::HeapTupleData>();
+            awaited_key::read(&*info.relation, tuple, operation != FetchUpdated)
         }
     }
 

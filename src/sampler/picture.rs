@@ -9,11 +9,11 @@ use pglockext_core::tag::{LockMode, LockTag, LockType};
 use pglockext_graph::PartyId;
 use pglockext_history::pile_ups::{Participant, RootSighting};
 use pglockext_history::records::{
-    Blame, Culprit, LockRecord, Party, QueuedRequest, StatementRecord,
+    Blame, Culprit, LockRecord, Party, QueuedRequest, RootStory, StatementRecord,
 };
 
-use crate::graph::{Actors, Reason, Snapshot, Wait, party};
-use crate::pg::clock::Timestamp;
+use crate::graph::{Actors, Reason, Snapshot, Wait, party, story};
+use crate::pg::clock::{self, Timestamp};
 use crate::pg::sleepers::Sleeper;
 use crate::pg::wait_queues::Process;
 use crate::pg::{activity, sleepers};
@@ -103,13 +103,35 @@ impl Picture {
     pub fn culprit(&self, group: usize) -> Option<(Culprit, bool)> {
         let root = *self.roots.get(group)?;
         let (wait, mode) = self.chief_wait(root)?;
-        let graph = &self.snapshot.graph;
-        let child = graph.chief_hold(root).map(|hold| graph.waiter(hold.wait).party);
-        let child = child.or_else(|| self.child_of(root))?;
+        let child = self.chief_waiter(root)?;
         let lock = Some(LockRecord { mode, ..party::awaited(&wait) });
         let party = self.describe(root, child)?;
         let is_sure = self.still_waits(child) && self.still_holds(root, &party);
         Some((Culprit { lock, party, queued: self.queued(root) }, is_sure))
+    }
+
+    /// What the transaction of a group's root has done, if it is still in the way.
+    pub fn story(&self, group: usize, incident_id: u64) -> Option<RootStory> {
+        let root = *self.roots.get(group)?;
+        let (actor, child) =
+            (self.actors.read(self.snapshot.process(root)), self.chief_waiter(root)?);
+        let lock_query = self.snapshot.lock_query(root, child);
+        let statements = story::statements(actor.activity.as_ref()?, lock_query.as_ref());
+        let (pid, role, xact_start) = (actor.pid()?, actor.role(), actor.xact_start());
+        (!statements.is_empty() && self.still_waits(child)).then(|| RootStory {
+            incident_id,
+            seen_at: clock::now(),
+            pid,
+            role,
+            xact_start,
+            statements,
+        })
+    }
+
+    fn chief_waiter(&self, root: PartyId) -> Option<PartyId> {
+        let graph = &self.snapshot.graph;
+        let child = graph.chief_hold(root).map(|hold| graph.waiter(hold.wait).party);
+        child.or_else(|| self.child_of(root))
     }
 
     /// The request for a strong table lock that has waited longest for `root` with others behind it.

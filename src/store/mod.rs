@@ -26,6 +26,7 @@ pub mod milestones;
 pub mod published;
 pub mod refusals;
 pub mod relations;
+pub mod row_keys;
 pub mod row_queues;
 pub mod sampled;
 pub mod save;
@@ -57,6 +58,7 @@ pub fn request() {
     relations::request();
     sampled::request();
     files::request();
+    row_keys::request();
     segment::after_creation(save::restore);
     history::init();
 }
@@ -88,6 +90,7 @@ pub fn reset_statistics() -> Result<()> {
     relations::TABLE.reset()?;
     sampled::WAITS.reset()?;
     sampled::PAGES.reset()?;
+    row_keys::reset();
     status::get()?.reset();
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use pglockext_core::saved::StatementKey;
-use pglockext_core::sql_text;
+use pglockext_core::sql_text::{self, tags};
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 use pglockext_core::{Oid, TransactionId};
 
@@ -29,7 +29,8 @@ pub struct PublishedStatement {
     pub is_current: bool,
     /// Whether `text` is the client's whole message, since no hook has named the statement.
     pub is_message: bool,
-    serial: u64,
+    /// Rises from each statement that keeps a lock to the next.
+    pub serial: u64,
 }
 
 impl PublishedStatement {
@@ -154,12 +155,15 @@ fn statement(holdings: &Holdings, number: impl Fn() -> Option<u8>) -> Option<Pub
         serial,
     };
     let mut text = &buffer[..text_length];
+    let comment = (flags & Record::HAS_COMMENT != 0).then_some(text);
     if flags & Record::UNNAMED != 0 {
         let userid = statement.login_role;
         (statement.key.userid, statement.key.queryid, text) = (userid, 0, &[]);
     }
     let sees_activity = flags & Record::SEE_ACTIVITY != 0 && statement.is_current;
     let message = sees_activity.then(|| client_message(holdings)).flatten();
+    let message = message
+        .map(|it| comment.map_or_else(|| it.clone(), |comment| [&it, tags::CUT, comment].concat()));
     statement.is_message = message.is_some();
     let bytes = message.as_deref().unwrap_or(text).trim_ascii();
     let bytes = sql_text::credential_tag(bytes).map_or(bytes, str::as_bytes);

@@ -7,12 +7,14 @@ use pglockext_lockfree::cache::Cache;
 use pglockext_lockfree::count::Count;
 use pglockext_lockfree::holdings::Holdings;
 use pglockext_lockfree::lock_counts::BackendLocks;
+use pglockext_lockfree::story::Story;
 use zerocopy::FromZeros;
 
 use super::blocking::Manners;
 use super::doings::Doings;
 use super::footprints::Footprints;
 use super::milestones::Milestones;
+use super::row_keys::PublishedKey;
 use super::scans::Scans;
 use super::segment::Segment;
 use crate::pg::process;
@@ -39,6 +41,8 @@ pub struct Slot {
     pub statements: Cache<CACHED_STATEMENTS>,
     pub relations: Cache<CACHED_RELATIONS>,
     pub holdings: Holdings,
+    pub awaited_key: PublishedKey,
+    pub story: Story,
 }
 
 impl Slot {

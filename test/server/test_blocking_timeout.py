@@ -255,10 +255,12 @@ def test_a_request_that_yields_is_in_nobodys_way(scene):
 
 def test_a_parallel_query_is_canceled_through_its_leader(scene):
     scene.observer.execute("ALTER TABLE acct SET (parallel_workers = 2)")
-    blocker = scene.idle(parallel_setup_cost=0, parallel_tuple_cost=0, **{TIMEOUT: "200ms"})
+    in_worker = {"parallel_setup_cost": 0, "parallel_leader_participation": False}
+    blocker = scene.idle(parallel_tuple_cost=0, **in_worker, **{TIMEOUT: "200ms"})
     pending = blocker.send("SELECT count(*) FROM acct WHERE pg_sleep(600 + id) IS NULL")
     scene.observer.wait_for(
-        "SELECT count(*) = 2 FROM pg_stat_activity WHERE leader_pid = %s", [blocker.pid]
+        "SELECT true FROM pg_stat_activity WHERE leader_pid = %s AND wait_event = 'PgSleep'",
+        [blocker.pid],
     )
     scene.idle(ALTER)
     assert_canceled(pending.error())

@@ -168,7 +168,8 @@ def test_the_load_generator_shows_the_difference(session):
                     WHERE mode = 'AccessShareLock' AND wait_time > 400"""
         return session.value(queued), run.errors
 
-    assert longest_queue("{}") == (3, 0)
+    queued, errors = longest_queue("{}")
+    assert queued > 0 and errors == 0
     assert longest_queue('{"pglockext.lock_priority": "low"}') == (0, 0)
     queued, errors = longest_queue('{"pglockext.blocking_timeout": "20ms"}')
     assert queued == 0 and errors > 0

@@ -1,9 +1,11 @@
 """Every setting at its limits, other extensions beside us, and no preloading at all."""
 
+from pathlib import Path
+
 import psycopg
 import pytest
 
-from harness import Installation
+from harness import Installation, wait_until
 from harness.catalog import read_everything, views
 from harness.peers import build_wait_sampling
 from scenes import assert_everything_works
@@ -121,3 +123,22 @@ def test_without_preloading_each_view_answers_or_names_the_fix(new_cluster):
             refused.add(view)
     assert {"stat_locks", "stat_statements", "wait_history"} <= refused
     assert refused.isdisjoint({"wait_chains", "blockers", "locks", "fastpath_groups"})
+
+
+def test_every_setting_can_be_reloaded_in_processes_without_shared_memory(new_cluster):
+    """Those are the logger and, on 14, the statistics collector."""
+    cluster = new_cluster({"logging_collector": True, "log_filename": "own.log"})
+    session = cluster.connect()
+    changes = session.rows(
+        """SELECT name, CASE vartype WHEN 'bool' THEN (NOT setting::bool)::text
+                            WHEN 'enum' THEN (array_remove(enumvals, setting))[1]
+                            ELSE (setting::int + 1)::text END AS value
+           FROM pg_settings WHERE name LIKE 'pglockext.%' AND context <> 'postmaster'"""
+    )
+    children = Path(f"/proc/{cluster.pid}/task/{cluster.pid}/children").read_text().split()
+    [logger] = [it for it in children if b"logger" in Path(f"/proc/{it}/cmdline").read_bytes()]
+    # The logger opens the new file once it has assigned all settings.
+    cluster.reload({it.name: it.value for it in changes} | {"log_filename": "next.log"})
+    wait_until((cluster.data_dir / "log/next.log").exists, "the next log")
+    assert len(changes) > 10 and b"logger" in Path(f"/proc/{logger}/cmdline").read_bytes()
+    assert not any("by signal" in it.read_text() for it in cluster.data_dir.glob("log/*"))

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use pglockext_core::sql_text::{self, Comments};
+use pglockext_core::sql_text::{self, Comments, tags};
 use pglockext_core::words::{self, About};
 use pglockext_history::causes::Cause;
 use pglockext_history::failures::SerializationFailure;
 use pglockext_history::records::{
-    Culprit, Deadlock, Incident, LockRecord, Party, StatementRecord, WaitRecord,
+    Culprit, Deadlock, Incident, LockRecord, Party, PastStatement, RootStory, StatementRecord,
+    WaitRecord,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -58,7 +59,10 @@ impl Sieve {
     }
 
     fn statement(&self, StatementRecord { queryid: _, text }: &mut StatementRecord) {
-        *text = text.take().and_then(|text| self.rule.apply(&text));
+        *text = text.take().and_then(|text| {
+            let tags = tags::of(&text).filter(|_| self.rule == TextRule::Normalized);
+            Some(tags.iter().fold(self.rule.apply(&text)?, |kept, it| tags::append(&kept, it)))
+        });
     }
 
     fn party(&self, party: &mut Party) {
@@ -71,7 +75,8 @@ impl Sieve {
         self.statement(lock_query);
     }
 
-    fn lock(&mut self, LockRecord { tag, about, mode: _, reason: _ }: &LockRecord) {
+    fn lock(&mut self, LockRecord { tag, about, key, mode: _, reason: _ }: &mut LockRecord) {
+        key.take_if(|_| self.rule != TextRule::Full);
         let relation = tag.relation_key().or(about.map(About::relation_key));
         let dbid = relation.map(|(dbid, _)| dbid).or(words::database_of(tag));
         self.labels.extend(relation.map(LabelKey::Relation));
@@ -79,7 +84,7 @@ impl Sieve {
     }
 
     fn culprit(&mut self, Culprit { lock, party, queued }: &mut Culprit) {
-        lock.iter().for_each(|lock| self.lock(lock));
+        lock.iter_mut().for_each(|lock| self.lock(lock));
         self.party(party);
         queued.iter_mut().for_each(|queued| self.statement(&mut queued.query));
     }
@@ -122,7 +127,7 @@ impl PastEvent for Deadlock {
         let Self { members, detected_at: _ } = self;
         for (party, lock) in members {
             sieve.party(party);
-            lock.iter().for_each(|lock| sieve.lock(lock));
+            lock.iter_mut().for_each(|lock| sieve.lock(lock));
         }
     }
 }
@@ -158,6 +163,23 @@ impl PastEvent for Incident {
             root_changes: _, is_ended_by_timeout: _,
         } = self;
         sieve.culprit(culprit);
+    }
+}
+
+impl PastEvent for RootStory {
+    const SERIES: Series = Series::STORIES;
+
+    fn stamp(&self, id: u64) -> RecordStamp {
+        RecordStamp { id, start: self.seen_at, end: self.seen_at, weight: 0 }
+    }
+
+    fn pass(&mut self, sieve: &mut Sieve) {
+        let Self { statements, incident_id: _, seen_at: _, pid: _, role: _, xact_start: _ } = self;
+        for statement in statements {
+            #[rustfmt::skip]
+            let PastStatement { query, seq: _, started_at: _, ended_at: _, is_running: _, took_lock: _ } = statement;
+            sieve.statement(query);
+        }
     }
 }
 

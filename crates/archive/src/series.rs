@@ -15,8 +15,9 @@ impl Series {
     pub const TEN_SECONDS: Self = Self { name: "timeline_10s", percent: 8 };
     pub const MINUTES: Self = Self { name: "timeline_1min", percent: 22 };
     pub const TEN_MINUTES: Self = Self { name: "timeline_10min", percent: 20 };
-    pub const WAITS: Self = Self { name: "waits", percent: 12 };
+    pub const WAITS: Self = Self { name: "waits", percent: 10 };
     pub const INCIDENTS: Self = Self { name: "incidents", percent: 6 };
+    pub const STORIES: Self = Self { name: "incident_statements", percent: 2 };
     pub const CAUSES: Self = Self { name: "causes", percent: 5 };
     pub const DEADLOCKS: Self = Self { name: "deadlocks", percent: 2 };
     pub const FAILURES: Self = Self { name: "serialization_failures", percent: 2 };
@@ -24,13 +25,14 @@ impl Series {
     pub const NAMES: Self = Self { name: "names", percent: 2 };
     pub const EXAMPLES: Self = Self { name: "examples", percent: 5 };
 
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::SECONDS,
         Self::TEN_SECONDS,
         Self::MINUTES,
         Self::TEN_MINUTES,
         Self::WAITS,
         Self::INCIDENTS,
+        Self::STORIES,
         Self::CAUSES,
         Self::DEADLOCKS,
         Self::FAILURES,

@@ -6,6 +6,7 @@ pub mod counters;
 pub mod eviction;
 pub mod fastpath;
 pub mod fit;
+pub mod row_key;
 pub mod saved;
 pub mod script_text;
 pub mod sql_text;

@@ -18,7 +18,7 @@ use crate::{Timestamp, elapsed};
 /// Somewhat less than a wait that advice calls long, which may end between two samples.
 pub const LONG: u64 = 350_000;
 /// The most bytes of an encoded [`Cause`].
-pub const MAX_CAUSE: usize = 5376;
+pub const MAX_CAUSE: usize = 5568;
 /// Turns end after this pause. They also start anew at this age, so that old waiting can expire.
 const PAUSE: u64 = 10_000_000;
 const MAX_AGE: u64 = 300_000_000;

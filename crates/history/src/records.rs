@@ -6,6 +6,7 @@ use std::net::IpAddr;
 
 use pglockext_core::Oid;
 use pglockext_core::counters::Outcome;
+use pglockext_core::row_key::RowKey;
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_core::words::About;
 use serde::de::DeserializeOwned;
@@ -19,9 +20,9 @@ pub const MAX_QUERY: usize = 1021;
 /// The most bytes of an application's name or a prepared transaction's.
 pub const MAX_LABEL: usize = 200;
 /// The most bytes of an encoded [`Blame`].
-pub const MAX_BLAME: usize = 5200;
+pub const MAX_BLAME: usize = 5400;
 /// The most bytes of an encoded [`Incident`].
-pub const MAX_INCIDENT: usize = 4096;
+pub const MAX_INCIDENT: usize = 4288;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LockRecord {
@@ -30,6 +31,8 @@ pub struct LockRecord {
     pub about: Option<About>,
     /// As `wait_reason`.
     pub reason: String,
+    #[serde(default)]
+    pub key: Option<RowKey>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,6 +132,35 @@ pub struct Deadlock {
     pub detected_at: Timestamp,
     /// The victim, then each one's blocker, with what each waited for.
     pub members: Vec<(Party, Option<LockRecord>)>,
+}
+
+/// One of a transaction's statements.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PastStatement {
+    pub seq: u32,
+    pub started_at: Option<Timestamp>,
+    /// `None` while it runs, and where the end was not noted.
+    pub ended_at: Option<Timestamp>,
+    pub is_running: bool,
+    pub query: StatementRecord,
+    pub took_lock: bool,
+}
+
+/// What the transaction of an incident's root had done. An incident can have several: the last counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RootStory {
+    pub incident_id: u64,
+    pub seen_at: Timestamp,
+    pub pid: i32,
+    pub role: Oid,
+    pub xact_start: Option<Timestamp>,
+    pub statements: Vec<PastStatement>,
+}
+
+impl RootStory {
+    pub fn is_of(&self, root: &Party) -> bool {
+        (Some(self.pid), self.xact_start) == (root.pid, root.xact_start)
+    }
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {

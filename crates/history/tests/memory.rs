@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::net::Ipv6Addr;
 
+use pglockext_core::row_key::{KEY_BYTES, RowKey};
 use pglockext_core::tag::{LockMode, LockTag};
 use pglockext_core::words::About;
 use pglockext_history::causes::{Cause, CauseDescription, MAX_CAUSE, Waiting};
@@ -108,6 +109,7 @@ fn the_largest_records_fit() {
         mode: LockMode::AccessExclusive,
         about: Some(About::Row { dbid: id, relid: id, block: id, offset }),
         reason: "applytransaction".into(),
+        key: RowKey::of(&[u8::MAX; KEY_BYTES]),
     };
     let blame = Blame { awaited: lock.clone(), blocker: party.clone(), root: Some(party.clone()) };
     assert!(encode(&blame).len() <= MAX_BLAME);

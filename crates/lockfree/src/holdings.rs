@@ -69,6 +69,8 @@ impl Record {
     pub const UNNAMED: u8 = 4;
     /// No hook has named the statement, and pg_stat_activity has the query string that it is part of.
     pub const SEE_ACTIVITY: u8 = 8;
+    /// With that: the text is the comment that ends the string, which pg_stat_activity has cut.
+    pub const HAS_COMMENT: u8 = 16;
 
     #[inline]
     pub fn text_range(&self) -> Range<usize> {

@@ -18,6 +18,7 @@ pub mod mailbox;
 pub mod modeled;
 pub mod note;
 pub mod release;
+pub mod story;
 pub mod tallies;
 pub mod text_area;
 pub mod trail;

@@ -76,7 +76,16 @@ pub fn add(sets: &[TallySet], key: TallyKey, now: Timestamp) -> Option<(&KeyTall
 }
 
 pub fn all(sets: &[TallySet]) -> impl Iterator<Item = TallyCopy> {
-    sets.iter().flat_map(|set| &set.0).filter_map(KeyTally::copy)
+    by_place(sets).flatten()
+}
+
+pub fn by_place(sets: &[TallySet]) -> impl Iterator<Item = Option<TallyCopy>> {
+    sets.iter().flat_map(|set| &set.0).map(KeyTally::copy)
+}
+
+/// For a tally that [`add`] has returned.
+pub fn place_of(sets: &[TallySet], tally: &KeyTally) -> usize {
+    std::ptr::from_ref(tally).addr().wrapping_sub(sets.as_ptr().addr()) / size_of::<KeyTally>()
 }
 
 pub fn clear(sets: &[TallySet]) {

@@ -13,7 +13,7 @@ use crate::capture::attach::{self, Backend};
 use crate::capture::errors::{self, FailedRequest};
 use crate::capture::history::{self, FinishedWait};
 use crate::capture::{
-    detours, held, locals, milestones, outside_wait, skipped_rows, statement, tally,
+    detours, held, locals, milestones, outside_wait, row_waits, skipped_rows, statement, tally,
 };
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
@@ -89,6 +89,7 @@ pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
     if request.tag.is(LockType::Transaction) && request.mode == LockMode::Share {
         AWAITED_ROW.set(status::peek().and_then(|status| status.row_wait_callback.awaited_row()));
         backend.slot.awaited_row.publish(request.tag.field1, AWAITED_ROW.get().as_ref());
+        row_waits::requesting(backend, request.tag, AWAITED_ROW.get());
         relation = AWAITED_ROW.get().map(|row| (row.dbid, row.relid));
     } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
         milestones::maintaining(backend, request.tag.field2);
@@ -280,10 +281,12 @@ fn finish_sleep(backend: Backend, request: Request, started_at: Timestamp) -> Ti
         tag,
         mode,
         row: request.row(),
+        key: row_waits::key_of(backend, tag, request.row()),
         started_at,
         ended_at,
         outcome: Outcome::Granted,
     };
+    row_waits::count(&wait);
     tally::waited(backend, &wait, request.context_depth);
     ended_at
 }
@@ -302,7 +305,9 @@ fn failed(backend: Backend, request: Request) {
     };
     match take_sleep() {
         Some(started_at) => {
-            let wait = FinishedWait { tag, mode, row, started_at, ended_at, outcome };
+            let key = row.and_then(|_| row_waits::key_of(backend, tag, row));
+            let wait = FinishedWait { tag, mode, row, key, started_at, ended_at, outcome };
+            row_waits::count(&wait);
             tally::waited(backend, &wait, context_depth);
         }
         None => tally::refused(backend, tag, mode, row, Failure::Deadlock, context_depth),

@@ -81,6 +81,7 @@ pub fn aborted(frame: MayRaise, backend: Backend, level: i32) {
         RUNNING_AT.set(0);
     }
     if !is_nested() {
+        super::story::failed(backend);
         fail_top(frame, backend);
         EXECUTING.set(None);
         MESSAGE.set(0);

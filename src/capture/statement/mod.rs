@@ -7,6 +7,7 @@ mod ending;
 mod ledger;
 mod nested;
 pub mod records;
+mod story;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -115,6 +116,7 @@ pub fn try_first_lock(backend: Backend) -> bool {
     let is_usual = PHASE.get() == Phase::Over
         && !is_running()
         && !is_tracked(false)
+        && !records::may_have_lost_comment()
         && records::reuse(backend);
     if is_usual {
         PHASE.set(Phase::Unnamed);
@@ -143,6 +145,9 @@ fn requesting_outside_hooks(backend: Backend) {
     if !crate::pg::catalog::is_probing() && process::has_user() {
         PHASE.set(Phase::Unnamed);
         records::begin(backend);
+        if records::may_have_lost_comment() {
+            records::keep_lost_comment(backend);
+        }
     }
 }
 
@@ -226,6 +231,7 @@ pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> HookScope {
         let is_new = PHASE.replace(Phase::Started) != Phase::Started && stage != Stage::Run;
         if is_new && !server::is_parallel_worker() {
             ledger::count_execution();
+            story::started(backend, source, stage);
         }
     }
     nested::enter_top();
@@ -250,6 +256,7 @@ pub fn leave(frame: MayRaise, scope: HookScope, stage: Stage) {
             }
             do_deferred_work(frame, backend, has_ended);
             if has_ended {
+                story::ended(backend);
                 EXECUTING.set(None);
                 PHASE.set(Phase::Over);
             }

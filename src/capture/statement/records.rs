@@ -9,7 +9,7 @@ use pglockext_core::saved::StatementKey;
 
 use crate::capture::attach::Backend;
 use crate::capture::{locals, transaction};
-use crate::pg::statement::Source;
+use crate::pg::statement::{ReportEnd, Source};
 use crate::store::holdings::{NO_RECORD, RECORDS, Record, TEXT_BYTES};
 use crate::store::settings;
 use crate::store::statements::MAX_TEXT;
@@ -23,6 +23,7 @@ locals! {
     /// How many bytes the current record's text may have.
     static ROOM: usize = 0;
     static SERIAL: u64 = 0;
+    static REPORT_END: ReportEnd = ReportEnd::NONE;
     /// The plan whose id and text the current record has. A prepared statement that runs again
     /// need not write them again.
     static NAMED_PLAN: Option<NonZeroUsize> = None;
@@ -141,15 +142,51 @@ pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
         return record.flags.store(savepoint, Relaxed);
     }
     NAMED_PLAN.set(plan);
-    let text = if settings::tracks_query_text() { source.text(ROOM.get()) } else { &[] };
-    let start = record.text_range().start;
-    holdings.changes.write(|| {
-        record.flags.store(savepoint, Relaxed);
-        record.queryid.store(key.queryid, Relaxed);
-        record.userid.store(key.userid, Relaxed);
-        record.text_end.store((start + text.len()) as u16, Relaxed);
-        holdings.text.write(start, text);
+    let (start, room) =
+        (record.text_range().start, if settings::tracks_query_text() { ROOM.get() } else { 0 });
+    source.with_comments(room, |text| {
+        holdings.changes.write(|| {
+            record.flags.store(savepoint, Relaxed);
+            record.queryid.store(key.queryid, Relaxed);
+            record.userid.store(key.userid, Relaxed);
+            record.text_end.store((start + text.len()) as u16, Relaxed);
+            holdings.text.write(start, text);
+        });
     });
+}
+
+pub fn start() {
+    REPORT_END.set(ReportEnd::of_this_backend());
+}
+
+#[inline(always)]
+pub fn may_have_lost_comment() -> bool {
+    REPORT_END.get().is_reached()
+}
+
+/// A statement can wait before any hook names it. Its text is then read from pg_stat_activity, which
+/// cuts a long one. Runs in a lock callback.
+#[cold]
+pub fn keep_lost_comment(backend: Backend) {
+    let (holdings, Some(record)) = (&backend.slot.holdings, current_record(backend)) else {
+        return;
+    };
+    REPORT_END.get().lost_comment(|comment| {
+        if settings::tracks_query_text() && comment.len() <= ROOM.get() {
+            forget_plan();
+            let start = record.text_range().start;
+            holdings.changes.write(|| {
+                record.flags.store(unnamed_flags() | Record::HAS_COMMENT, Relaxed);
+                record.text_end.store((start + comment.len()) as u16, Relaxed);
+                holdings.text.write(start, comment);
+            });
+        }
+    });
+}
+
+/// It tells the current statement from the others that hold locks.
+pub fn serial() -> u64 {
+    SERIAL.get()
 }
 
 /// For a statement that no hook names: one that failed early, or a commit.

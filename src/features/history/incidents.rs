@@ -6,6 +6,7 @@ use pglockext_core::counters::millis;
 use pglockext_history::pile_ups::{PileUps, Sample};
 use pglockext_history::records::{Culprit, Incident};
 
+use super::stories::Stories;
 use crate::lookup::describe::Described;
 use crate::lookup::names::Names;
 use crate::lookup::privileges::Viewer;
@@ -24,6 +25,7 @@ pub struct Incidents {
     /// The ids of those whose start is in the log, and whose end is not.
     logged: HashSet<u64>,
     history_began_at: Timestamp,
+    stories: Stories,
 }
 
 impl Incidents {
@@ -35,6 +37,7 @@ impl Incidents {
             logged: open.iter().filter(|_| settings::logs_incidents()).map(|it| it.id).collect(),
             pile_ups: PileUps::resume(open, log::last_pile_up()),
             ended: Vec::new(),
+            stories: Stories::default(),
             history_began_at: log::began_at(),
         }
     }
@@ -49,6 +52,11 @@ impl Incidents {
             self.pile_ups.observe(sample, &picture.sightings(), |group| picture.culprit(group));
         log::set_last_pile_up(self.pile_ups.last_id());
         self.ended.extend(update.ended);
+        self.stories.observe(
+            picture,
+            &update.ids,
+            self.ended.iter().chain(self.pile_ups.incidents()),
+        );
         let pile_up = |(id, is_incident)| PileUpRef {
             id,
             needed: if is_incident { 0 } else { sample.min_wait },

@@ -2,6 +2,7 @@
 
 mod causes;
 mod incidents;
+mod stories;
 mod views;
 mod waits;
 

@@ -30,6 +30,10 @@ fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("wait_time", millis(wait.duration));
             row.set("outcome", wait.outcome.map(|outcome| outcome.name()));
             set_party(row, &OWN, Some(&wait.waiter), &names);
+            row.set(
+                "tags",
+                names.viewer().tags(wait.waiter.role, wait.waiter.query.text.as_deref()),
+            );
             set_awaited(row, Some(&wait.lock), &names);
             set_party(row, &BLOCKER, wait.blocker.as_ref(), &names);
             set_party(row, &ROOT, wait.root.as_ref().or(wait.blocker.as_ref()), &names);
@@ -51,6 +55,8 @@ fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("root_changes", incident.root_changes);
             set_awaited(row, incident.culprit.lock.as_ref(), &names);
             set_party(row, &ROOT, Some(&incident.culprit.party), &names);
+            let Party { role, lock_query, .. } = &incident.culprit.party;
+            row.set("root_lock_tags", names.viewer().tags(*role, lock_query.text.as_deref()));
             set_queued(row, incident.culprit.queued.as_ref(), names.viewer());
             row.set("ended_by", incident.is_ended_by_timeout.then_some("blocking_timeout"));
         })?;
@@ -90,7 +96,10 @@ fn set_queued(row: &mut Row<'_>, queued: Option<&QueuedRequest>, viewer: &Viewer
 
 fn set_awaited(row: &mut Row<'_>, lock: Option<&LockRecord>, names: &Names) {
     row.set("wait_reason", lock.map(|lock| &lock.reason));
-    set_lock(row, lock.map(|it| Described::new(&it.tag, it.mode, it.about, names)).as_ref());
+    let described = lock.map(|it| Described::new(&it.tag, it.mode, it.about, names));
+    let table = described.as_ref().and_then(|it| it.dbid.zip(it.relid));
+    row.set("row_key", names.row_key(table, lock.and_then(|it| it.key)));
+    set_lock(row, described.as_ref());
 }
 
 /// The names of a party's columns. A view declares those that it wants.

@@ -34,6 +34,11 @@ fn read_blockers(_: &Args, rows: &mut Rows) -> Result<()> {
                 "lock_query",
                 query.and_then(|it| names.viewer().query(role, it.text.as_deref())),
             );
+            row.set(
+                "lock_tags",
+                names.viewer().tags(role, query.and_then(|it| it.text.as_deref())),
+            );
+            row.set("row_key", blocker.held.and_then(|it| it.wait.key_in_words(&names)));
             row.set("lock_query_exact", query.map(|it| it.exact));
             row.set("explanation", explanation);
             row.set("remedy", remedy.as_ref().map(|(_, sql)| sql));

@@ -46,6 +46,7 @@ fn read_chains(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("row_mode", wait.as_ref().and_then(Wait::row_mode));
             row.set("more_blockers", more_blockers);
             row.set("yielding", wait.is_some_and(|wait| wait.is_yielding()));
+            row.set("row_key", wait.and_then(|wait| wait.key_in_words(&names)));
             set_lock(row, lock);
             actor.set(row, &names);
         })?;

@@ -77,6 +77,9 @@ impl Situation<'_> {
                 &format!("It is {state}{} and {holding}.", stall.as_deref().unwrap_or(",")),
                 2,
             );
+            if let Some(key) = blocker.held.and_then(|it| it.wait.key_in_words(names)) {
+                screen.item(&format!("Row:       {key}"), 1);
+            }
             screen.holder(&blocker.actor, blocker.lock_query().as_ref());
         }
         screen.gap();

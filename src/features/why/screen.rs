@@ -2,6 +2,7 @@
 
 use pglockext_advice::words::query_excerpt;
 use pglockext_core::Oid;
+use pglockext_core::sql_text::tags;
 
 use crate::graph::{Actor, LockQuery};
 use crate::lookup::activity::query_text;
@@ -68,6 +69,17 @@ impl<'a> Screen<'a> {
         let took = lock_query.and_then(|it| it.text.as_deref());
         if took.is_some() {
             self.query("Locked by:", actor.role(), took);
+        }
+        let tagged = [took.map(String::from), actor.tagged_query()];
+        let tags = tagged
+            .iter()
+            .find_map(|it| tags::of(&self.names.viewer().query(actor.role(), it.as_deref())?));
+        if let Some(tags) = tags {
+            // The identifiers of a trace are long, and say nothing here.
+            let mut pairs =
+                Vec::from_iter(tags.iter().map(|(key, value)| format!("{key}={value}")));
+            pairs.sort_by_key(|it| it.starts_with("trace"));
+            self.item(&format!("From:      {}", pairs.join(" ")), 1);
         }
         let latest = actor.activity.as_ref().map(query_text);
         let is_same =

@@ -1,6 +1,6 @@
 //! The history in shared memory.
 //!
-//! Waits, incidents, causes and deadlocks have an LWLock each, and none is taken while another is held.
+//! Each kind of record has an LWLock, and none is taken while another is held.
 //! Records are encoded and decoded outside it, and readers let go after each small batch. A backend
 //! takes one only after a long wait or a deadlock.
 
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use pglockext_history::causes::{Cause, MAX_CAUSE};
 use pglockext_history::failures::SerializationFailure;
-use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, WaitRecord};
+use pglockext_history::records::{self, Deadlock, Incident, MAX_INCIDENT, RootStory, WaitRecord};
 use pglockext_history::shelf::{self, ShelfPlace, Shelved};
 use zerocopy::FromZeros;
 
@@ -26,6 +26,7 @@ const MAX_INCIDENTS: usize = 4096;
 const CAUSES_KEPT: usize = 192;
 /// Incidents and deadlocks each have room for this fraction of `history_size`.
 const SHARE: usize = 10;
+const STORY_SHARE: usize = 3;
 /// A deadlock that would push out much of the ring is kept without its query texts.
 const MAX_DEADLOCK_BYTES: usize = MIN_RING_BYTES / 2;
 const BATCH_PLACES: usize = 16;
@@ -46,6 +47,7 @@ static INCIDENTS: Locked<ShelfPlace<MAX_INCIDENT>> = Locked::new(c"pglockext_inc
 static CAUSES: Locked<ShelfPlace<MAX_CAUSE>> = Locked::new(c"pglockext_causes");
 pub static DEADLOCKS: SharedRing = SharedRing::new(c"pglockext_deadlocks");
 pub static FAILURES: SharedRing = SharedRing::new(c"pglockext_serialization_failures");
+pub static STORIES: SharedRing = SharedRing::new(c"pglockext_incident_statements");
 
 pub fn request() {
     let ring_bytes = |records: usize| (records * BYTES_PER_WAIT).max(MIN_RING_BYTES);
@@ -55,6 +57,7 @@ pub fn request() {
     CAUSES.request(|| CAUSES_KEPT);
     DEADLOCKS.request(move || ring_bytes(settings::size() / SHARE));
     FAILURES.request(move || ring_bytes(settings::size() / SHARE));
+    STORIES.request(move || ring_bytes(settings::size() / STORY_SHARE));
     segment::after_creation(begin);
 }
 
@@ -108,7 +111,8 @@ pub fn set_last_cause(id: u64) {
 }
 
 /// Makes ids go on from those before a restart.
-pub fn start_after([wait, deadlock, pile_up, cause]: [u64; 4]) {
+pub fn start_after([wait, deadlock, story, pile_up, cause]: [u64; 5]) {
+    _ = STORIES.change(|ring| ring.start_after(story));
     _ = WAITS.change(|ring| ring.start_after(wait));
     _ = DEADLOCKS.change(|ring| ring.start_after(deadlock));
     set_last_pile_up(pile_up);
@@ -121,6 +125,7 @@ pub fn reset() -> Result<()> {
     WAITS.change(|ring| ring.clear())?;
     DEADLOCKS.change(|ring| ring.clear())?;
     FAILURES.change(|ring| ring.clear())?;
+    STORIES.change(|ring| ring.clear())?;
     INCIDENTS.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     CAUSES.write()?.iter_mut().filter(|place| place.is_taken()).for_each(ShelfPlace::clear);
     Ok(())
@@ -129,6 +134,10 @@ pub fn reset() -> Result<()> {
 pub fn add_wait(wait: &WaitRecord) {
     let ended_at = wait.started_at.saturating_add_unsigned(wait.duration);
     WAITS.push(&records::encode(wait), ended_at, settings::size());
+}
+
+pub fn add_story(story: &RootStory) {
+    STORIES.push(&records::encode(story), story.seen_at, usize::MAX);
 }
 
 pub fn add_deadlock(mut deadlock: Deadlock) {

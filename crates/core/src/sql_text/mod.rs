@@ -4,6 +4,7 @@ mod abridge;
 mod normalize;
 mod redact;
 mod scanner;
+pub mod tags;
 
 pub use abridge::abridge;
 pub use normalize::{Comments, normalize, parameters};
