@@ -1890,6 +1890,29 @@ COMMENT ON COLUMN pglockext.advice.incident_id IS
 COMMENT ON COLUMN pglockext.advice.time_lost IS
     'The waiting that it caused, in milliseconds. No moment counts for two findings. NULL if the problem is not one of waiting.';
 
+CREATE FUNCTION pglockext.advice_between(
+    since timestamptz,
+    until timestamptz DEFAULT now()
+)
+RETURNS TABLE (
+    severity text,
+    finding text,
+    subject text,
+    evidence text,
+    remedy text,
+    remedy_sql text,
+    dbid oid,
+    datname name,
+    relid oid,
+    queryid bigint,
+    last_seen timestamptz,
+    incident_id bigint,
+    time_lost double precision
+)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_advice_between';
+COMMENT ON FUNCTION pglockext.advice_between(timestamptz, timestamptz) IS
+    'Advice from what the history and the timeline have of one span. Findings that need counters are left out.';
+
 CREATE FUNCTION pglockext.report(
     format text DEFAULT 'text'
 )
@@ -1897,6 +1920,16 @@ RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_report';
 COMMENT ON FUNCTION pglockext.report(text) IS
     'Advice and the worst rows of the other views as one document, with only what the caller may see, and statements without their constants and comments.';
+
+CREATE FUNCTION pglockext.report(
+    format text,
+    since timestamptz,
+    until timestamptz DEFAULT now()
+)
+RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_report_between';
+COMMENT ON FUNCTION pglockext.report(text, timestamptz, timestamptz) IS
+    'The same for one span: its advice, where its time went, and its incidents, waits and deadlocks.';
 
 CREATE FUNCTION pglockext.explain_locks(
     statement text,

@@ -2,7 +2,7 @@
 //!
 //! Where both have a record, memory's counts: its query text is whole.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
@@ -34,6 +34,30 @@ const SELECTION: usize = 1000;
 
 /// `userid, dbid, queryid`.
 pub type StatementId = (Oid, Oid, i64);
+
+thread_local! {
+    static IN_VIEW: Cell<(Timestamp, Timestamp)> = const { Cell::new((ALL_TIME.start, ALL_TIME.end)) };
+}
+
+/// While it lives, the views of the past show that span alone.
+pub struct Focus((Timestamp, Timestamp));
+
+impl Focus {
+    pub fn on(span: &Range<Timestamp>) -> Self {
+        Self(IN_VIEW.replace((span.start, span.end)))
+    }
+}
+
+impl Drop for Focus {
+    fn drop(&mut self) {
+        IN_VIEW.set(self.0);
+    }
+}
+
+/// The span for a view to read.
+pub fn in_view() -> Range<Timestamp> {
+    IN_VIEW.get().0..IN_VIEW.get().1
+}
 
 pub(super) fn open() -> io::Result<Folder> {
     Ok(Folder {
@@ -110,7 +134,6 @@ pub fn incidents(span: Range<Timestamp>) -> Result<Vec<Incident>> {
 }
 
 /// As [`incidents`].
-#[allow(dead_code)]
 pub fn causes(span: Range<Timestamp>) -> Result<Vec<Cause>> {
     Ok(with_stored(log::causes()?, span))
 }

@@ -9,6 +9,8 @@ pub struct List {
     /// An `ORDER BY` clause, or nothing for the view's own order.
     pub order: &'static str,
     pub limit: usize,
+    /// Whether it reads `past::in_view`, and so belongs in the report of a span too.
+    pub is_history: bool,
     /// A JSON pointer to SQL text in a row that `Viewer::query` has not filtered.
     pub query: Option<&'static str>,
 }

@@ -1,14 +1,11 @@
 """report() in its three formats, and what it and advice must never do."""
 
 import json
-import os
 import re
-from html.parser import HTMLParser
 
 import pytest
 from advising import create_indexed, findings, repeat, reset
-
-from harness.system import run
+from pages import Page, in_chromium
 
 MARKUP = "</pre><img src=x onerror=alert(1)><script>x</script>"
 TABLE = f'"é\' {MARKUP}"'
@@ -39,35 +36,6 @@ def trouble(session, connect):
     return holder
 
 
-class Page(HTMLParser):
-    def __init__(self, markup):
-        super().__init__()
-        self.tags, self.attributes, self.sections, self._section = [], set(), {}, None
-        self.feed(markup)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attrs}
-        if tag == "section":
-            self._section = dict(attrs)["id"]
-
-    def handle_data(self, data):
-        if self._section:
-            self.sections[self._section] = self.sections.get(self._section, "") + data
-
-
-def in_chromium(program, folder, page):
-    """The document as the browser built it."""
-    (folder / "report.html").write_text(page)
-    options = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom
-                 --disable-background-networking --disable-component-update""".split()
-    options += ["--no-sandbox"] if os.geteuid() == 0 else []
-    profile = f"--user-data-dir={folder / 'profile'}"
-    return Page(
-        run(program("chromium"), *options, profile, (folder / "report.html").as_uri()).stdout
-    )
-
-
 def test_the_page_has_every_part_and_hostile_text_stays_text(session, trouble, program, tmp_path):
     session.execute(
         """SELECT * FROM unnest('{0,3}'::int[]) n,
@@ -79,7 +47,7 @@ def test_the_page_has_every_part_and_hostile_text_stays_text(session, trouble, p
     page = in_chromium(program, tmp_path, markup)
     assert not {"script", "img", "link", "iframe"} & set(page.tags) and page.tags.count("h1") == 1
     assert not {"src", "href", "onclick", "onerror"} & page.attributes
-    assert list(page.sections)[:4] == ["advice", "heat-map", "wait-graph", "timeline"]
+    assert list(page.sections)[:5] == ["sessions", "advice", "heat-map", "wait-graph", "timeline"]
     for section in ["advice", "wait-graph", "timeline", "stat_statements", "tables"]:
         assert TABLE in page.sections[section], section
     assert f"pid {trouble.pid}" in page.sections["heat-map"]
@@ -98,7 +66,9 @@ def test_json_and_text_agree_with_the_views(session, trouble):
     assert {"ddl_queue", "too_many_indexes"} <= {row["finding"] for row in document["advice"]}
     assert document["totals"]["stat_relations"] > len(document["stat_relations"]) == 100
     views = session.column("SELECT viewname FROM pg_views WHERE schemaname = 'pglockext'")
-    assert set(views) - set(document) == {"wait_edges"}
+    assert set(views) - set(document) == {
+        *("wait_edges", "stat_schemas", "hot_rows", "transaction_statements", "incident_statements")
+    }
 
     text = session.value("SELECT pglockext.report()")
     assert text.index("critical: ddl_queue") < text.index(

@@ -10,6 +10,8 @@ use serde::Deserialize;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
+    /// It is of a past span, for which there are no counters.
+    pub is_of_span: bool,
     pub server: Server,
     pub relations: Vec<RelationEvidence>,
     pub statements: Vec<StatementEvidence>,

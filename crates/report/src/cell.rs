@@ -4,7 +4,7 @@ use pglockext_advice::words::{duration, excerpt, number, query_excerpt};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::document::{JsonRow, clock_time};
+use crate::document::{JsonRow, clock_time, event_name};
 
 /// The counters that add up to `acquired`, in the order of the bar.
 const PATHS: [&str; 5] =
@@ -19,6 +19,10 @@ pub enum Format {
     Code(&'static str),
     Count(&'static str),
     Duration(&'static str),
+    /// A mean number of sessions.
+    Mean(&'static str),
+    /// A wait event, with its class.
+    Event,
     Time(&'static str),
     /// Names the prefix of a pid and a gid.
     Who(&'static str),
@@ -43,9 +47,11 @@ impl Format {
     pub fn style(self) -> &'static str {
         match self {
             Self::Text(_) => "words",
-            Self::Time(_) | Self::Who(_) => "short",
+            Self::Time(_) | Self::Who(_) | Self::Event => "short",
             Self::Code(_) | Self::Arguments => "code",
-            Self::Count(_) | Self::Duration(_) | Self::Missed | Self::Paths => "number",
+            Self::Count(_) | Self::Duration(_) | Self::Mean(_) | Self::Missed | Self::Paths => {
+                "number"
+            }
         }
     }
 
@@ -62,6 +68,8 @@ impl Format {
             Self::Duration(column) => {
                 row[column].as_f64().filter(|&it| it > 0.0).map(duration).unwrap_or_default()
             }
+            Self::Mean(column) => format!("{:.2}", row.real(column)),
+            Self::Event => event_name(row),
             Self::Time(column) => clock_time(row.text(column)),
             Self::Who(prefix) => row.who(prefix),
             Self::Missed => number(missed(row)),

@@ -49,3 +49,10 @@ impl JsonRow for Value {
 pub fn clock_time(timestamp: &str) -> String {
     timestamp.get(.."2000-01-01T00:00:00".len()).unwrap_or(timestamp).replacen('T', " ", 1)
 }
+
+pub fn event_name(row: &Value) -> String {
+    match (row.text("wait_event_type"), row.text("wait_event")) {
+        (class, event) if class == event => class.to_owned(),
+        (class, event) => format!("{class}:{event}"),
+    }
+}

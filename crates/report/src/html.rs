@@ -7,7 +7,7 @@ use pglockext_advice::words;
 use serde_json::Value;
 
 use crate::document::clock_time;
-use crate::{cell, heat_map, sweeps, tables, timeline, wait_graph};
+use crate::{cell, heat_map, sessions, sweeps, tables, timeline, wait_graph};
 
 const TEMPLATES: [(&str, &str); 3] = [
     ("page.html", include_str!("../templates/page.html")),
@@ -27,6 +27,7 @@ pub fn html(document: &Value) -> Result<String, minijinja::Error> {
     environment.add_filter("duration", |value: Option<f64>| words::duration(value.unwrap_or(0.0)));
     environment.add_filter("time", |value: Option<&str>| clock_time(value.unwrap_or_default()));
     environment.add_filter("percent", |value: Option<f64>| format!("{:.1}%", value.unwrap_or(0.0)));
+    environment.add_filter("place", |value: f64| format!("{value:.2}%"));
     for (name, source) in TEMPLATES {
         environment.add_template(name, source)?;
     }
@@ -35,6 +36,7 @@ pub fn html(document: &Value) -> Result<String, minijinja::Error> {
         heat_map => heat_map::heat_map(document),
         wait_graph => wait_graph::wait_graph(document),
         timeline => timeline::timeline(document),
+        sessions => sessions::chart(document),
         sweeps => sweeps::sweeps(document),
         tables => tables::tables(document, cell::LONGEST),
     })?;

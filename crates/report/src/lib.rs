@@ -4,6 +4,7 @@ mod cell;
 mod document;
 mod heat_map;
 mod html;
+mod sessions;
 mod sweeps;
 mod tables;
 mod text;

@@ -14,11 +14,19 @@ const SHOWN_ROWS: usize = 10;
 type Layout = (&'static str, &'static str, &'static [(&'static str, Format)]);
 
 #[rustfmt::skip]
-const LAYOUTS: [Layout; 10] = [
+const LAYOUTS: [Layout; 12] = [
     ("incidents", "Worst incidents", &[
         ("Started", Time("started_at")), ("Lock", Text("object")), ("Peak waiters", Count("peak_waiters")),
         ("Time lost", Duration("total_wait_time")), ("Root", Who("root_")), ("State", Text("root_state")),
         ("Took the lock with", Code("root_lock_query")), ("Queued between", Code("queued_query")),
+    ]),
+    ("compare", "Where the time went, in mean sessions", &[
+        ("Wait", Event), ("Relation", Text("relation_name")), ("Sessions", Mean("sessions")),
+        ("In the span before", Mean("baseline_sessions")), ("Statement", Code("example_query")),
+    ]),
+    ("stat_waits", "Where the time goes", &[
+        ("Database", Text("datname")), ("Wait", Event), ("Relation", Text("relation_name")),
+        ("Time", Duration("wait_time")), ("Statement", Code("example_query")),
     ]),
     ("stat_statements", "Top statements", &[
         ("Database", Text("datname")), ("Runs", Count("executions")), ("Locks", Count("acquired")),

@@ -32,14 +32,19 @@ fn heading(document: &Value) -> Vec<String> {
             clock_time(server.text("generated_at")),
             server.text("time_zone"),
         )),
-        format!(
-            "{} waiting behind {}, for up to {}. The lock table is {:.0}% full. Statistics since {}.",
-            count(summary.whole("waiting"), "session"),
-            count(summary.whole("roots"), "root"),
-            duration(summary.real("max_wait_time")),
-            document["lock_table"].real("used_percent"),
-            clock_time(info.text("stats_reset")),
-        ),
+        if summary.is_null() {
+            let [since, until] = ["since", "until"].map(|it| clock_time(document["span"].text(it)));
+            format!("From {since} to {until}.")
+        } else {
+            format!(
+                "{} waiting behind {}, for up to {}. The lock table is {:.0}% full. Statistics since {}.",
+                count(summary.whole("waiting"), "session"),
+                count(summary.whole("roots"), "root"),
+                duration(summary.real("max_wait_time")),
+                document["lock_table"].real("used_percent"),
+                clock_time(info.text("stats_reset")),
+            )
+        },
     ]
 }
 

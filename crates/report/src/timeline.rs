@@ -23,7 +23,7 @@ struct Lane {
 }
 
 #[derive(Serialize)]
-struct Mark {
+pub struct Mark {
     /// Percentages of the axis.
     left: f64,
     width: f64,
@@ -32,21 +32,24 @@ struct Mark {
     title: String,
 }
 
-pub fn timeline(document: &Value) -> Option<Timeline> {
-    let incidents = rows(document, "incidents").iter();
+/// Incidents, and the victims of deadlocks.
+pub fn events(document: &Value) -> impl Iterator<Item = &Value> {
     let victims = rows(document, "deadlocks").iter().filter(|member| member["victim"] == true);
-    let events = || incidents.clone().chain(victims.clone());
-    let span = events().map(|event| event.real("age")).reduce(f64::max)?.max(1.0);
+    rows(document, "incidents").iter().chain(victims)
+}
+
+pub fn timeline(document: &Value) -> Option<Timeline> {
+    let span = events(document).map(|event| event.real("age")).reduce(f64::max)?.max(1.0);
 
     let mut lanes: Vec<Lane> = Vec::new();
-    for event in events() {
+    for event in events(document) {
         let name = event["relation_name"].as_str().unwrap_or(event.text("object"));
         let name = if lanes.len() < SHOWN_LANES || lanes.iter().any(|lane| lane.name == name) {
             name
         } else {
             "others"
         };
-        let mark = mark(event, span);
+        let mark = mark(event, span, span);
         match lanes.iter_mut().find(|lane| lane.name == name) {
             Some(lane) => lane.marks.push(mark),
             None => lanes.push(Lane { name: name.to_owned(), marks: vec![mark] }),
@@ -59,15 +62,17 @@ pub fn timeline(document: &Value) -> Option<Timeline> {
     Some(Timeline { lanes, ticks: (0..=TICKS).rev().map(tick).collect() })
 }
 
-fn mark(event: &Value, span: f64) -> Mark {
-    let left = (100.0 * (1.0 - event.real("age") / span)).clamp(0.0, 100.0);
+/// On an axis that starts `age` milliseconds ago, and has this `length`.
+pub fn mark(event: &Value, age: f64, length: f64) -> Mark {
+    let place = |after: f64| (100.0 * (age - event.real("age") + after) / length).clamp(0.0, 100.0);
+    let left = place(0.0);
     if event["victim"] == true {
         let title =
             format!("{}: deadlock {}", clock_time(event.text("detected_at")), event["deadlock_id"]);
         return Mark { left, width: 0.0, style: "deadlock", label: String::new(), title };
     }
     let label = count(event.whole("peak_waiters"), "waiter");
-    let width = (100.0 * event.real("duration") / span).clamp(0.0, 100.0 - left);
+    let width = place(event.real("duration")) - left;
     let title = format!(
         "{}: up to {label} behind {} for {}",
         clock_time(event.text("started_at")),

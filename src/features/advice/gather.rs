@@ -24,7 +24,7 @@ pub fn evidence() -> Result<Evidence> {
             "SELECT {DATABASE}, {RELATION}, counter, mode, pid FROM pglockext.read_strong_locks() WHERE granted"
         ))?,
         causes: waiting::causes(&reader)?,
-        deadlocks: waiting::deadlocks(&reader)?,
+        deadlocks: waiting::deadlocks(&reader, reader.window())?,
         stuck_holds: super::failures::stuck_holds(&reader),
         serialization_failures: super::failures::serialization_failures(&reader)?,
         // A database that awaits its ALTER EXTENSION has no column `promoted`, and so no such finding.
@@ -58,7 +58,7 @@ fn visible(column: &str) -> String {
     format!("nullif({column}, '{HIDDEN_QUERY}')")
 }
 
-fn server() -> Result<Server> {
+pub fn server() -> Result<Server> {
     // A crash resets every statistic, but notes the time only for the server-wide ones.
     let settings = first(&format!(
         "SELECT current_setting('max_locks_per_transaction')::int AS max_locks_per_transaction,

@@ -1,4 +1,4 @@
-//! The view `advice`, whose rules are in `crates/advice`, and `report()`.
+//! `advice` and `advice_between()`, whose rules are in `crates/advice`, and `report()`.
 
 mod counters;
 mod failures;
@@ -7,21 +7,32 @@ mod reader;
 mod report;
 mod sampled;
 mod select;
+mod span;
 mod waiting;
 mod window;
 
 pub use window::init;
 
+use pglockext_advice::Evidence;
 use pglockext_core::Oid;
 
 use crate::sql::error::Result;
 use crate::sql::{Args, Rows, Time, sql_rows};
 
 sql_rows!(pglockext_advice, read);
+sql_rows!(pglockext_advice_between, read_span);
 
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
+    advise(&gather::evidence()?, rows)
+}
+
+fn read_span(args: &Args, rows: &mut Rows) -> Result<()> {
+    advise(&span::evidence(args.span("since", "until")?)?, rows)
+}
+
+fn advise(evidence: &Evidence, rows: &mut Rows) -> Result<()> {
     let known = |oid: Oid| (oid != 0).then_some(oid);
-    for finding in pglockext_advice::advise(&gather::evidence()?) {
+    for finding in pglockext_advice::advise(evidence) {
         rows.push(|row| {
             row.set("severity", finding.severity.name());
             row.set("finding", finding.finding);

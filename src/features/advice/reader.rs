@@ -1,9 +1,12 @@
 //! What the caller may see of the evidence, and what of it is recent.
 
+use std::ops::Range;
+
 use pglockext_advice::evidence::{PartyEvidence, Subject};
 use pglockext_core::Oid;
 use pglockext_history::records::StatementRecord;
 
+use crate::archive::past;
 use crate::lookup::names::Names;
 use crate::pg::clock::{self, Timestamp};
 use crate::store::relations::{self, TABLE};
@@ -20,7 +23,11 @@ pub struct Reader {
 
 impl Reader {
     pub fn new() -> Self {
-        Self { names: Names::for_current_user(), now: clock::now() }
+        Self { names: past::names(), now: clock::now() }
+    }
+
+    pub fn window(&self) -> Range<Timestamp> {
+        self.now.saturating_sub_unsigned(super::window::length())..Timestamp::MAX
     }
 
     pub fn is_recent(&self, time: Timestamp) -> bool {

@@ -1,5 +1,7 @@
 //! Evidence of waiting and failing: its causes, deadlocks, and a full lock table.
 
+use std::ops::Range;
+
 use pglockext_advice::evidence::{
     CauseEvidence, DeadlockMember, Failures, PartyEvidence, QueuedEvidence, Subject,
 };
@@ -8,16 +10,24 @@ use pglockext_history::causes;
 use pglockext_history::records::LockRecord;
 
 use super::reader::Reader;
+use crate::archive::past;
 use crate::graph::Reason;
 use crate::lookup::describe::Described;
+use crate::pg::clock::Timestamp;
 use crate::sampler;
 use crate::sql::error::Result;
 use crate::store::history::log;
 use crate::store::{cells, lock_table};
 
 pub fn causes(reader: &Reader) -> Result<Vec<CauseEvidence>> {
-    let recent =
-        sampler::causes::until_now()?.into_iter().filter(|it| reader.is_recent(it.last_seen));
+    let mut all = sampler::causes::until_now()?;
+    // A restart is how many outages end.
+    if reader.is_recent(log::began_at()) {
+        let earlier = past::causes(reader.window().start..log::began_at())?;
+        let is_new = |it: &causes::Cause| all.iter().all(|known| known.id != it.id);
+        all.extend(Vec::from_iter(earlier.into_iter().filter(is_new)));
+    }
+    let recent = all.into_iter().filter(|it| reader.is_recent(it.last_seen));
     Ok(recent.filter_map(|it| cause(reader, it)).collect())
 }
 
@@ -27,7 +37,7 @@ fn place(reader: &Reader, lock: &LockRecord) -> Option<(Subject, Described)> {
     Some((reader.subject(lock.dbid.unwrap_or(0), lock.relid.unwrap_or(0))?, lock))
 }
 
-fn cause(reader: &Reader, cause: causes::Cause) -> Option<CauseEvidence> {
+pub fn cause(reader: &Reader, cause: causes::Cause) -> Option<CauseEvidence> {
     let causes::CauseDescription { culprit, root_kind, waiter: (role, statement) } =
         cause.description;
     let (lock, root) = (culprit.lock?, culprit.party);
@@ -60,9 +70,12 @@ fn cause(reader: &Reader, cause: causes::Cause) -> Option<CauseEvidence> {
     })
 }
 
-pub fn deadlocks(reader: &Reader) -> Result<Vec<DeadlockMember>> {
-    let recent = log::deadlocks()?.filter(|(_, deadlock)| reader.is_recent(deadlock.detected_at));
-    let cycles = recent.filter_map(|(deadlock_id, deadlock)| {
+/// The latest so many are read.
+const MOST_DEADLOCKS: usize = 10_000;
+
+pub fn deadlocks(reader: &Reader, span: Range<Timestamp>) -> Result<Vec<DeadlockMember>> {
+    let deadlocks = past::deadlocks(span)?.take(MOST_DEADLOCKS);
+    let cycles = deadlocks.filter_map(|(deadlock_id, deadlock)| {
         let members = deadlock.members.iter().map(|(party, lock)| {
             let place = match lock {
                 Some(lock) => Some(place(reader, lock)?),

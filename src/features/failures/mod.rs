@@ -9,7 +9,7 @@ use crate::lookup::report_lists::{self, List};
 
 pub fn init() {
     setting::define();
-    for view in ["refusals", "serialization_failures"] {
-        report_lists::add(List { view, order: "", limit: 100, query: None });
+    for (view, is_history) in [("refusals", false), ("serialization_failures", true)] {
+        report_lists::add(List { view, order: "", limit: 100, is_history, query: None });
     }
 }

@@ -2,7 +2,7 @@
 
 use pglockext_history::records::Party;
 
-use crate::archive::past::{self, ALL_TIME};
+use crate::archive::past;
 use crate::lookup::names::Names;
 use crate::sql::error::Result;
 use crate::sql::{Args, Row, Rows, Time, Xid, sql_rows};
@@ -16,7 +16,7 @@ const OTHER: [&str; 5] =
 
 fn read(_: &Args, rows: &mut Rows) -> Result<()> {
     let names = past::names();
-    for (id, failure) in past::failures(ALL_TIME)?.take(settings::size()) {
+    for (id, failure) in past::failures(past::in_view())?.take(settings::size()) {
         let (dbid, overlap) = (failure.dbid, failure.overlap);
         rows.push(|row| {
             row.set("failure_id", id);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use pglockext_core::counters::millis;
 use pglockext_history::records::{LockRecord, Party, QueuedRequest, StatementRecord};
 
-use crate::archive::past::{self, ALL_TIME};
+use crate::archive::past;
 use crate::lookup::describe::{Described, set_lock};
 use crate::lookup::names::Names;
 use crate::lookup::privileges::Viewer;
@@ -22,7 +22,7 @@ sql_rows!(pglockext_deadlocks, read_deadlocks);
 
 fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
     let names = past::names();
-    for (id, wait) in past::waits(ALL_TIME)?.take(settings::size()) {
+    for (id, wait) in past::waits(past::in_view())?.take(settings::size()) {
         rows.push(|row| {
             row.set("wait_id", id);
             row.set("incident_id", wait.incident_id);
@@ -43,7 +43,7 @@ fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
 }
 
 fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
-    let (mut incidents, names) = (past::incidents(ALL_TIME)?, past::names());
+    let (mut incidents, names) = (past::incidents(past::in_view())?, past::names());
     incidents.sort_unstable_by_key(|it| (it.ended_at.is_some(), Reverse((it.total_wait, it.id))));
     for incident in incidents {
         rows.push(|row| {
@@ -66,7 +66,9 @@ fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
 
 fn read_deadlocks(_: &Args, rows: &mut Rows) -> Result<()> {
     let names = past::names();
-    for (id, deadlock) in past::deadlocks(ALL_TIME)?.take(settings::size().max(MIN_DEADLOCKS)) {
+    for (id, deadlock) in
+        past::deadlocks(past::in_view())?.take(settings::size().max(MIN_DEADLOCKS))
+    {
         let blockers = deadlock.members.iter().cycle().skip(1);
         for (index, ((party, lock), (blocker, _))) in
             deadlock.members.iter().zip(blockers).enumerate()

@@ -37,6 +37,7 @@ pub fn init() {
         view: "load_runs",
         order: "ORDER BY run_id DESC",
         limit: 200,
+        is_history: false,
         query: Some("/params/script"),
     });
 }

@@ -3,8 +3,4 @@
 mod hot_rows;
 mod statements;
 
-use crate::lookup::report_lists::{self, List};
-
-pub fn init() {
-    report_lists::add(List { view: "hot_rows", order: "", limit: 20, query: None });
-}
+pub fn init() {}

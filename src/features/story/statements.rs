@@ -6,7 +6,7 @@ use pglockext_core::Oid;
 use pglockext_core::counters::millis;
 use pglockext_history::records::{PastStatement, StatementRecord};
 
-use crate::archive::past::{self, ALL_TIME};
+use crate::archive::past;
 use crate::graph::story;
 use crate::lookup::privileges::Viewer;
 use crate::pg::activity::Activity;
@@ -28,9 +28,9 @@ fn read_open(_: &Args, rows: &mut Rows) -> Result<()> {
 }
 
 fn read_past(_: &Args, rows: &mut Rows) -> Result<()> {
-    let (viewer, incidents) = (Viewer::current(), past::incidents(ALL_TIME)?);
+    let (viewer, incidents) = (Viewer::current(), past::incidents(past::in_view())?);
     let mut roots: HashMap<_, _> = incidents.iter().map(|it| (it.id, &it.culprit.party)).collect();
-    for (_, it) in past::stories(ALL_TIME)? {
+    for (_, it) in past::stories(past::in_view())? {
         if roots.get(&it.incident_id).is_some_and(|root| it.is_of(root)) {
             roots.remove(&it.incident_id);
             push(rows, &it.statements, (it.role, &viewer), it.seen_at, |row| {

@@ -10,6 +10,7 @@ use crate::{Finding, Severity};
 const MANY_WAITS: u64 = 100;
 const WAITS_PER_HUNDRED: u64 = 5;
 /// Milliseconds.
+const NOTICED_WAITING: f64 = 1_000.0;
 const COSTLY_WAITING: f64 = 10_000.0;
 /// Waiters on one row.
 const PILE: u64 = 3;
@@ -26,7 +27,8 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
         }
     }
     let is_pile = |group: &Group| {
-        group.worst.is_ongoing
+        let is_costly = facts.evidence.is_of_span && group.time_lost() >= NOTICED_WAITING;
+        (group.worst.is_ongoing || is_costly)
             && group.worst.peak_waiters >= PILE
             && !reported.iter().any(|family| family.has(group.worst.subject.key()))
     };
@@ -93,14 +95,14 @@ fn pile(group: &Group) -> Finding {
     let cause = group.worst;
     // One slow holder makes a pile too, and no queue helps with that.
     let Finding { remedy, .. } = with_remedy(&cause.subject, false);
+    let waiting = if cause.is_ongoing {
+        format!("{} are waiting for {}.", count(cause.peak_waiters, "session"), cause.object)
+    } else {
+        format!("Sessions queued for its rows. {}", group.cost())
+    };
     Finding {
         severity: Severity::warning_if(cause.peak_waiters >= CROWD),
-        evidence: format!(
-            "{} are waiting for {}.{}",
-            count(cause.peak_waiters, "session"),
-            cause.object,
-            citing("Statement", cause.waiter.query.as_deref()),
-        ),
+        evidence: waiting + &citing("Statement", cause.waiter.query.as_deref()),
         remedy,
         queryid: cause.waiter.queryid,
         ..group.finding("hot_rows")

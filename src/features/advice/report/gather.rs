@@ -1,13 +1,18 @@
 //! Collects the report's document: the worst rows of each view, and how many there are.
 
+use std::ops::Range;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::time;
+use crate::archive::past::Focus;
 use crate::features::advice::select::{first, rows};
 use crate::lookup::names::Names;
 use crate::lookup::privileges::ForOthers;
 use crate::lookup::report_lists;
 use crate::pg::catalog::{self, Catalogs};
+use crate::pg::clock::Timestamp;
 use crate::pg::process;
 use crate::sql::error::Result;
 
@@ -51,9 +56,9 @@ const BY_BACKEND: &str = "
     ORDER BY sum(overflowed) OVER (PARTITION BY pid) DESC, sum(used) OVER (PARTITION BY pid) DESC, pid, group_no";
 
 /// A section's name, its source if that is not the view of that name, its order if not the view's, and its most rows.
-type List = (&'static str, Option<&'static str>, &'static str, usize);
+type List<'a> = (&'a str, Option<&'a str>, &'a str, usize);
 
-const LISTS: [List; 17] = [
+const LISTS: [List; 14] = [
     ("blockers", None, "", 20),
     ("wait_chains", None, "", 2000),
     ("wait_tree", None, "", 200),
@@ -69,6 +74,8 @@ const LISTS: [List; 17] = [
     ("tables", Some(TABLES), BY_TROUBLE, 100),
     ("stat_locks", None, BY_TROUBLE, 100),
     ("stat_backends", None, "", 100),
+];
+const HISTORY: [List; 3] = [
     ("wait_history", None, "ORDER BY wait_time DESC", 100),
     ("incidents", Some(INCIDENTS), "", 200),
     ("deadlocks", Some(DEADLOCKS), "ORDER BY deadlock_id DESC, position", 200),
@@ -82,33 +89,60 @@ struct Counted {
 
 pub fn document() -> Result<Value> {
     let _for_others = ForOthers::begin();
-    let mut document = Map::new();
+    let mut added = report_lists::all();
+    added.retain(|list| is_declared(&format!("read_{}()", list.view)));
+    let others = added.iter().map(|list| (list.view, None, list.order, list.limit));
+    let lists = LISTS.into_iter().chain(others).collect();
+    let mut document = collect(&["info", "summary", "lock_table"], lists, &time::lately()?)?;
+    added.iter().for_each(|list| hide_constants(&mut document, list));
+    Ok(document.into())
+}
+
+pub fn of_span(span: &Range<Timestamp>) -> Result<Value> {
+    let (_for_others, _focus) = (ForOthers::begin(), Focus::on(span));
+    let [advice, compare] = ["advice_between", "compare"]
+        .map(|it| format!("pglockext.{it}({})", time::arguments(span)));
+    let mut lists = vec![
+        ("advice", Some(&*advice), "", 1000),
+        ("compare", Some(&*compare), "WHERE sessions > 0 ORDER BY sessions DESC", 100),
+    ];
+    let added = report_lists::all().into_iter().filter(|list| list.is_history);
+    lists.extend(added.map(|list| (list.view, None, list.order, list.limit)));
+    Ok(collect(&["info"], lists, span)?.into())
+}
+
+/// These views of one row, these lists, the history, and the sessions of `span`.
+fn collect(
+    views: &[&str],
+    lists: Vec<List>,
+    span: &Range<Timestamp>,
+) -> Result<Map<String, Value>> {
+    let (mut document, mut totals) = (Map::new(), Map::new());
     document.insert("server".to_owned(), server()?);
-    for view in ["info", "summary", "lock_table"] {
+    document.insert("span".to_owned(), first(&time::bounds(span))?.unwrap_or_default());
+    for &view in views {
         let row = first(&format!("SELECT * FROM pglockext.read_{view}()"))?;
         document.insert(view.to_owned(), row.unwrap_or_default());
     }
     // An aggregate's permission check looks its owner up, which needs a lock in the shared table.
     let can_aggregate = Catalogs::try_open(catalog::ROLES).is_some();
-    let mut totals = Map::new();
-    let mut added = report_lists::all();
-    added.retain(|list| is_declared(list.view));
-    let others = added.iter().map(|list| (list.view, None, list.order, list.limit));
-    for list @ (name, ..) in LISTS.into_iter().chain(others) {
+    let has_timeline = can_aggregate && is_declared("timeline(timestamptz, timestamptz, interval)");
+    let sessions = time::sessions(span);
+    let sessions = has_timeline.then_some(("sessions", Some(&*sessions), "", 20_000));
+    for list @ (name, ..) in lists.into_iter().chain(HISTORY).chain(sessions) {
         let listed =
             if can_aggregate { read(list, "count(*) OVER ()")? } else { read_plainly(list)? };
         let total = listed.first().map_or(can_aggregate.then_some(0), |it| it.total);
         totals.insert(name.to_owned(), total.into());
         document.insert(name.to_owned(), listed.into_iter().map(|it| it.row).collect());
     }
-    added.iter().for_each(|list| hide_constants(&mut document, list));
     document.insert("totals".to_owned(), totals.into());
-    Ok(document.into())
+    Ok(document)
 }
 
-/// A database that awaits its ALTER EXTENSION lacks the newer views.
-fn is_declared(view: &str) -> bool {
-    let select = format!("SELECT WHERE to_regprocedure('pglockext.read_{view}()') IS NOT NULL");
+/// A database that awaits its ALTER EXTENSION lacks the newer functions.
+fn is_declared(function: &str) -> bool {
+    let select = format!("SELECT WHERE to_regprocedure('pglockext.{function}') IS NOT NULL");
     first::<Value>(&select).is_ok_and(|row| row.is_some())
 }
 
