@@ -2,7 +2,7 @@
 
 use pglockext_core::sql_text;
 use pglockext_history::records::{PastStatement, StatementRecord};
-use pglockext_lockfree::story::Step;
+use pglockext_lockfree::story::StoryStep;
 
 use super::{LockQuery, party};
 use crate::pg::activity::{Activity, ActivityState};
@@ -19,7 +19,7 @@ fn read(activity: &Activity, lock_query: Option<&LockQuery>) -> Option<Vec<PastS
     let (&Activity { proc, pid, .. }, (_, transaction)) = (activity, activity.virtual_xid?);
     let slot = slot::all().get(proc).filter(|_| published::is_hooked(proc, pid))?;
     let encoding = slot.holdings.encoding.load(std::sync::atomic::Ordering::Relaxed);
-    let decoded = |it: Step<Vec<u8>>| {
+    let decoded = |it: StoryStep<Vec<u8>>| {
         let bytes = sql_text::credential_tag(&it.text).map_or(it.text.trim_ascii(), str::as_bytes);
         let query = party::statement(
             Some(it.queryid).filter(|&id| id != 0),

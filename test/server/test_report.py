@@ -5,7 +5,7 @@ import re
 
 import pytest
 from advising import create_indexed, findings, repeat, reset
-from pages import Page, in_chromium
+from pages import in_chromium
 
 MARKUP = "</pre><img src=x onerror=alert(1)><script>x</script>"
 TABLE = f'"é\' {MARKUP}"'

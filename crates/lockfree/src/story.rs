@@ -38,7 +38,7 @@ struct SharedStep {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Step<T> {
+pub struct StoryStep<T> {
     pub seq: u32,
     pub queryid: i64,
     /// That of its record among the backend's holdings.
@@ -79,7 +79,7 @@ impl Story {
         &self.steps[if index < FIRST { index } else { FIRST + index % LATEST } as usize]
     }
 
-    pub fn add(&self, step: &Step<&[u8]>) {
+    pub fn add(&self, step: &StoryStep<&[u8]>) {
         let (transaction, place) = (self.transaction.load(Relaxed), self.place(step.seq));
         self.changes.write(|| {
             if self.steps_of.load(Relaxed) != transaction {
@@ -108,7 +108,7 @@ impl Story {
 
     /// The id of the transaction's first statement, if that has started, and those that were written
     /// down, in order.
-    pub fn read(&self, transaction: u32) -> Option<(i64, Vec<Step<Vec<u8>>>)> {
+    pub fn read(&self, transaction: u32) -> Option<(i64, Vec<StoryStep<Vec<u8>>>)> {
         let steps = self.changes.read(|| {
             let is_current = self.steps_of.load(Relaxed) == transaction;
             let last = if is_current { self.last_seq.load(Relaxed) } else { 0 };
@@ -122,8 +122,8 @@ impl Story {
 }
 
 impl SharedStep {
-    fn copy(&self) -> Option<Step<Vec<u8>>> {
-        Some(Step {
+    fn copy(&self) -> Option<StoryStep<Vec<u8>>> {
+        Some(StoryStep {
             seq: Some(self.seq.load(Relaxed)).filter(|&seq| seq != 0)?,
             queryid: self.queryid.load(Relaxed),
             serial: self.serial.load(Relaxed),

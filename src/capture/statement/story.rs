@@ -1,6 +1,6 @@
 //! Writes down the statements of this backend's transaction, once it has more than one.
 
-use pglockext_lockfree::story::{STEP_TEXT, Step};
+use pglockext_lockfree::story::{STEP_TEXT, StoryStep};
 
 use super::records;
 use crate::capture::attach::Backend;
@@ -34,7 +34,7 @@ fn write(backend: Backend, source: &Source<'_>, seq: u32) {
     // One message can bring several statements.
     let (started_at, serial) = (clock::message_start().max(LAST_END.get()), records::serial());
     source.with_comments(if settings::tracks_query_text() { STEP_TEXT } else { 0 }, |text| {
-        backend.slot.story.add(&Step {
+        backend.slot.story.add(&StoryStep {
             seq,
             queryid: source.queryid,
             serial,

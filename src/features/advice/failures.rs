@@ -1,11 +1,14 @@
 //! Evidence of requests and transactions that fail without waiting.
 
+use std::ops::Range;
+
 use pglockext_advice::failures::{FailureEvidence, StuckHold};
 use pglockext_core::counters::millis;
 
 use super::reader::Reader;
 use crate::archive::past;
 use crate::graph::{BlockerKind, party, refusals};
+use crate::pg::clock::Timestamp;
 use crate::sql::error::Result;
 use crate::store::history::settings;
 
@@ -31,9 +34,11 @@ pub fn stuck_holds(reader: &Reader) -> Vec<StuckHold> {
 }
 
 /// Those whose cause is known, newest first.
-pub fn serialization_failures(reader: &Reader) -> Result<Vec<FailureEvidence>> {
-    let since = reader.now.saturating_sub_unsigned(super::window::length());
-    let recent = past::failures(since..i64::MAX)?.take(settings::size());
+pub fn serialization_failures(
+    reader: &Reader,
+    span: Range<Timestamp>,
+) -> Result<Vec<FailureEvidence>> {
+    let recent = past::failures(span)?.take(settings::size());
     let evidence = recent.filter_map(|(failure_id, failure)| {
         let (overlap, own, other) = (failure.overlap?, failure.party, failure.other);
         Some(FailureEvidence {

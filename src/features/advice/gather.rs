@@ -26,7 +26,7 @@ pub fn evidence() -> Result<Evidence> {
         causes: waiting::causes(&reader)?,
         deadlocks: waiting::deadlocks(&reader, reader.window())?,
         stuck_holds: super::failures::stuck_holds(&reader),
-        serialization_failures: super::failures::serialization_failures(&reader)?,
+        serialization_failures: super::failures::serialization_failures(&reader, reader.window())?,
         // A database that awaits its ALTER EXTENSION has no column `promoted`, and so no such finding.
         predicate_locks: rows(&format!(
             "SELECT {DATABASE}, {RELATION}, virtualtransaction, whole_relation,

@@ -24,6 +24,7 @@ pub fn evidence(span: Range<Timestamp>) -> Result<Evidence> {
         is_of_span: true,
         causes: causes.filter_map(|it| waiting::cause(&reader, it)).collect(),
         deadlocks: waiting::deadlocks(&reader, span.clone())?,
+        serialization_failures: super::failures::serialization_failures(&reader, span.clone())?,
         ..Evidence::default()
     };
     let (mut rows, bucket) = (Vec::new(), clock::elapsed(span.start, reader.now).div_ceil(BUCKETS));

@@ -186,15 +186,6 @@ fn shelve<const N: usize>(
     seen < began_at() || shelf::put(&mut places, &place)
 }
 
-/// With their ids, oldest first.
-pub fn deadlocks() -> Result<impl DoubleEndedIterator<Item = (u64, Deadlock)>> {
-    Ok(DEADLOCKS
-        .all()?
-        .0
-        .into_iter()
-        .filter_map(|(id, bytes)| Some((id, records::decode(&bytes)?))))
-}
-
 /// In no order.
 pub fn incidents() -> Result<Vec<Incident>> {
     read_shelf(&INCIDENTS, ShelfPlace::is_taken)
