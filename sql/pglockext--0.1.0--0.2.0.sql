@@ -607,6 +607,24 @@ COMMENT ON COLUMN pglockext.deadlocks.deadlock_id IS
 COMMENT ON COLUMN pglockext.deadlocks.row_key IS
     'The primary key of the awaited row, as (id)=(42); NULL without one, or unless the reader could select it here.';
 
+CREATE FUNCTION pglockext.waits_between(
+    since timestamptz,
+    until timestamptz DEFAULT now()
+)
+RETURNS SETOF wait_history
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_waits_between';
+COMMENT ON FUNCTION pglockext.waits_between(timestamptz, timestamptz) IS
+    'As wait_history, for all the waits on record that overlap a span.';
+
+CREATE FUNCTION pglockext.incidents_between(
+    since timestamptz,
+    until timestamptz DEFAULT now()
+)
+RETURNS SETOF incidents
+LANGUAGE c AS 'MODULE_PATHNAME', 'pglockext_incidents_between';
+COMMENT ON FUNCTION pglockext.incidents_between(timestamptz, timestamptz) IS
+    'As incidents, for those that overlap a span. Of those on disk it has the span''s latest 1,000 and worst 1,000.';
+
 CREATE FUNCTION pglockext.read_transaction_statements()
 RETURNS TABLE (
     pid integer,

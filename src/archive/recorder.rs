@@ -6,7 +6,7 @@ use pglockext_archive::SECOND;
 use pglockext_archive::slice::{EventTable, Spell, TimeKey, TimeSums};
 
 use crate::pg::clock::Timestamp;
-use crate::store::history::{log, slices};
+use crate::store::history::{log, settings, slices};
 
 /// A second stays open this much longer. A sample that comes later still makes a second slice for it.
 const GRACE: i64 = SECOND / 4;
@@ -43,9 +43,10 @@ impl TimelineRecorder {
 
     pub fn publish(&mut self, now: Timestamp) {
         self.forget_if_reset();
+        let next_tick = now.saturating_add_unsigned(settings::sample_interval());
         // One from the future is over too, since the clock was set back.
         let is_over =
-            |&second: &Timestamp, _: &mut _| !(0..SECOND + GRACE).contains(&(now - second));
+            |&second: &Timestamp, _: &mut _| now < second || next_tick >= second + SECOND + GRACE;
         let over = self.open.extract_if(.., is_over);
         let sealed: Vec<_> = over.map(|(_, slice)| slice.encode(&self.events)).collect();
         let keys: usize = self.open.values().map(|slice| slice.0.len()).sum();

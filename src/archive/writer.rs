@@ -20,7 +20,7 @@ use super::{lasting, lifecycle, past, path, pg, settings, status};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::worker::{self, Database, Launch, Lifetime, Worker, worker_main};
 use crate::pg::{latch, process, report};
-use crate::store::history::{self, log};
+use crate::store::history::{self, log, slices};
 
 /// With the two seconds for which a sample can be held back, a crash loses less than ten.
 const PERIOD: u64 = 5 * SECOND as u64;
@@ -133,6 +133,9 @@ impl Writer {
             return Ok(());
         }
         self.save_ids(&limits, is_final)?;
+        // A sampler that is stalled, or that seldom looks, still has some of the past to give.
+        let unsampled = now.saturating_sub_unsigned(2 * history::settings::sample_interval());
+        let complete = slices::open_since().map_or(unsampled, |since| since.min(unsampled));
         let mut sieve = Sieve::new(crate::store::settings::text_rule());
         let mut work = Vec::new();
         for feed in feeds::all() {
@@ -141,7 +144,7 @@ impl Writer {
                 work.push((feed, batch));
             }
         }
-        let is_done = |it: &Files| it.unchecked.is_empty() && !it.rollup.is_due(now);
+        let is_done = |it: &Files| it.unchecked.is_empty() && !it.rollup.is_due(complete);
         if work.is_empty() && is_tidy && self.files.as_ref().is_some_and(is_done) {
             return Ok(());
         }
@@ -167,7 +170,7 @@ impl Writer {
             }
         }
         if is_drained && !is_final {
-            files.tend(&mut folder, &limits, now)?;
+            files.tend(&mut folder, &limits, complete)?;
         }
         self.limits = Some((limits, now));
         note_size(&folder.files);
@@ -252,11 +255,16 @@ impl Files {
         Ok(())
     }
 
-    fn tend(&mut self, folder: &mut Folder, limits: &DiskLimits, now: Timestamp) -> io::Result<()> {
+    fn tend(
+        &mut self,
+        folder: &mut Folder,
+        limits: &DiskLimits,
+        until: Timestamp,
+    ) -> io::Result<()> {
         let append = |folder: &mut Folder, series, slices: &[Stored]| {
             self.appender.append(folder, limits, clock::now(), series, slices)
         };
-        self.rollup.advance(folder, now, append)?;
+        self.rollup.advance(folder, until, append)?;
         let rest = self.unchecked.len().saturating_sub(CHECKS_PER_ROUND);
         self.unchecked.drain(rest..).for_each(|file| _ = folder.read(&file, |_| false));
         Ok(())

@@ -1,7 +1,10 @@
 """What the tests of the timeline and of the history on disk share."""
 
+import struct
+import zlib
 from datetime import timedelta
 
+from load_runs import load
 from scene import Scene
 
 QUICK = {
@@ -13,6 +16,10 @@ QUICK = {
 SECRET = "hunter2"
 LOCKING = f"UPDATE acct SET bal = length('{SECRET}') /* {SECRET} */ WHERE id = 1"
 NORMALIZED = "UPDATE acct SET bal = length($1) WHERE id = $2"
+SCRIPT = f"SELECT '{SECRET}' || :word /* {SECRET} */;\nSELECT ('{SECRET}' || random())::int;"
+RUNS = "TABLE pglockext.load_runs"
+# Magic, checksum, length, id, start, end and weight.
+HEAD = struct.Struct("<4sIIQqqQ")
 HISTORY = ("wait_history", "incidents", "deadlocks")
 
 
@@ -47,6 +54,12 @@ def wait_until_seconds_saved(session):
 
 def history(session):
     return {view: session.rows(f"TABLE pglockext.{view}") for view in HISTORY}
+
+
+def secret_run(session):
+    settings = {"app.key": SECRET, "lock_timeout": "3s"}
+    variables = {"word": f"'{SECRET}'"}
+    return load(session, "script", script=SCRIPT, variables=variables, settings=settings)
 
 
 def lock_time(session, since):
@@ -101,3 +114,23 @@ class Trouble(Scene):
             settings={"lock_timeout": 1, "pglockext.history_min_wait": 0},
         )
         holder.execute("SELECT pg_advisory_unlock(7)")
+
+
+def records(file):
+    """The byte range and the id of each record, read as docs/internals describes the format."""
+    data, at, found = file.read_bytes(), 0, []
+    while at < len(data):
+        magic, checksum, length, record_id, *_ = HEAD.unpack_from(data, at)
+        end = at + HEAD.size + length
+        assert (magic, checksum) == (b"\xff\xc0LX", zlib.crc32(data[at + 8 : end]))
+        found.append((range(at, end), record_id))
+        at = end
+    return found
+
+
+def stored_bytes(cluster):
+    return b"".join(file.read_bytes() for file in files(cluster))
+
+
+def wait_ids(session):
+    return session.column("SELECT wait_id FROM pglockext.wait_history")

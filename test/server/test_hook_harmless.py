@@ -116,6 +116,8 @@ def shared_memory(new_cluster):
     """A cluster, and a function that copies each cache line of our part of its shared memory."""
     cluster = new_cluster(
         {"shared_memory_type": "sysv", "autovacuum": False, "shared_buffers": "16MB"}
+        # Our workers write their own lines all the time.
+        | {"max_worker_processes": 0}
     )
     libc = ctypes.CDLL(None, use_errno=True)
     libc.shmat.restype = ctypes.c_void_p

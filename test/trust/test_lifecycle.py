@@ -156,4 +156,7 @@ def test_pg_upgrade(new_cluster, old_installation):
     )
 
     assert new.start().connect().value("TABLE waiting") == 0
+    # The history stays with the old cluster, whose relations it names.
+    assert new.connect().rows("TABLE pglockext.wait_history") == []
+    assert old.start().connect().rows("TABLE pglockext.wait_history")
     assert_everything_works(new.database("postgres"))

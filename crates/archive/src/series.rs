@@ -11,10 +11,10 @@ pub struct Series {
 }
 
 impl Series {
-    pub const SECONDS: Self = Self { name: "timeline_1s", percent: 14 };
-    pub const TEN_SECONDS: Self = Self { name: "timeline_10s", percent: 8 };
-    pub const MINUTES: Self = Self { name: "timeline_1min", percent: 22 };
-    pub const TEN_MINUTES: Self = Self { name: "timeline_10min", percent: 20 };
+    pub const SECONDS: Self = Self { name: "timeline_1s", percent: 12 };
+    pub const TEN_SECONDS: Self = Self { name: "timeline_10s", percent: 7 };
+    pub const MINUTES: Self = Self { name: "timeline_1min", percent: 19 };
+    pub const TEN_MINUTES: Self = Self { name: "timeline_10min", percent: 26 };
     pub const WAITS: Self = Self { name: "waits", percent: 10 };
     pub const INCIDENTS: Self = Self { name: "incidents", percent: 6 };
     pub const STORIES: Self = Self { name: "incident_statements", percent: 2 };

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use pglockext_core::counters::millis;
-use pglockext_history::records::{LockRecord, Party, QueuedRequest, StatementRecord};
+use pglockext_history::records::{
+    Incident, LockRecord, Party, QueuedRequest, StatementRecord, WaitRecord,
+};
 
 use crate::archive::past;
 use crate::lookup::describe::{Described, set_lock};
@@ -17,12 +19,22 @@ use crate::store::history::settings;
 const MIN_DEADLOCKS: usize = 3000;
 
 sql_rows!(pglockext_wait_history, read_waits);
+sql_rows!(pglockext_waits_between, waits_between);
 sql_rows!(pglockext_incidents, read_incidents);
+sql_rows!(pglockext_incidents_between, incidents_between);
 sql_rows!(pglockext_deadlocks, read_deadlocks);
 
 fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
+    push_waits(past::waits(past::in_view())?.take(settings::size()), rows)
+}
+
+fn waits_between(args: &Args, rows: &mut Rows) -> Result<()> {
+    push_waits(past::waits(args.span("since", "until")?)?, rows)
+}
+
+fn push_waits(waits: impl Iterator<Item = (u64, WaitRecord)>, rows: &mut Rows) -> Result<()> {
     let names = past::names();
-    for (id, wait) in past::waits(past::in_view())?.take(settings::size()) {
+    for (id, wait) in waits {
         rows.push(|row| {
             row.set("wait_id", id);
             row.set("incident_id", wait.incident_id);
@@ -43,7 +55,15 @@ fn read_waits(_: &Args, rows: &mut Rows) -> Result<()> {
 }
 
 fn read_incidents(_: &Args, rows: &mut Rows) -> Result<()> {
-    let (mut incidents, names) = (past::incidents(past::in_view())?, past::names());
+    push_incidents(past::incidents(past::in_view())?, rows)
+}
+
+fn incidents_between(args: &Args, rows: &mut Rows) -> Result<()> {
+    push_incidents(past::incidents(args.span("since", "until")?)?, rows)
+}
+
+fn push_incidents(mut incidents: Vec<Incident>, rows: &mut Rows) -> Result<()> {
+    let names = past::names();
     incidents.sort_unstable_by_key(|it| (it.ended_at.is_some(), Reverse((it.total_wait, it.id))));
     for incident in incidents {
         rows.push(|row| {

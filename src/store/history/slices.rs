@@ -7,6 +7,7 @@ use pglockext_archive::frame::{self, Stored};
 use pglockext_history::ring::Cursor;
 
 use super::shared_ring::{Numbered, SharedRing};
+use crate::pg::clock::Timestamp;
 use crate::sql::error::Result;
 
 const SEALED_BYTES: usize = 2 << 20;
@@ -37,6 +38,11 @@ pub fn publish(sealed: &[Stored], open: &[Stored]) {
 /// For when the sampler has gone.
 pub fn seal_all() {
     publish(&open().unwrap_or_default().0, &[]);
+}
+
+/// When the oldest open second starts.
+pub fn open_since() -> Option<Timestamp> {
+    Some(open().ok()?.0.first()?.stamp.start)
 }
 
 /// The open seconds, and the id of the last one that was sealed before them.
