@@ -2,9 +2,10 @@
 
 import os
 import re
+import shutil
 import statistics
 import time
-from collections.abc import Callable
+import timeit
 from pathlib import Path
 
 import figures
@@ -37,26 +38,26 @@ SERIES = {
 }
 
 
-def median_ms(work: Callable[[], object], runs: int, before: Callable[[], object]) -> float:
-    times = []
-    for _ in range(runs):
-        before()
-        start = time.perf_counter()
-        work()
-        times.append((time.perf_counter() - start) * 1000)
-    return statistics.median(times)
+def start_up(cluster: Cluster) -> float:
+    """Milliseconds, by the log's own time, since pg_ctl polls."""
+    logged, start = len(cluster.log()), time.time()
+    cluster.start()
+    ready = cluster.wait_for_log(r"(?m)^([\d.]+) .*ready to accept", logged)
+    cluster.stop()
+    return (float(ready[1]) - start) * 1000
 
 
-def start_up(cluster: Cluster) -> str:
-    """By the log's own times, since pg_ctl polls."""
-    times = []
+def start_ups(cluster: Cluster, folder: Path) -> dict[str, str]:
+    """In turns, so that other work on the machine slows both alike."""
+    aside, empty, full = cluster.folder / "aside", [], []
     for _ in range(7):
-        cluster.stop()
-        logged, start = len(cluster.log()), time.time()
-        cluster.start()
-        ready = cluster.wait_for_log(r"(?m)^([\d.]+) .*ready to accept", logged)
-        times.append((float(ready[1]) - start) * 1000)
-    return f"{statistics.median(times):.0f} ms"
+        full.append(start_up(cluster))
+        folder.rename(aside)
+        empty.append(start_up(cluster))
+        shutil.rmtree(folder)
+        aside.rename(folder)
+    times = {"Start-up": full, "Start-up without the files": empty}
+    return {name: f"{statistics.median(each):.0f} ms" for name, each in times.items()}
 
 
 def kilobytes(pid: int, field: str) -> int:
@@ -70,9 +71,9 @@ def read(cluster: Cluster, source: str) -> str:
         session.execute("TABLE pglockext.info")
         before = kilobytes(session.pid, "VmRSS")
         rows = session.value(query)
-        took = median_ms(lambda: session.execute(query), 3, lambda: None)
+        took = statistics.median(timeit.repeat(lambda: session.execute(query), number=1, repeat=3))
         grown = (kilobytes(session.pid, "VmHWM") - before) / 1024
-    return f"{took:,.0f} ms, {grown:.0f} MB" + (f", {rows:,} rows" if rows > 1 else "")
+    return f"{took * 1000:,.0f} ms, {grown:.0f} MB" + (f", {rows:,} rows" if rows > 1 else "")
 
 
 def reach(folder: Path, series: str) -> str:
@@ -87,7 +88,6 @@ def measure(megabytes: int) -> tuple[dict[str, str], str]:
     with Cluster(settings | {"fsync": True}) as cluster:
         folder, machine = cluster.data_dir / FOLDER, figures.machine(cluster)
         dbid = cluster.connect().value("SELECT oid FROM pg_database WHERE datname = 'postgres'")
-        empty = start_up(cluster)
         cluster.stop()
         example = ("run", "--quiet", "--release", "--package", "pglockext-archive", "--example")
         run("cargo", *example, "busy_week", folder, megabytes, dbid, cwd=ROOT)
@@ -95,14 +95,17 @@ def measure(megabytes: int) -> tuple[dict[str, str], str]:
         os.sync()
         results = {"On disk": f"{used / 2**20:.1f} MB"}
         results |= {name: reach(folder, series) for name, series in SERIES.items()}
-        results |= {"Start-up, with no history": empty, "Start-up, with this": start_up(cluster)}
-        session = cluster.connect()
-        session.wait_for("SELECT history_saved_at FROM pglockext.info")
+        results |= start_ups(cluster, folder)
+        session = cluster.start().connect()
+        # A new writer checks the old files, some in each round. A reload starts a round.
+        saved = "SELECT history_saved_at > %s, pg_reload_conf() FROM pglockext.info"
+        for _ in range(12):
+            session.wait_for(saved, [session.value("SELECT now()")])
         results |= {name: read(cluster, source) for name, source in READS.items()}
         writer = session.value("SELECT history_writer_pid FROM pglockext.info")
         results["The writer's private memory"] = f"{kilobytes(writer, 'RssAnon') / 1024:.1f} MB"
         # The synthetic load has 100 active sessions throughout.
-        days = f"""SELECT sum(wait_time) / 100 / 86400000 FROM pglockext.timeline({WEEK}, now(), '1 day')"""
+        days = f"SELECT sum(wait_time) / 100 / 86400e3 FROM pglockext.timeline({WEEK})"
         results["Days that the week's timeline adds up to"] = f"{session.value(days):.2f}"
     return results, machine
 

@@ -281,7 +281,7 @@ COMMENT ON COLUMN pglockext.info.history_disk_used IS
 COMMENT ON COLUMN pglockext.info.history_write_failures IS
     'How often the history could not be written since the server started. The log says why.';
 COMMENT ON COLUMN pglockext.info.history_unsaved_records IS
-    'Waits, deadlocks and seconds of the timeline that left memory before they could be written, since the server started.';
+    'Records, such as waits and seconds of the timeline, that left memory before they could be written, since the server started.';
 COMMENT ON COLUMN pglockext.info.history_damaged_records IS
     'Torn or damaged records that were found on disk since the server started, each counted once.';
 

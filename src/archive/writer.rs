@@ -27,7 +27,7 @@ const PERIOD: u64 = 5 * SECOND as u64;
 const TRIM_PERIOD: i64 = 60 * SECOND;
 /// A flood of records must not keep the writer from its other series.
 const MAX_BATCHES: usize = 64;
-const CHECKS_PER_ROUND: usize = 256;
+const CHECKS_PER_ROUND: usize = 64;
 
 pub fn register() {
     let (name, symbol) = ("pglockext history writer", "pglockext_history_writer");

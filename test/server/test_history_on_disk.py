@@ -187,7 +187,7 @@ def test_size_and_retention_are_kept(new_cluster):
 
 
 def test_a_standby_has_its_own_past_also_once_promoted(new_cluster):
-    primary = new_cluster(QUICK)
+    primary = new_cluster(QUICK | {"wal_log_hints": True, "wal_keep_size": "64MB"})
     trouble = troubled(primary)
     trouble.wait()
     wait_until_saved(trouble.observer)
@@ -208,6 +208,13 @@ def test_a_standby_has_its_own_past_also_once_promoted(new_cluster):
     standby.restart(mode="immediate")
 
     assert standby.connect().row("TABLE pglockext.wait_history") == wait
+
+    primary.psql("CREATE TABLE diverged ()")
+    primary.stop()
+    standby.stop()
+    folders = ("--target-pgdata", primary.data_dir, "--source-pgdata", standby.data_dir)
+    primary.run("pg_rewind", "--no-sync", *folders, as_server=True)
+    assert files(primary) == [] and files(standby, "waits.*")
 
 
 def test_a_copy_with_the_files_discards_them(new_cluster):
