@@ -11,6 +11,7 @@ mod pg;
 mod recorder;
 mod settings;
 pub mod status;
+mod worker;
 mod writer;
 
 use std::path::Path;
@@ -28,5 +29,5 @@ pub fn init() {
     status::request();
     feeds::add_own();
     crate::store::segment::after_creation(lifecycle::start);
-    writer::register();
+    worker::register();
 }

@@ -14,8 +14,8 @@ from typing import Any
 
 from .system import ROOT, exclusively, give_to_server, local_dir, run
 
-PROGRAMS = """initdb pg_basebackup pg_config pg_controldata pg_ctl pg_dump pg_dumpall pg_isready
-    pg_resetwal pg_restore pg_upgrade pgbench postgres psql vacuumdb"""
+PROGRAMS = """initdb pg_basebackup pg_checksums pg_config pg_controldata pg_ctl pg_dump pg_dumpall
+    pg_isready pg_resetwal pg_restore pg_rewind pg_upgrade pgbench postgres psql vacuumdb"""
 
 
 class Installation:
@@ -37,7 +37,8 @@ class Installation:
 
         # An upgraded or rebuilt server gets a new copy.
         server = Path(self._config["BINDIR"], "postgres")
-        digest = hashlib.sha256(f"{server} {server.stat().st_mtime}".encode()).hexdigest()[:6]
+        identity = f"{server} {server.stat().st_mtime} {PROGRAMS}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:6]
         self.name = f"pg{self.major}-{digest}"
         self._home = local_dir() / "installations" / self.name
         self.root = self._home / (

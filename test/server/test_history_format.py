@@ -8,7 +8,7 @@ import zlib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from on_disk import HEAD, QUICK, RUNS, Trouble, files, folder, history, records, secret_run
+from on_disk import HEAD, LOCKING, QUICK, RUNS, Trouble, files, folder, history, records, secret_run
 from scene import has
 
 from harness import ROOT, Cluster, wait_until
@@ -20,6 +20,7 @@ SAMPLE = ROOT / "crates/archive/fixtures/v1"
 def shown(session):
     """What the sample's files say, but for the times of their records, which the test moves."""
     rows = history(session) | {"load_runs": session.rows(RUNS)}
+    rows["failures"] = session.rows("TABLE pglockext.serialization_failures")
     rows["compare"] = session.rows(
         """SELECT queryid, datname, relation_name, wait_event, example_query, sum(t.wait_time)
            FROM pglockext.timeline() t JOIN pglockext.compare(now() - interval '1h', now())
@@ -76,7 +77,9 @@ def record_sample(cluster, target):
     cluster.create_database("shop")
     trouble = Trouble(cluster.database("shop"))
     trouble.deadlock()
+    late = trouble.idle("BEGIN ISOLATION LEVEL REPEATABLE READ", "TABLE acct")
     trouble.wait(500)
+    assert late.error(LOCKING).sqlstate == "40001"
     secret_run(trouble.observer)
     wait_until(lambda: files(cluster, "timeline_10s.*"), "a second tier")
     cluster.restart()

@@ -8,6 +8,8 @@ import psycopg
 import pytest
 from counting import by_lock, nonzero
 
+from harness import wait_until
+
 FAILING = [
     "INSERT INTO t VALUES (1)",
     "SELECT k, nothing FROM t",
@@ -154,11 +156,12 @@ def test_steady_backends_write_no_cache_line_in_common(shared_memory):
             )
         return {offset for offset, line in lines().items() if line != before[offset]}
 
-    for session in sessions:
-        written_by(session)
-    first, second = map(written_by, sessions)
-    assert first and second
-    assert first.isdisjoint(second)
+    def write_apart():
+        first, second = map(written_by, sessions)
+        return first and second and first.isdisjoint(second)
+
+    # They warm up first, and whoever misses the fast path notes the time once a second.
+    wait_until(write_apart)
 
 
 def test_shared_memory_is_under_48_mb(new_cluster):

@@ -16,8 +16,8 @@ def trouble(db):
     return Trouble(db)
 
 
-def of_locks(rows):
-    return [row for row in rows if row.wait_event_type == "Lock"]
+def of_locks(rows, wait):
+    return [row for row in rows if (row.wait_event_type, row.dbid) == ("Lock", wait.dbid)]
 
 
 def test_a_wait_has_its_time_statement_and_table_at_once_and_once(trouble):
@@ -25,7 +25,7 @@ def test_a_wait_has_its_time_statement_and_table_at_once_and_once(trouble):
     until = now(session)
     span = [trouble.since, until, until - trouble.since]
 
-    (row,) = of_locks(session.rows(TIMELINE, span))
+    (row,) = of_locks(session.rows(TIMELINE, span), wait)
 
     has(row, queryid=wait.queryid, relid=wait.relid, relation_name="public.acct")
     has(row, datname=wait.datname, wait_event="transactionid")
@@ -34,13 +34,12 @@ def test_a_wait_has_its_time_statement_and_table_at_once_and_once(trouble):
     assert row.sessions == pytest.approx(row.wait_time / 1000 / span[2].total_seconds())
 
     wait_until_seconds_saved(session)
-    seconds = of_locks(session.rows(TIMELINE, [*span[:2], "1s"]))
+    seconds = of_locks(session.rows(TIMELINE, [*span[:2], "1s"]), wait)
     assert sum(it.wait_time for it in seconds) == pytest.approx(row.wait_time, rel=0.05)
     assert len(seconds) > 1
     assert all((it.bucket_start - trouble.since).microseconds == 0 for it in seconds)
-    assert (
-        of_locks(session.rows(TIMELINE, [until + timedelta(seconds=1), now(session), "1s"])) == []
-    )
+    later = until + timedelta(milliseconds=100)
+    assert of_locks(session.rows(TIMELINE, [later, now(session), "1s"]), wait) == []
 
 
 def test_compare_puts_what_grew_first_and_what_shrank_last(trouble):
@@ -60,7 +59,9 @@ def test_compare_puts_what_grew_first_and_what_shrank_last(trouble):
 
     def waits(*baseline):
         query = COMPARE.replace(")", ", %s::timestamptz, %s::timestamptz)")
-        return [it for it in session.rows(query, [middle, until, *baseline]) if it.relid]
+        return [
+            it for it in session.rows(query, [middle, until, *baseline]) if it.relid == wait.relid
+        ]
 
     start = middle - (until - middle)
     assert waits(None, None) == waits(start, middle) == waits(start, None) == waits(None, middle)
@@ -75,7 +76,7 @@ def test_only_a_role_and_monitors_see_its_statements(trouble, server):
 
     def seen(reader):
         (bucket,), (change,) = (
-            of_locks(reader.rows(query, arguments))
+            of_locks(reader.rows(query, arguments), wait)
             for query, arguments in [(TIMELINE, [*span, "1h"]), (COMPARE, span)]
         )
         assert (bucket.queryid, bucket.relation_name) == (change.queryid, change.relation_name)

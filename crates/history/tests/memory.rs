@@ -16,7 +16,7 @@ use zerocopy::FromZeros;
 
 type Place = shelf::ShelfPlace<MAX_INCIDENT>;
 
-const HEADER: usize = 40;
+const HEADER: usize = 56;
 const FRAME: usize = 16;
 
 fn contents(ring: &Ring<Vec<u8>>) -> Vec<(u64, Vec<u8>)> {
