@@ -1,10 +1,13 @@
-"""Makes a server fall off its fast path in three ways, then stages a pile-up."""
+"""Stages a pile-up and prevents another, then makes a server fall off its fast path in three ways."""
 
 import sys
 import textwrap
 from pathlib import Path
 
 from harness import Database, Pending, Session
+
+TOTAL = "SELECT sum(balance) FROM accounts"
+MIGRATION = "ALTER TABLE accounts ADD note text"
 
 
 def styled(text: str, code: int) -> str:
@@ -29,14 +32,6 @@ def show(database: Database, query: str) -> None:
         raise RuntimeError("the query above should have found something")
 
 
-def show_record(session: Session, query: str) -> None:
-    """Print a query and its one row, a column to a line, with long values wrapped."""
-    echo("", query)
-    for name, value in session.row(query).items():
-        print(f"{name:12}| " + f"\n{'':12}| ".join(textwrap.wrap(str(value), 82)))
-    print()
-
-
 class Client:
     """A connection whose statements are printed."""
 
@@ -54,10 +49,45 @@ class Client:
         return self.session.send_blocked(statement, observer)
 
 
+def pile_up(database: Database) -> None:
+    heading(
+        "1. A pile-up",
+        """A forgotten transaction holds up a migration, and the migration holds up everyone.""",
+    )
+    observer = database.connect()
+    analyst, migration = Client(database, "analyst"), Client(database, "migration")
+    migration.run("CREATE TABLE accounts AS SELECT generate_series(1, 100) AS id, 0 AS balance")
+    analyst.run("BEGIN", f"{TOTAL} /*job='totals'*/", "SELECT now()")
+    migration.block(MIGRATION, observer)
+    readers = [
+        Client(database, "web").block(f"SELECT balance FROM accounts WHERE id = {n}", observer)
+        for n in (1, 2, 3)
+    ]
+    observer.wait_for("SELECT min(wait_time) > 1000 FROM pglockext.wait_chains")
+    show(database, "SELECT pglockext.why()")
+    Client(database, "dba").run(observer.column("SELECT pglockext.why()")[-1].rstrip(";"))
+    for reader in readers:
+        reader.result()
+    print("The three readers have their rows.")
+    analyst.run("COMMIT")
+
+
+def gentle_migration(database: Database) -> None:
+    heading("2. The same migration, with low priority", "It waits as before, but others pass it.")
+    analyst, migration = Client(database, "analyst"), Client(database, "migration")
+    analyst.run("BEGIN", TOTAL)
+    migration.run("SET pglockext.lock_priority = low")
+    pending = migration.block(MIGRATION, database.connect())
+    show(database, "SELECT balance FROM accounts WHERE id = 1")
+    analyst.run("COMMIT")
+    pending.result()
+    print("The migration is through.")
+
+
 def index_cliff(database: Database) -> None:
     slots = 64 if database.cluster.major >= 18 else 16
     heading(
-        "1. The index cliff",
+        "3. The index cliff",
         f"""Planning locks a table and all its indexes. A backend has {slots} fast-path slots here;
         the locks that do not fit go to the shared lock table, where backends contend.""",
     )
@@ -74,7 +104,7 @@ def index_cliff(database: Database) -> None:
 
 def skewed_groups(database: Database) -> None:
     heading(
-        "2. A partitioned table",
+        "4. A partitioned table",
         """On PostgreSQL 18 the slots come in groups of 16, and a relation's OID picks its group.
         Partitions get OIDs at a fixed stride, so some groups overflow while others stay empty.
         Earlier versions have one group; fastpath_fit says what 18 would do.""",
@@ -105,7 +135,7 @@ def skewed_groups(database: Database) -> None:
 
 def collision(database: Database) -> None:
     heading(
-        "3. A strong-lock collision",
+        "5. A strong-lock collision",
         """All tables share 1,024 strong-lock counters. While one table is locked strongly, readers
         of another table on its counter never wait, yet all of them lose the fast path.""",
     )
@@ -118,48 +148,24 @@ def collision(database: Database) -> None:
     )
 
 
-def pile_up(database: Database, report: Path) -> None:
-    heading(
-        "4. A pile-up",
-        """A forgotten transaction holds up a migration, and the migration holds up everyone.""",
-    )
-    observer = database.connect()
-    analyst, migration = Client(database, "analyst"), Client(database, "migration")
-    migration.run("CREATE TABLE accounts AS SELECT generate_series(1, 100) AS id, 0 AS balance")
-    analyst.run("BEGIN", "SELECT sum(balance) FROM accounts", "SELECT now()")
-    migration.block("ALTER TABLE accounts ADD note text", observer)
-    readers = [
-        Client(database, "web").block(f"SELECT balance FROM accounts WHERE id = {n}", observer)
-        for n in (1, 2, 3)
-    ]
-    observer.wait_for("SELECT min(wait_time) > 1000 FROM pglockext.wait_chains")
-    show(database, "SELECT line FROM pglockext.wait_tree")
-    columns = "pid, kind, waiters, object, query, lock_query, explanation, remedy"
-    show_record(observer, f"SELECT {columns} FROM pglockext.blockers")
-
-    # Taken now, so that it has a live wait graph.
-    page = observer.value("SELECT pglockext.report('html')")
-    Client(database, "dba").run(observer.value("SELECT remedy FROM pglockext.blockers").rstrip(";"))
-    for reader in readers:
-        reader.result()
-    print("The three readers have their rows.")
-
-    heading("5. The morning after", "The history keeps the story, and advice says what to change.")
-    observer.wait_for("SELECT count(ended_at) > 0 FROM pglockext.incidents")
+def morning_after(database: Database, report: Path) -> None:
+    heading("6. The morning after", "The history keeps the story, and advice says what to change.")
     show(
         database,
         """
         SELECT peak_waiters, relation_name, root_application_name, root_lock_query
-        FROM pglockext.incidents""",
+        FROM pglockext.incidents WHERE peak_waiters > 1""",
     )
     show(database, "SELECT severity, finding, subject FROM pglockext.advice")
     echo("", "SELECT pglockext.report('html')")
-    report.write_text(page, encoding="utf-8")
-    print(f"The report, as taken during the pile-up, is in {report}")
+    report.write_text(database.connect().value("SELECT pglockext.report('html')"), encoding="utf-8")
+    print(f"The report is in {report}")
 
 
 def tour(database: Database, report: Path) -> None:
+    pile_up(database)
+    gentle_migration(database)
     index_cliff(database)
     skewed_groups(database)
     collision(database)
-    pile_up(database, report)
+    morning_after(database, report)

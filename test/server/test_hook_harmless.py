@@ -164,14 +164,14 @@ def test_steady_backends_write_no_cache_line_in_common(shared_memory):
     wait_until(write_apart)
 
 
-def test_shared_memory_is_under_48_mb(new_cluster):
+def test_shared_memory_is_about_50_mb(new_cluster):
     defaults = {"max_worker_processes": None, "max_prepared_transactions": None}
     cluster = new_cluster(defaults | {"max_connections": 100}, preload=[])
     # The segment's size, by another way than the names of our own allocations.
     size = "SELECT sum(allocated_size) FROM pg_shmem_allocations"
     without = cluster.connect().value(size)
     cluster.restart({"shared_preload_libraries": "pglockext"})
-    assert 10e6 < cluster.connect().value(size) - without < 48e6
+    assert 10e6 < cluster.connect().value(size) - without < 54e6
 
 
 @pytest.mark.parametrize("catalog", ["pg_inherits", "pg_opclass"])

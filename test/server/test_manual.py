@@ -51,6 +51,12 @@ def row_wait(scene):
     scene.waiter(update(1))
 
 
+def tagged_blocker(scene):
+    scene.idle("BEGIN", f"{update(1)} /*action:checkout,controller:carts*/")
+    scene.idle(lock_timeout="1ms").error(update(1))
+    scene.waiter(update(1))
+
+
 def stuck_root(scene):
     scene.active("BEGIN", update(1))
     scene.waiter(update(1))
@@ -117,7 +123,7 @@ def collision(scene):
 
 SCENES = (no_extension, ddl_queue, past_incident, row_wait, prepared, concurrently, safe_snapshot)
 SCENES += (stuck_root, advisory, cycle, past_deadlock, overflow, collision)
-SCENES += (skipped_job, overtaken)
+SCENES += (skipped_job, overtaken, tagged_blocker)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,22 @@
-"""The exporter's queries and the alert rules, through the real programs."""
+"""The exporter's queries, the alert rules and the dashboard's queries, through the real programs."""
 
 import http.client
+import json
 import re
 import subprocess
 from contextlib import contextmanager
+from functools import partial
+from urllib.parse import urlencode
 
 import pytest
+from on_disk import Trouble, now
 
 from harness import ROOT, TIMEOUT, wait_until
 from harness.system import clean_environment, run
 
 QUERIES = ROOT / "monitoring/queries.yaml"
 ALERTS = ROOT / "monitoring/alerts.yaml"
+DASHBOARD = ROOT / "monitoring/dashboard.json"
 MANUAL = ROOT / "docs/monitoring.md"
 
 
@@ -38,9 +43,7 @@ def exporter(request, program, tmp_path):
             subprocess.Popen(command, env=environment, stderr=output) as process,
         ):
             try:
-                listening = r'Listening on" address=127\.0\.0\.1:([1-9]\d*)'
-                port = wait_until(lambda: re.search(listening, log.read_text()), "the exporter")[1]
-                yield lambda: scrape(int(port))
+                yield partial(scrape, port_in(log))
                 assert "level=error" not in log.read_text().lower()
             finally:
                 process.terminate()
@@ -49,11 +52,21 @@ def exporter(request, program, tmp_path):
     return start
 
 
-def scrape(port):
+def port_in(log):
+    listening = r'Listening on" address=127\.0\.0\.1:([1-9]\d*)'
+    return int(wait_until(lambda: re.search(listening, log.read_text()), f"a port in {log}")[1])
+
+
+def get(port, path):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT)
-    connection.request("GET", "/metrics")
+    connection.request("GET", path)
     page = connection.getresponse().read().decode()
     connection.close()
+    return page
+
+
+def scrape(port):
+    page = get(port, "/metrics")
     assert "\npg_exporter_last_scrape_error 0\n" in page
     return "".join(re.findall(r"^(?:# \w+ )?pglockext_.*\n", page, re.M))
 
@@ -123,3 +136,51 @@ def test_alerts_fire_when_they_should(program):
     assert set(re.findall(r"alert: (\w+)", ALERTS.read_text())) == set(
         re.findall(r"alertname: (\w+)", tests.read_text())
     )
+
+
+@contextmanager
+def prometheus(program, folder, target):
+    """Scrapes the target, and yields a function that gives a query's series."""
+    job = {"job_name": "db", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]}
+    (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
+    command = [program("prometheus"), "--web.listen-address=127.0.0.1:0"]
+    command += [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
+    log = folder / "prometheus.log"
+    with log.open("w") as output, subprocess.Popen(command, stderr=output) as process:
+        try:
+            wait_until(lambda: "ready to receive" in log.read_text(), "Prometheus")
+            ask = partial(get, port_in(log))
+            yield lambda it: json.loads(ask(f"/api/v1/query?{urlencode({'query': it})}"))["data"][
+                "result"
+            ]
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("exporter", ["prometheus-postgres-exporter-trixie"], indirect=True)
+def test_each_query_of_the_dashboard_has_data(db, exporter, program, tmp_path):
+    """Grafana's variables and macros are filled in here, as its manual says that it does."""
+    trouble = Trouble(db)
+    trouble.observer.execute("CREATE ROLE watcher LOGIN IN ROLE pg_monitor")
+    trouble.wait()
+    trouble.pile_up(700)
+    watcher = db.connect("watcher")
+    with exporter(db) as scrape_now:
+        instance = f"127.0.0.1:{scrape_now.args[0]}"
+        with prometheus(program, tmp_path, instance) as series:
+            for panel in json.loads(DASHBOARD.read_text())["panels"]:
+                values = {"$instance": instance, "$__rate_interval": "1m", "$__interval_ms": "2000"}
+                values["$__timeFrom()"] = f"'{trouble.since.isoformat()}'"
+                values["$__timeTo()"] = f"'{now(watcher).isoformat()}'"
+                for target in panel["targets"]:
+                    query = target.get("expr") or target["rawSql"]
+                    for name, value in values.items():
+                        query = query.replace(name, value)
+                    ask = partial(series if "expr" in target else watcher.rows, query)
+                    first = wait_until(lambda ask=ask: ask() or None, panel["title"])[0]
+                    labels = re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))
+                    assert set(labels) <= set(first.get("metric", {}) if labels else ())
+                    assert target.get("format") != "time_series" or list(first)[:2] == [
+                        "time",
+                        "metric",
+                    ]

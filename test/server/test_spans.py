@@ -31,6 +31,7 @@ def night():
         script = f"BEGIN;\n{update(1)};\nSELECT pg_sleep(0.005);\nEND;"
         db.pgbench("-n", "-c", 8, "-t", 30, script=script)
         times.append(now(session))
+        assert "Sessions queued" in session.row(ADVICE, times[2:]).evidence
         wait_until_seconds_saved(session)
         session.execute("CREATE ROLE guest LOGIN")
         cluster.restart()

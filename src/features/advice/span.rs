@@ -58,5 +58,7 @@ fn part_in(span: &Range<Timestamp>, mut cause: Cause) -> Cause {
     let times =
         std::iter::once(&mut cause.waiting.total).chain(cause.waiting.for_rows.values_mut());
     times.for_each(|time| *time = (*time as f64 * share) as u64);
-    Cause { has_ended: cause.has_ended || end < cause.last_seen, last_seen: end, ..cause }
+    // Roots that take turns stay on record as lasting for a while after the last of them.
+    let has_ended = cause.has_ended || !cause.is_stall || end < cause.last_seen;
+    Cause { has_ended, last_seen: end, ..cause }
 }
