@@ -13,7 +13,7 @@ use super::{awaited_key, process, text};
 #[rustfmt::skip]
 const TYPES: &[Catalog] = &[
     (2658, false), (1247, false), (2703, false), (1255, false), (2690, false), (3501, false), (3502, false),
-    (3541, false), (3542, false),
+    (3541, false), (3542, false), (2228, false),
 ];
 
 /// As the server's errors write it. `relid` is of this database.
@@ -71,7 +71,32 @@ fn may_read(open: &Catalogs, table: Oid, columns: &[String]) -> bool {
     }
 }
 
+/// Whether a type's values are laid out as they always were. A composite type's fields can change
+/// while no column has it, and its output function would also wait for a lock on it.
+fn has_fixed_layout(mut sql_type: Oid) -> bool {
+    let read = |row: &pg_sys::FormData_pg_type| (row.typtype as u8, row.typbasetype, row.typelem);
+    loop {
+        // SAFETY: the cache holds rows of pg_type. pg_range is locked, and a missing row gives 0.
+        let inner = unsafe {
+            match catalog::cached(Cache::TYPEOID, sql_type, read) {
+                Some((pg_sys::TYPTYPE_BASE | pg_sys::TYPTYPE_ENUM, _, pg_sys::InvalidOid)) => {
+                    return true;
+                }
+                Some((pg_sys::TYPTYPE_BASE, _, element)) => element,
+                Some((pg_sys::TYPTYPE_DOMAIN, base, _)) => base,
+                Some((pg_sys::TYPTYPE_RANGE, ..)) => pg_sys::get_range_subtype(sql_type.into()),
+                Some((pg_sys::TYPTYPE_MULTIRANGE, ..)) => {
+                    pg_sys::get_multirange_range(sql_type.into())
+                }
+                _ => return false,
+            }
+        };
+        sql_type = inner.to_u32();
+    }
+}
+
 fn value(column: &KeyColumn) -> Option<String> {
+    has_fixed_layout(column.sql_type).then_some(())?;
     let read = |row: &pg_sys::FormData_pg_type| (row.typlen, row.typbyval, row.typoutput);
     // SAFETY: the cache holds rows of pg_type.
     let (length, is_by_value, output) =
@@ -89,6 +114,6 @@ fn value(column: &KeyColumn) -> Option<String> {
     } else {
         aligned.as_ptr().cast::<c_char>().into()
     };
-    // SAFETY: the bytes were copied whole from a column of this type.
+    // SAFETY: the bytes were copied whole from a column of this type, whose layout is still the same.
     unsafe { text::from_c_string(pg_sys::OidOutputFunctionCall(output, datum)) }
 }

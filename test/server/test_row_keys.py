@@ -46,10 +46,9 @@ VALUES = {
     "int8multirange": "{[1,5),[7,9)}",
     "mood": "sad",
     "positive": "3",
-    "pair": "(1,b)",
+    "positive[]": "{3}",
 }
-TYPES = """CREATE TYPE mood AS ENUM ('ok', 'sad'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);
-           CREATE TYPE pair AS (a int, b text)"""
+TYPES = "CREATE TYPE mood AS ENUM ('ok', 'sad'); CREATE DOMAIN positive AS int CHECK (VALUE > 0)"
 
 
 def servers_words(session, table):
@@ -192,3 +191,30 @@ def test_a_key_does_not_outlive_its_column(db):
     ]:
         scene.observer.execute(f"ALTER TABLE t {change}")
         assert [it.row_key for it in scene.rows("hot_rows")] == [key]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("pair", "(2147483644)"),
+        ("pair[]", "{(2147483644)}"),
+        ("wrapped", "(2147483644)"),
+        ("pair_range", '["(2147483644)",)'),
+        ("pair_multirange", '{["(2147483644)",)}'),
+    ],
+)
+def test_a_key_is_not_read_by_a_composite_type_that_has_changed(db, kind, value):
+    scene = Scene(
+        db,
+        f"""CREATE TYPE pair AS (a int); CREATE DOMAIN wrapped AS pair;
+            CREATE TYPE pair_range AS RANGE (subtype = pair);
+            CREATE TABLE t (k {kind} PRIMARY KEY, v int); INSERT INTO t VALUES ('{value}');
+            SELECT pglockext.reset()""",
+    )
+    key_while(scene, *["UPDATE t SET v = 1"] * 2)
+    # The number would now be taken for the length of a string.
+    scene.observer.execute(
+        f"""ALTER TABLE t ALTER k TYPE text; ALTER TYPE pair ALTER ATTRIBUTE a TYPE text;
+            ALTER TABLE t ALTER k TYPE {kind} USING k::{kind}"""
+    )
+    assert [it.row_key for it in scene.rows("hot_rows")] == [None]
