@@ -269,3 +269,14 @@ def test_it_stalls_no_standby(new_cluster):
     assert verdicts(check(session, script, autocommit=True)) == "brief safe long brief long safe"
     primary.catch_up(standby)
     assert verdicts(check(reader, f"TABLE acct; {ADD}")) == "safe unchecked"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT e.id FROM acct a RIGHT JOIN entry e ON a.id = e.acct_id",
+        "SELECT a.bal, b.n FROM acct a JOIN acct b USING (id)",
+    ],
+)
+def test_a_query_whose_first_table_the_planner_removes(session, query):
+    assert verdicts(check(session, query)) == "safe"

@@ -35,14 +35,16 @@ pub unsafe extern "C-unwind" fn planned(
     index: pg_sys::Index,
     entry: *mut pg_sys::RangeTblEntry,
 ) {
-    // SAFETY: the planner passes valid nodes, and its array of entries starts at 1.
+    // SAFETY: the planner passes valid nodes, and the query's range table has at least `entry`.
     unsafe {
         if let Some(previous) = PATHS.get().flatten() {
             previous(root, relation, index, entry);
         }
         guarded(|| {
-            // The query that validates a foreign key names the referencing table first.
-            let first = (**(*root).simple_rte_array.add(1)).relid.to_u32();
+            // The query that validates a foreign key names the referencing table first. The planner's
+            // own array of entries has a null for each table that it has removed from a join.
+            let first = (*(*(*(*root).parse).rtable).elements).ptr_value;
+            let first = (*first.cast::<pg_sys::RangeTblEntry>()).relid.to_u32();
             let finds_nothing = guards::is_altering_table() && is_new_and_empty(first);
             let none = null_mut();
             if (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION
