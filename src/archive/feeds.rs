@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pglockext_archive::events::{PastEvent, Sieve};
 use pglockext_archive::frame::Stored;
 use pglockext_archive::labels::LabelKey;
+use pglockext_archive::late_ids::LateId;
 use pglockext_archive::series::Series;
 use pglockext_archive::slice::{self, EventTable};
 use pglockext_history::failures::SerializationFailure;
@@ -83,6 +84,11 @@ pub(super) fn add_own() {
         unsaved: |sieve, bytes| of_ring(&slices::SEALED, bytes, sieve, seconds),
     });
     add_feed(Feed {
+        series: Series::LATE_IDS,
+        last_id: || slices::LATE_IDS.last_id(),
+        unsaved: |sieve, bytes| of_ring(&slices::LATE_IDS, bytes, sieve, events::<LateId>),
+    });
+    add_feed(Feed {
         series: Series::WAITS,
         last_id: || log::WAITS.last_id(),
         unsaved: |sieve, bytes| of_ring(&log::WAITS, bytes, sieve, events::<WaitRecord>),
@@ -91,7 +97,14 @@ pub(super) fn add_own() {
 
 /// While nothing is kept on disk, what makes room is not lost to it.
 pub(super) fn skip_rings() {
-    for shared in [&log::WAITS, &log::DEADLOCKS, &log::FAILURES, &log::STORIES, &slices::SEALED] {
+    for shared in [
+        &log::WAITS,
+        &log::DEADLOCKS,
+        &log::FAILURES,
+        &log::STORIES,
+        &slices::SEALED,
+        &slices::LATE_IDS,
+    ] {
         _ = shared.change(|ring| ring.mark_saved(ring.end()));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pglockext_archive::folder::{self, Folder};
 use pglockext_archive::ids::LastIds;
@@ -24,7 +24,10 @@ pub(super) fn start() {
     let is_other =
         ids.as_ref().is_some_and(|it| it.system_identifier != startup::system_identifier());
     // Tools that copy the data directory themselves take our files along.
-    if (is_other || Path::new("backup_label").exists()) && (ids.take().is_some() || has_files()) {
+    // On 14, the label is also there after a crash during an exclusive backup.
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    let is_backup = !HAS_STARTED.swap(true, Relaxed) && Path::new("backup_label").exists();
+    if (is_other || is_backup) && (ids.take().is_some() || has_files()) {
         let failure = erase_all().err().map(|error| format!("It could not be removed: {error}."));
         report::log(
             "pglockext discards a history that was copied from another server",
@@ -42,6 +45,7 @@ pub(super) fn start() {
     );
     _ = log::FAILURES.change(|ring| ring.start_after(id_at_start(Series::FAILURES)));
     _ = slices::SEALED.change(|ring| ring.start_after(id_at_start(Series::SECONDS)));
+    _ = slices::LATE_IDS.change(|ring| ring.start_after(id_at_start(Series::LATE_IDS)));
     slices::publish(&[], &[]);
     if settings::limits().bytes > 0 {
         status.damaged_records.store(lasting::restore() + u64::from(without_file > 0), Relaxed);

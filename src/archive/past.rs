@@ -32,6 +32,9 @@ use crate::store::{cells, databases, relations, statements};
 /// Of the incidents or causes on disk, a span has the latest so many, and as many of the worst.
 const SELECTION: usize = 1000;
 
+/// In a span with more, the earlier waits stay without their query id.
+const MOST_LATE_IDS: usize = 20_000;
+
 /// `userid, dbid, queryid`.
 pub type StatementId = (Oid, Oid, i64);
 
@@ -86,7 +89,8 @@ pub fn timeline(
     // Memory first: what leaves it meanwhile is on disk.
     let recent = slices::recent()?;
     let span = span.start..span.end.min(clock::now());
-    pglockext_archive::timeline::read(&folder(), &recent, span, bucket, take)
+    let late_ids = of_ring(&slices::LATE_IDS, span.clone())?.map(|(_, it)| it).take(MOST_LATE_IDS);
+    pglockext_archive::timeline::read(&folder(), &recent, late_ids, span, bucket, take)
 }
 
 /// With their ids, newest first. The files are read as the iterator gets to them.

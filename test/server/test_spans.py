@@ -63,6 +63,13 @@ def test_the_report_of_a_span(night):
     assert "blockers" not in document and SECRET not in str(document)
     stacked = [it for it in document["sessions"] if it["wait_event"] == "relation"]
     assert max(it["sessions"] for it in stacked) == pytest.approx(3, rel=0.1)
+    # The readers waited in the parser, before they had a query id.
+    grown = [(it["example_query"], round(it["sessions"])) for it in document["compare"]]
+    assert [it for it in grown if it[1]] == [(READ, 2), (ALTER, 1)]
+    assert (
+        sum(it["sessions"] for it in document["compare"] if it["relid"] and not it["queryid"])
+        < 0.05
+    )
     text = session.value(REPORT, ["text", crowd, end])
     assert "hot_rows" in text and "Lock:tuple" in text and ALTER not in text
     assert session.value("SELECT count(*) >= 3 FROM pglockext.wait_history")

@@ -7,6 +7,7 @@ pub mod folder;
 pub mod frame;
 pub mod ids;
 pub mod labels;
+pub mod late_ids;
 pub mod rollup;
 pub mod series;
 pub mod slice;

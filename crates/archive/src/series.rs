@@ -11,10 +11,11 @@ pub struct Series {
 }
 
 impl Series {
-    pub const SECONDS: Self = Self { name: "timeline_1s", percent: 12 };
+    pub const SECONDS: Self = Self { name: "timeline_1s", percent: 11 };
     pub const TEN_SECONDS: Self = Self { name: "timeline_10s", percent: 7 };
     pub const MINUTES: Self = Self { name: "timeline_1min", percent: 19 };
     pub const TEN_MINUTES: Self = Self { name: "timeline_10min", percent: 26 };
+    pub const LATE_IDS: Self = Self { name: "late_ids", percent: 1 };
     pub const WAITS: Self = Self { name: "waits", percent: 10 };
     pub const INCIDENTS: Self = Self { name: "incidents", percent: 6 };
     pub const STORIES: Self = Self { name: "incident_statements", percent: 2 };
@@ -25,11 +26,12 @@ impl Series {
     pub const NAMES: Self = Self { name: "names", percent: 2 };
     pub const EXAMPLES: Self = Self { name: "examples", percent: 5 };
 
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::SECONDS,
         Self::TEN_SECONDS,
         Self::MINUTES,
         Self::TEN_MINUTES,
+        Self::LATE_IDS,
         Self::WAITS,
         Self::INCIDENTS,
         Self::STORIES,

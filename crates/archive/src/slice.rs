@@ -100,6 +100,14 @@ impl TimeSums {
         }
     }
 
+    /// No more than `from` has, so that the total stays.
+    pub fn transfer(&mut self, from: TimeKey, to: TimeKey, micros: u64) {
+        if let Some(sum) = self.0.remove(&from) {
+            self.add(to, Spell { micros: micros.min(sum.micros), ..sum });
+            self.add(from, Spell { micros: sum.micros.saturating_sub(micros), ..sum });
+        }
+    }
+
     /// Adds up all but the `most` largest by event alone, so that each event's total stays.
     pub fn largest(&self, most: usize) -> Vec<(TimeKey, Spell)> {
         let sums = self.0.iter().map(|(&key, &sum)| (key, sum));

@@ -8,9 +8,10 @@ use pglockext_core::{Oid, RelationKey, Timestamp};
 
 use crate::folder::Folder;
 use crate::frame::{RecordStamp, Stored};
+use crate::late_ids::LateId;
 use crate::rollup::{self, added_until};
 use crate::series::{LATENESS, TIERS};
-use crate::slice::{self, EventName, EventTable, Spell, TimeSums};
+use crate::slice::{self, EventName, EventTable, Spell, TimeKey, TimeSums};
 use crate::{ceil, floor};
 
 /// A tier is fine enough for a bucket that holds this many of its slices.
@@ -46,6 +47,7 @@ impl TimelineRow {
 pub fn read<E>(
     folder: &Folder,
     recent: &[Stored],
+    late_ids: impl Iterator<Item = LateId>,
     span: Range<Timestamp>,
     bucket: i64,
     mut take: impl FnMut(TimelineRow) -> Result<(), E>,
@@ -53,6 +55,7 @@ pub fn read<E>(
     let mut plan = Plan::new(folder, recent, bucket);
     plan.cover(TIERS.len() - 1, span.clone());
     let mut buckets = Buckets::new(&plan, &span);
+    late_ids.for_each(|it| buckets.expect(&it));
     let first_recent = recent.first().map_or(u64::MAX, |slice| slice.stamp.id);
     for (tier, part) in &plan.parts {
         let stored = rollup::slices(folder, TIERS[*tier].0, part);
@@ -117,6 +120,8 @@ struct Buckets {
     edges: Vec<Timestamp>,
     most_keys: usize,
     open: BTreeMap<usize, TimeSums>,
+    /// By bucket: how much of the time under one key belongs under another.
+    moves: BTreeMap<usize, BTreeMap<[TimeKey; 2], u64>>,
     events: EventTable,
 }
 
@@ -133,7 +138,25 @@ impl Buckets {
         }
         let known = edges.iter().filter(|&edge| plan.reach.iter().any(|it| it < edge)).count();
         let most_keys = (MAX_ROWS / known.max(1)).clamp(KEYS_PER_BUCKET.start, KEYS_PER_BUCKET.end);
-        Self { edges, most_keys, open: BTreeMap::new(), events: EventTable::default() }
+        let (open, moves, events) = Default::default();
+        Self { edges, most_keys, open, moves, events }
+    }
+
+    fn between(&self, start: Timestamp, end: Timestamp) -> Range<usize> {
+        let first = self.edges.partition_point(|&edge| edge <= start).saturating_sub(1);
+        first..self.edges.partition_point(|&edge| edge < end).min(self.edges.len() - 1)
+    }
+
+    fn expect(&mut self, &LateId { ref of, micros, start, end }: &LateId) {
+        let event = self.events.number((&of.event.0, &of.event.1));
+        let from =
+            TimeKey { userid: of.login, dbid: of.dbid, queryid: 0, relation: of.relation, event };
+        let keys = [from, TimeKey { userid: of.userid, queryid: of.queryid, ..from }];
+        for index in self.between(start, end) {
+            let part =
+                Spell { micros, start, end }.within(&(self.edges[index]..self.edges[index + 1]));
+            *self.moves.entry(index).or_default().entry(keys).or_default() += part.micros;
+        }
     }
 
     /// A spell that lies across an edge is shared out in proportion.
@@ -145,8 +168,7 @@ impl Buckets {
         let RecordStamp { start, end, .. } = slice.stamp;
         self.close_until(start - LATENESS, take)?;
         let sums = slice::decode(slice, &mut self.events);
-        let first = self.edges.partition_point(|&edge| edge <= start).saturating_sub(1);
-        for index in (first..self.edges.len() - 1).take_while(|&it| self.edges[it] < end) {
+        for index in self.between(start, end) {
             let (span, bucket) =
                 (self.edges[index]..self.edges[index + 1], self.open.entry(index).or_default());
             sums.iter().for_each(|&(key, spell)| bucket.add(key, spell.within(&span)));
@@ -163,7 +185,10 @@ impl Buckets {
         take: &mut impl FnMut(TimelineRow) -> Result<(), E>,
     ) -> Result<(), E> {
         while let Some(over) = self.open.first_entry().filter(|it| self.edges[it.key() + 1] <= at) {
-            let (index, sums) = over.remove_entry();
+            let (index, mut sums) = over.remove_entry();
+            for ([from, to], micros) in self.moves.remove(&index).unwrap_or_default() {
+                sums.transfer(from, to, micros);
+            }
             let mut sums = sums.largest(self.most_keys);
             sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum.micros), key));
             for (key, Spell { micros, .. }) in sums {

@@ -37,7 +37,7 @@ fn second(id: u64, samples: &[Sample]) -> Stored {
 
 fn read(disk: &Disk, recent: &[Stored], span: Range<i64>, bucket: i64) -> Vec<TimelineRow> {
     let mut rows = Vec::new();
-    timeline::read(&disk.folder, recent, span, bucket, |row| {
+    timeline::read(&disk.folder, recent, std::iter::empty(), span, bucket, |row| {
         rows.push(row);
         Ok::<(), ()>(())
     })

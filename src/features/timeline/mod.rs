@@ -3,14 +3,20 @@
 mod buckets;
 mod compare;
 
+use std::collections::HashMap;
+
+use pglockext_archive::SECOND;
+use pglockext_archive::late_ids::{LateId, Unnamed};
 use pglockext_archive::slice::TimeKey;
+use pglockext_history::records;
 
 use crate::archive::TimelineRecorder;
 use crate::archive::past::TimelineRow;
 use crate::lookup::names::Names;
 use crate::pg::clock;
-use crate::sampler::{self, Consumer, Spent};
+use crate::sampler::{self, Consumer, Renamed, Spent};
 use crate::sql::Row;
+use crate::store::history::slices;
 
 pub fn init() {
     sampler::add_consumer(|| Box::new(TimelineRecorder::resume()));
@@ -23,6 +29,27 @@ impl Consumer for TimelineRecorder {
             self.add(at, micros, TimeKey { userid, dbid, queryid, relation, event });
         }
         self.publish(clock::now());
+    }
+
+    /// Those of a crowd that began within a tenth of a second share a record.
+    fn renamed(&mut self, renamed: &[Renamed]) {
+        let mut sums = HashMap::new();
+        for &Renamed { spent, userid, queryid, .. } in renamed {
+            let Spent { at: end, micros, userid: login, dbid, relation, event, .. } = spent;
+            let (start, (class, name)) = (end.saturating_sub_unsigned(micros), event.names());
+            let of = Unnamed {
+                login,
+                dbid,
+                relation,
+                event: (class.into(), name.into()),
+                userid,
+                queryid,
+            };
+            let first = LateId { of: of.clone(), micros: 0, start, end };
+            sums.entry((of, start / (SECOND / 10), end)).or_insert(first).micros += micros;
+        }
+        sums.values()
+            .for_each(|it| slices::LATE_IDS.push(&records::encode(it), it.end, usize::MAX));
     }
 }
 

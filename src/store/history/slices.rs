@@ -15,9 +15,11 @@ const SEALED_BYTES: usize = 2 << 20;
 const OPEN_BYTES: usize = 128 << 10;
 
 pub static SEALED: SharedRing = SharedRing::new(c"pglockext_timeline");
+pub static LATE_IDS: SharedRing = SharedRing::new(c"pglockext_late_ids");
 static OPEN: SharedRing = SharedRing::new(c"pglockext_timeline_open");
 
 pub fn request() {
+    LATE_IDS.request(|| 128 * 1024);
     SEALED.request(|| SEALED_BYTES);
     OPEN.request(|| OPEN_BYTES);
 }
@@ -69,6 +71,7 @@ pub fn decode(records: Numbered) -> impl Iterator<Item = Stored> {
 }
 
 pub fn clear() -> Result<()> {
+    LATE_IDS.change(|ring| ring.clear())?;
     OPEN.change(|ring| ring.clear())?;
     SEALED.change(|ring| ring.clear())
 }
