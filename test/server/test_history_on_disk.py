@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import pytest
 from load_runs import load
 from on_disk import (
     HISTORY,
@@ -239,6 +240,17 @@ def test_a_copy_with_the_files_discards_them(new_cluster):
         assert wait_ids(cluster.start().connect()) == []
         assert "discards a history that was copied from another server" in cluster.log()
     assert wait_ids(source.start().connect())
+
+
+@pytest.mark.postgres(max=14)
+def test_a_crash_during_an_exclusive_backup_is_no_copy(new_cluster):
+    cluster = new_cluster(QUICK)
+    trouble = troubled(cluster)
+    wait = trouble.wait()
+    wait_until_saved(trouble.observer)
+    trouble.observer.execute("SELECT pg_start_backup('nightly', true)")
+    cluster.crash()
+    assert wait_ids(cluster.connect()) == [wait.wait_id]
 
 
 def test_an_idle_server_writes_nothing(new_cluster):
