@@ -73,7 +73,11 @@ impl Appender {
                 && now - file.created_at < limits.retention / FILES as i64
         };
         let file = folder.files_of(series).last().filter(has_room).copied().unwrap_or_else(|| {
-            let created_at = folder.files.iter().fold(now, |at, file| at.max(file.created_at + 1));
+            let last = folder.files_of(series).last();
+            let mut created_at = last.map_or(now, |last| now.max(last.created_at + 1));
+            while folder.files.iter().any(|file| file.created_at == created_at) {
+                created_at += 1;
+            }
             SeriesFile { series, created_at, first_at, modified_at: now, size: 0 }
         });
         self.current.remove(&series);
