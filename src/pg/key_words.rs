@@ -9,11 +9,20 @@ use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK, SysCacheIdentifier as Cache};
 use super::catalog::{self, Catalog, Catalogs};
 use super::{awaited_key, process, text};
 
-/// pg_attribute's index by name, pg_type, pg_proc, pg_enum and pg_range.
+/// pg_attribute's index by name, pg_type, pg_proc, pg_enum and pg_range; and pg_language, for a
+/// range's own functions.
 #[rustfmt::skip]
 const TYPES: &[Catalog] = &[
     (2658, false), (1247, false), (2703, false), (1255, false), (2690, false), (3501, false), (3502, false),
-    (3541, false), (3542, false), (2228, false),
+    (3541, false), (3542, false), (2228, false), (2612, false), (2682, false),
+];
+
+/// Their output functions look names up, and would wait for a lock on any catalog.
+#[rustfmt::skip]
+const NAMING_TYPES: &[pg_sys::Oid] = &[
+    pg_sys::ACLITEMOID, pg_sys::REGCLASSOID, pg_sys::REGCOLLATIONOID, pg_sys::REGCONFIGOID,
+    pg_sys::REGDICTIONARYOID, pg_sys::REGNAMESPACEOID, pg_sys::REGOPERATOROID, pg_sys::REGOPEROID,
+    pg_sys::REGPROCEDUREOID, pg_sys::REGPROCOID, pg_sys::REGROLEOID, pg_sys::REGTYPEOID,
 ];
 
 /// As the server's errors write it. `relid` is of this database.
@@ -71,11 +80,11 @@ fn may_read(open: &Catalogs, table: Oid, columns: &[String]) -> bool {
     }
 }
 
-/// Whether a type's values are laid out as they always were. A composite type's fields can change
-/// while no column has it, and its output function would also wait for a lock on it.
-fn has_fixed_layout(mut sql_type: Oid) -> bool {
+/// Whether a type's values are laid out as they always were, and are written without a wait. A composite
+/// type's fields can change while no column has it, and its output function would wait for a lock on it.
+fn is_safe_to_write(mut sql_type: Oid) -> bool {
     let read = |row: &pg_sys::FormData_pg_type| (row.typtype as u8, row.typbasetype, row.typelem);
-    loop {
+    while !NAMING_TYPES.contains(&sql_type.into()) {
         // SAFETY: the cache holds rows of pg_type. pg_range is locked, and a missing row gives 0.
         let inner = unsafe {
             match catalog::cached(Cache::TYPEOID, sql_type, read) {
@@ -93,10 +102,11 @@ fn has_fixed_layout(mut sql_type: Oid) -> bool {
         };
         sql_type = inner.to_u32();
     }
+    false
 }
 
 fn value(column: &KeyColumn) -> Option<String> {
-    has_fixed_layout(column.sql_type).then_some(())?;
+    is_safe_to_write(column.sql_type).then_some(())?;
     let read = |row: &pg_sys::FormData_pg_type| (row.typlen, row.typbyval, row.typoutput);
     // SAFETY: the cache holds rows of pg_type.
     let (length, is_by_value, output) =

@@ -218,3 +218,26 @@ def test_a_key_is_not_read_by_a_composite_type_that_has_changed(db, kind, value)
             ALTER TABLE t ALTER k TYPE {kind} USING k::{kind}"""
     )
     assert [it.row_key for it in scene.rows("hot_rows")] == [None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "catalog"),
+    [
+        ("regconfig", "english", "pg_ts_config"),
+        ("regoperator[]", '{"+(int,int)"}', "pg_operator"),
+        ("span", "[1,2)", "pg_language"),
+    ],
+)
+def test_writing_a_key_waits_for_no_catalog(db, kind, value, catalog):
+    scene = Scene(
+        db,
+        f"""CREATE FUNCTION gap(a money, b money) RETURNS float8 IMMUTABLE LANGUAGE plpgsql
+                AS 'BEGIN RETURN (a - b)::numeric; END';
+            CREATE TYPE span AS RANGE (subtype = money, subtype_diff = gap);
+            CREATE TABLE t (k {kind} PRIMARY KEY, v int); INSERT INTO t VALUES ('{value}');
+            SELECT pglockext.reset()""",
+    )
+    key_while(scene, *["UPDATE t SET v = 1"] * 2)
+    reader = db.connect(lock_timeout="5s")
+    scene.idle("BEGIN", f"LOCK {catalog}")
+    assert [it.row_key for it in reader.rows("SELECT row_key FROM pglockext.hot_rows")] == [None]
