@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use pglockext_core::counters::Outcome;
 use pglockext_core::row_key::RowKey;
-use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, RowOperation};
+use pglockext_core::tag::{AwaitedRow, FIRST_USER_OID, LockMode, LockTag, RowOperation};
 use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys::{self, ErrorContextCallback};
 use zerocopy::FromZeros;
@@ -289,8 +289,8 @@ impl RowWaitCallback {
     pub fn awaited_key(&self) -> Option<RowKey> {
         use RowOperation::{Delete, FetchUpdated, Lock, LockUpdated, Update};
         let operation = self.awaited_row()?.operation;
-        // SAFETY: as in `awaited_row`. For these operations heapam passes the `t_self` of a tuple, and
-        // for all but the last it keeps its buffer pinned.
+        // SAFETY: as in `awaited_row`. For these operations heapam passes the `t_self` of a tuple. It
+        // keeps the buffer pinned, except for the last and for an update of a catalog in place.
         unsafe {
             let info = &*(*global!(error_context_stack)).arg.cast::<RowWaitInfo>();
             let is_heap = std::ptr::eq((*info.relation).rd_tableam, GetHeapamTableAmRoutine());
@@ -298,7 +298,8 @@ impl RowWaitCallback {
                 .then_some(())?;
             let offset = std::mem::offset_of!(pg_sys::HeapTupleData, t_self);
             let tuple = &*info.ctid.byte_sub(offset).cast::<pg_sys::HeapTupleData>();
-            awaited_key::read(&*info.relation, tuple, operation != FetchUpdated)
+            let is_catalog = (*info.relation).rd_id.to_u32() < FIRST_USER_OID;
+            awaited_key::read(&*info.relation, tuple, operation != FetchUpdated && !is_catalog)
         }
     }
 
