@@ -17,7 +17,7 @@ pub struct RowKey {
 }
 
 /// What a table's description says of a column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct ColumnLayout {
     pub sql_type: Oid,
     /// -1 for a varlena.

@@ -77,26 +77,41 @@ pub fn line_at(sql: &[u8], offset: usize) -> usize {
     1 + sql[..start].iter().filter(|&&byte| byte == b'\n').count()
 }
 
+/// What is open after a statement's tokens so far, and so keeps a semicolon from ending it.
+#[derive(Default)]
+pub struct Nesting<'a> {
+    pub parentheses: usize,
+    /// `BEGIN ATOMIC`, and each `CASE` in one.
+    pub blocks: usize,
+    pub last: Option<Token<'a>>,
+}
+
+impl<'a> Nesting<'a> {
+    pub fn add(&mut self, token: Token<'a>) {
+        if token.is("(") {
+            self.parentheses += 1;
+        } else if token.is(")") {
+            self.parentheses = self.parentheses.saturating_sub(1);
+        } else if token.is("end") {
+            self.blocks = self.blocks.saturating_sub(1);
+        } else if (token.is("atomic") && self.last.is_some_and(|word| word.is("begin")))
+            || (token.is("case") && self.blocks > 0)
+        {
+            self.blocks += 1;
+        }
+        self.last = Some(token);
+    }
+}
+
 /// The number of the statement that has byte `offset`, for text that the server cannot parse.
 pub fn statement_at(sql: &[u8], offset: usize) -> usize {
-    let (mut number, mut depth, mut blocks) = (1, 0_usize, 0_usize);
-    let mut previous: Option<Token> = None;
+    let (mut number, mut open) = (1, Nesting::default());
     for token in code(sql).take_while(|token| token.start < offset) {
-        if token.is(";") && depth == 0 && blocks == 0 {
-            number += usize::from(previous.take().is_some());
-            continue;
-        } else if token.is("(") {
-            depth += 1;
-        } else if token.is(")") {
-            depth = depth.saturating_sub(1);
-        } else if token.is("end") {
-            blocks = blocks.saturating_sub(1);
-        } else if (token.is("atomic") && previous.is_some_and(|word| word.is("begin")))
-            || (token.is("case") && blocks > 0)
-        {
-            blocks += 1;
+        if token.is(";") && open.parentheses == 0 && open.blocks == 0 {
+            number += usize::from(open.last.take().is_some());
+        } else {
+            open.add(token);
         }
-        previous = Some(token);
     }
     number
 }

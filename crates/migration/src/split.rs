@@ -1,5 +1,6 @@
 //! Cuts a script into statements as psql does, so that one bad statement does not hide the others.
 
+use pglockext_core::script_text::Nesting;
 use pglockext_core::sql_text::{Token, TokenKind, tokens};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,8 +63,7 @@ pub fn pieces(script: &str) -> impl Iterator<Item = ScriptPiece<'_>> {
 
 /// Its bytes and tokens, and whether a backslash command ends it.
 fn first_statement(sql: &str) -> (usize, usize, bool) {
-    let (mut depth, mut blocks, mut count) = (0_usize, 0_usize, 0);
-    let mut previous: Option<Token> = None;
+    let (mut open, mut count) = (Nesting::default(), 0);
     // Only a rule has semicolons in parentheses. Elsewhere one is unclosed, and spoils one statement.
     let is_rule = code(sql).take(4).any(|word| word.is("rule"));
     for token in code(sql) {
@@ -73,22 +73,13 @@ fn first_statement(sql: &str) -> (usize, usize, bool) {
                 count,
                 true,
             );
-        } else if token.is(";") && (depth == 0 || !is_rule) && blocks == 0 {
+        } else if token.is(";") && (open.parentheses == 0 || !is_rule) && open.blocks == 0 {
             break;
-        } else if token.is("(") {
-            depth += 1;
-        } else if token.is(")") {
-            depth = depth.saturating_sub(1);
-        } else if token.is("end") {
-            blocks = blocks.saturating_sub(1);
-        } else if (token.is("atomic") && previous.is_some_and(|word| word.is("begin")))
-            || (token.is("case") && blocks > 0)
-        {
-            blocks += 1;
         }
-        (previous, count) = (Some(token), count + 1);
+        open.add(token);
+        count += 1;
     }
-    (previous.map_or(0, |last| last.end()), count, false)
+    (open.last.map_or(0, |last| last.end()), count, false)
 }
 
 /// The length up to and with the line `\.`.

@@ -14,6 +14,7 @@ use pglockext_lockfree::lock_counts::BackendLocks;
 use pglockext_lockfree::mailbox::Mailbox;
 use pglockext_lockfree::note::{Note, PileUpRef};
 use pglockext_lockfree::release::LastRelease;
+use pglockext_lockfree::story::{Story, StoryStep};
 use pglockext_lockfree::wakeup::SleepSighting;
 use zerocopy::FromZeros;
 
@@ -256,6 +257,26 @@ fn a_reused_cache_cell_does_not_show_its_old_counts() {
             },
             [|table| table.count(NEW), |table| assert!(table.total() <= 1)],
             |table| assert_eq!(table.total(), 1),
+        )
+    });
+}
+
+#[test]
+fn a_story_has_no_statement_of_another_transaction() {
+    fn begin(story: &Story, transaction: u32) {
+        let (queryid, text) = (transaction.into(), &[transaction as u8][..]);
+        story.begin(transaction, queryid);
+        story.add(&StoryStep { seq: 1, queryid, serial: 0, started_at: 0, ended_at: 0, text });
+    }
+    fn is_own(story: &Story, transaction: u32) -> bool {
+        let mut steps = story.read(transaction).into_iter().flat_map(|(_, steps)| steps);
+        steps.all(|it| (it.queryid, it.text) == (transaction.into(), vec![transaction as u8]))
+    }
+    check(|| {
+        race::<Story>(
+            |story| begin(story, 1),
+            [|story| begin(story, 2), |story| assert!(is_own(story, 1) && is_own(story, 2))],
+            |story| assert_eq!(story.read(2).map(|(_, steps)| steps.len()), Some(1)),
         )
     });
 }
