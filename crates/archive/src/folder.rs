@@ -38,7 +38,11 @@ impl SeriesFile {
         let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         let file = Self {
             series: Series::ALL.into_iter().find(|series| series.name == name)?,
-            created_at: parts.next()?.parse().ok()?,
+            created_at: parts
+                .next()?
+                .parse()
+                .ok()
+                .filter(|at: &Timestamp| at.unsigned_abs() < 1 << 61)?,
             first_at: parts.next()?.parse().ok()?,
             modified_at: modified.as_micros() as i64 - UNIX_TO_2000,
             size: metadata.len(),

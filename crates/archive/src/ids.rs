@@ -45,7 +45,11 @@ impl LastIds {
 
     /// An id that is at least as high as any that the series has had.
     pub fn bound(&self, series: Series) -> u64 {
-        self.last.get(series.name).unwrap_or(&0) + if self.is_final { 0 } else { CRASH_GAP }
+        self.last.get(series.name).unwrap_or(&0).saturating_add(if self.is_final {
+            0
+        } else {
+            CRASH_GAP
+        })
     }
 
     /// Such an id if the file is lost. The clock counts faster than any series.

@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn column() -> impl Strategy<Value = ColumnLayout> {
-    let shapes = prop::sample::select(vec![(1, 1), (2, 2), (4, 4), (8, 8), (64, 1), (-1, 4), (-2, 1)]);
+    let shapes =
+        prop::sample::select(vec![(1, 1), (2, 2), (4, 4), (8, 8), (64, 1), (-1, 4), (-2, 1)]);
     (shapes, any::<bool>()).prop_map(|((length, alignment), is_in_key)| ColumnLayout {
         sql_type: i32::from(length) as u32,
         length,

@@ -99,3 +99,14 @@ proptest! {
         prop_assert!(!normalized(&sql[..cut.min(sql.len())]).contains('Z'));
     }
 }
+
+#[test]
+fn the_value_of_an_applications_setting_is_a_constant_without_quotes_too() {
+    for (sql, expected) in [
+        ("SET app.tenant = acme", "SET app.tenant = $1"),
+        ("BEGIN; set local app.who TO \"Ann\"", "BEGIN; set local app.who TO $1"),
+        ("UPDATE t SET place.x = y", "UPDATE t SET place.x = y"),
+    ] {
+        assert_eq!(normalize(sql.as_bytes(), Comments::Drop), expected.as_bytes(), "{sql}");
+    }
+}

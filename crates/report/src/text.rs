@@ -32,7 +32,7 @@ fn heading(document: &Value) -> Vec<String> {
             clock_time(server.text("generated_at")),
             server.text("time_zone"),
         )),
-        if summary.is_null() {
+        if document["is_of_span"] == true {
             let [since, until] = ["since", "until"].map(|it| clock_time(document["span"].text(it)));
             format!("From {since} to {until}.")
         } else {

@@ -4,15 +4,15 @@
 //! Each [`Client`] then walks through it and tells its caller what to run next.
 //!
 //! ```
-//! use pglockext_script::{Client, Script, Step};
+//! use pglockext_script::{Client, Script, ScriptStep};
 //!
 //! let script = Script::parse("\\set id 2 * :client_id\nSELECT :id;", &[])?;
 //! let mut client = Client::new(&script, 21, 0);
-//! assert_eq!(client.step()?, Step::Sql(0));
+//! assert_eq!(client.step()?, ScriptStep::Sql(0));
 //! assert_eq!(client.text(0), "SELECT 42");
 //! assert_eq!(script.statements()[0].parameterized(), "SELECT $1");
-//! assert_eq!(client.step()?, Step::End);
-//! # Ok::<(), pglockext_script::Error>(())
+//! assert_eq!(client.step()?, ScriptStep::End);
+//! # Ok::<(), pglockext_script::ScriptError>(())
 //! ```
 
 mod client;

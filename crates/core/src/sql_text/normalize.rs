@@ -72,11 +72,28 @@ fn constant_start(token: Token, before: &[Token]) -> Option<usize> {
             Some(sign.start)
         }
         (TokenKind::Number | TokenKind::String | TokenKind::OpenString, _) => Some(token.start),
+        _ if token.kind != TokenKind::Symbol
+            && token.kind != TokenKind::Parameter
+            && sets_own_setting(before) =>
+        {
+            Some(token.start)
+        }
         (TokenKind::Word, [.., last]) if last.is_any(&["=", "<>", "!="]) => {
             token.is_any(&["true", "false", "null"]).then_some(token.start)
         }
         _ => None,
     }
+}
+
+/// `SET app.tenant =`, whose value needs no quotes.
+fn sets_own_setting(before: &[Token]) -> bool {
+    let [earlier @ .., set, _, dot, _, to] = before else { return false };
+    let is_update =
+        || earlier.iter().rev().take(8).take_while(|it| !it.is(";")).any(|it| it.is("update"));
+    set.is_any(&["set", "local", "session"])
+        && dot.is(".")
+        && to.is_any(&["=", "to"])
+        && !is_update()
 }
 
 /// With `standard_conforming_strings` off, `\'` does not end a string, and what we take for words

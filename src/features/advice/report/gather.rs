@@ -108,7 +108,9 @@ pub fn of_span(span: &Range<Timestamp>) -> Result<Value> {
     ];
     let added = report_lists::all().into_iter().filter(|list| list.is_history);
     lists.extend(added.map(|list| (list.view, None, list.order, list.limit)));
-    Ok(collect(&["info"], lists, span)?.into())
+    let mut document = collect(&["info"], lists, span)?;
+    document.insert("is_of_span".to_owned(), true.into());
+    Ok(document.into())
 }
 
 /// These views of one row, these lists, the history, and the sessions of `span`.
