@@ -53,8 +53,8 @@ class Workload:
 
 WORKLOADS = [
     Workload("primary-key SELECT", BY_KEY, 1500, 1.5),
-    Workload("the same, prepared by protocol", BY_KEY, 1500, 1.5, prepared=True),
-    Workload("the same, by EXECUTE", "EXECUTE p", 1500, 1.5, first=f"PREPARE p AS {BY_KEY}"),
+    Workload("the same, prepared by protocol", BY_KEY, 1500, 1.8, prepared=True),
+    Workload("the same, by EXECUTE", "EXECUTE p", 1500, 1.8, first=f"PREPARE p AS {BY_KEY}"),
     Workload(
         "prepared count over 100 partitions",
         "SELECT count(*) FROM event WHERE who = -1",

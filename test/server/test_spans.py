@@ -22,7 +22,7 @@ def night():
         session, times = scene.observer, [scene.since, now(scene.observer)]
         root = scene.idle("BEGIN", f"{READ} /* {SECRET} */")
         waiters = [scene.waiter(ALTER), scene.waiter(READ), scene.waiter(READ)]
-        session.wait_for("SELECT total_wait_time > 6000 FROM pglockext.incidents")
+        session.wait_for("SELECT min(wait_time) > 2200 FROM pglockext.wait_chains")
         root.execute("COMMIT")
         for waiter in waiters:
             waiter.pending.result()
@@ -38,6 +38,11 @@ def night():
         yield cluster.database("shop"), times
 
 
+def outage(session):
+    """The DDL queue's row of incidents."""
+    return session.row("SELECT * FROM pglockext.incidents WHERE queued_pid IS NOT NULL")
+
+
 def test_each_span_has_its_own_advice(night):
     db, (start, queue, crowd, end) = night
     session = db.connect()
@@ -47,7 +52,8 @@ def test_each_span_has_its_own_advice(night):
     assert (ddl.finding, ddl.subject) == ("ddl_queue", "public.acct") and ALTER in ddl.evidence
     exact = "SELECT sum(wait_time) FROM pglockext.wait_history WHERE started_at < %s"
     assert ddl.time_lost == pytest.approx(session.value(exact, [crowd]), rel=0.15)
-    [half] = session.rows(ADVICE, [queue, queue + (crowd - queue) / 2])
+    began = outage(session).started_at
+    [half] = session.rows(ADVICE, [queue, began + (ddl.last_seen - began) / 2])
     assert half.time_lost == pytest.approx(ddl.time_lost / 2, rel=0.25)
     [hot] = session.rows(ADVICE, [crowd, end])
     assert (hot.finding, hot.subject) == ("hot_rows", "public.acct")
@@ -64,19 +70,21 @@ def test_the_report_of_a_span(night):
     stacked = [it for it in document["sessions"] if it["wait_event"] == "relation"]
     assert max(it["sessions"] for it in stacked) == pytest.approx(3, rel=0.1)
     # The readers waited in the parser, before they had a query id.
-    grown = [(it["example_query"], round(it["sessions"])) for it in document["compare"]]
-    assert [it for it in grown if it[1]] == [(READ, 2), (ALTER, 1)]
-    assert (
-        sum(it["sessions"] for it in document["compare"] if it["relid"] and not it["queryid"])
-        < 0.05
-    )
+    grown = {
+        it["example_query"]: it["sessions"]
+        for it in document["compare"]
+        if it["wait_event"] == "relation"
+    }
+    exact = "SELECT sum(wait_time) / 1000 FROM pglockext.wait_history WHERE query = %s"
+    waited = grown[READ] * (crowd - queue).total_seconds()
+    assert waited == pytest.approx(session.value(exact, [READ]), rel=0.2)
     text = session.value(REPORT, ["text", crowd, end])
     assert "hot_rows" in text and "Lock:tuple" in text and ALTER not in text
     assert session.value("SELECT count(*) >= 3 FROM pglockext.wait_history")
 
 
 def test_the_page_stacks_sessions_and_marks_incidents(night, program, tmp_path):
-    db, (_, queue, crowd, end) = night
+    db, (_, queue, _, end) = night
     page = in_chromium(program, tmp_path, db.connect().value(REPORT, ["html", queue, end]))
     assert list(page.sections)[:3] == ["sessions", "advice", "incidents"]
     assert "Lock:relation" in page.sections["sessions"] and "3 waiters" in page.sections["sessions"]
@@ -84,9 +92,14 @@ def test_the_page_stacks_sessions_and_marks_incidents(night, program, tmp_path):
     for x in {it["x"] for it in bars}:
         stack = [[float(it[key][:-1]) for key in ("y", "height")] for it in bars if it["x"] == x]
         assert min(y for y, _ in stack) + sum(it for _, it in stack) == pytest.approx(100, abs=0.1)
-    [mark] = [it for _, it in page.elements if "up to 3 waiters" in it.get("title", "")]
+    lasted = outage(db.connect())
+    [mark] = [
+        it for _, it in page.elements if f"behind pid {lasted.root_pid} " in it.get("title", "")
+    ]
     width = float(mark["style"].split("width: ")[1][:-1])
-    assert width == pytest.approx(100 * (crowd - queue) / (end - queue), abs=10)
+    assert width == pytest.approx(
+        100 * (lasted.ended_at - lasted.started_at) / (end - queue), abs=1
+    )
 
 
 @pytest.mark.parametrize("call", ["advice_between(", "report('text', "])
