@@ -14,7 +14,6 @@ use pglockext_lockfree::lock_counts::BackendLocks;
 use pglockext_lockfree::mailbox::Mailbox;
 use pglockext_lockfree::note::{Note, PileUpRef};
 use pglockext_lockfree::release::LastRelease;
-use pglockext_lockfree::story::{Story, StoryStep};
 use pglockext_lockfree::wakeup::SleepSighting;
 use zerocopy::FromZeros;
 
@@ -261,8 +260,12 @@ fn a_reused_cache_cell_does_not_show_its_old_counts() {
     });
 }
 
+/// A statement has too many words for loom, which covers the change count in the races above.
+#[cfg(not(feature = "loom"))]
 #[test]
 fn a_story_has_no_statement_of_another_transaction() {
+    use pglockext_lockfree::story::{Story, StoryStep};
+
     fn begin(story: &Story, transaction: u32) {
         let (queryid, text) = (transaction.into(), &[transaction as u8][..]);
         story.begin(transaction, queryid);
