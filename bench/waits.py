@@ -12,7 +12,8 @@ from harness.peers import build_wait_sampling
 from harness.system import allow_many_connections
 from history import processor_seconds
 
-SECONDS = 10
+# Sessions wait in convoys, so a look is one observation however many there are.
+SECONDS = 25
 COUNTS = "SELECT count(*) FROM a WHERE v = 1;\nSELECT count(*) FROM b WHERE v = 1;"
 SETUP = f"""{partitioned("a")}; {partitioned("b")}; {APPENDED}; {PAGED};
             CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t SELECT generate_series(0, 99), 0"""

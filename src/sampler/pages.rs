@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use crate::pg::buffers::{self, Page, SharedBuffer};
 
 const REMEMBERED: usize = 64;
-/// How many buffers each of the three stretches of a search has: 128 MB of them.
-const STRETCH: usize = 16_384;
+/// How many buffers a search looks at: 128 MB of them.
+const SEARCHED: usize = 16_384;
 const STATEMENTS_PER_PAGE: usize = 64;
 
 /// A session that waits for some page.
@@ -44,17 +44,22 @@ impl PageSearch {
         known.iter().rev().for_each(|&number| self.visit(number, waiters));
         let count = buffers::count();
         let back = |from: usize, length: usize| (from + count - length % count) % count;
-        let latest = known.iter().take(8).max().map_or(0, |&it| back(it, STRETCH / 16));
-        let stretches = [latest, back(buffers::clock_hand(), STRETCH), self.sweep];
-        for (first, index) in stretches.into_iter().zip(0..if count > STRETCH { 3 } else { 1 }) {
+        let (near, sweep) = (SEARCHED / 4, SEARCHED / 2);
+        let latest = known.iter().take(8).max().map_or(0, |&it| back(it, near / 16));
+        let stretches = if count > SEARCHED {
+            vec![(latest, near), (back(buffers::clock_hand(), near), near), (self.sweep, sweep)]
+        } else {
+            vec![(0, count)]
+        };
+        for (index, (first, length)) in stretches.into_iter().enumerate() {
             if waiters.values().all(|it| it.page.is_some()) {
                 break;
             }
-            let numbers = (first..count).chain(0..first).take(STRETCH);
+            let numbers = (first..count).chain(0..first).take(length);
             for number in buffers::awaited_among(numbers).filter(|it| !known.contains(it)) {
                 self.visit(number, waiters);
             }
-            self.sweep = if index == 2 { (first + STRETCH) % count } else { self.sweep };
+            self.sweep = if index == 2 { (first + length) % count } else { self.sweep };
         }
         waiters.values_mut().filter(|it| it.page.is_none()).for_each(|it| self.place_woken(it));
         self.hot.truncate(REMEMBERED);
