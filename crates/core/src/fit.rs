@@ -42,12 +42,24 @@ pub fn smallest_fit(relids: impl IntoIterator<Item = Oid>) -> Option<Fit> {
 }
 
 /// The smallest size above `slots` at which a transaction gets all these locks by the fast path.
+/// A backend runs this on thousands of locks, so it does less than [`predict`].
 pub fn size_for(locks: &[(u32, LockMode)], slots: u32) -> Option<u32> {
-    // Second modes come last, where a full group refuses them.
     let mut locks = locks.to_vec();
-    locks.sort_unstable_by_key(|&(relid, mode)| (mode, relid));
-    let steps: Vec<_> = locks.into_iter().map(|(relid, mode)| FitStep::Lock(relid, mode)).collect();
-    sizes().find(|&size| size > slots && predict(&steps, size).overflowed == 0)
+    locks.sort_unstable();
+    locks.dedup();
+    let mut last = None;
+    let is_first = |(relid, mode)| (mode, relid, last.replace(relid) != Some(relid));
+    let mut steps: Vec<_> = locks.into_iter().map(is_first).collect();
+    // Second modes come last, where a full group refuses them.
+    steps.sort_by_key(|&(mode, ..)| mode);
+    sizes().filter(|&size| size > slots).find(|&size| {
+        let groups = groups_for(size);
+        let mut used = vec![0; groups as usize];
+        steps.iter().all(|&(_, relid, is_first)| {
+            let used = &mut used[group_of(relid, groups) as usize];
+            std::mem::replace(used, *used + usize::from(is_first)) < SLOTS_PER_GROUP
+        })
+    })
 }
 
 /// The modes in which a relation is held, as `LOCKMASK`s.
@@ -101,6 +113,17 @@ pub fn predict(steps: &[FitStep], max_locks_per_transaction: u32) -> Fit {
 mod tests {
     use super::*;
     use LockMode::{AccessShare, RowExclusive};
+
+    #[test]
+    fn the_size_for_a_transaction_is_the_first_that_is_predicted_to_fit() {
+        for (count, stride) in (0..140).flat_map(|count| [(count, 1), (count, 4), (count, 6)]) {
+            let reads = (0..count).map(|n| (n * stride, AccessShare));
+            let locks: Vec<_> = reads.chain((0..count % 3).map(|n| (n * stride, RowExclusive))).collect();
+            let steps: Vec<_> = locks.iter().map(|&(relid, mode)| FitStep::Lock(relid, mode)).collect();
+            let fits = |&size: &u32| size > 16 && predict(&steps, size).overflowed == 0;
+            assert_eq!(size_for(&locks, 16), sizes().find(fits), "{count} at {stride}");
+        }
+    }
 
     #[test]
     fn sizes_run_from_one_group_to_the_most() {
