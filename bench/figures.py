@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -23,15 +24,25 @@ def plot(name: str, title: str, x_label: str, series: Mapping[str, Mapping[int, 
     return f"![{title}]({image})"
 
 
+def busy_share() -> float:
+    """Of all cores, in the next second. The load average would still show the previous benchmark."""
+
+    def idle_ticks() -> int:
+        return int(Path("/proc/stat").read_text().split()[4])
+
+    before = idle_ticks()
+    time.sleep(1)
+    return max(0, 1 - (idle_ticks() - before) / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1))
+
+
 def machine(cluster: Cluster) -> str:
-    """Call it before measuring, so that the load average is that of other work."""
+    """Call it before measuring, so that the load is that of other work."""
     with cluster.connect() as session:
         version = session.value("SHOW server_version")
     build = os.environ.get("PROFILE", "release")
-    load = os.getloadavg()[0]
     model = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = f"{os.cpu_count()} cores of {model[1] if model else os.uname().machine}"
-    return f"PostgreSQL {version}, {build} build, {cores}, load average {load:.1f} at the start."
+    return f"PostgreSQL {version}, {build} build, {cores}, {busy_share():.0%} busy before the start."
 
 
 def rewrite(blocks: Mapping[str, str]) -> None:
