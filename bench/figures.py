@@ -42,7 +42,9 @@ def machine(cluster: Cluster) -> str:
     build = os.environ.get("PROFILE", "release")
     model = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = f"{os.cpu_count()} cores of {model[1] if model else os.uname().machine}"
-    return f"PostgreSQL {version}, {build} build, {cores}, {busy_share():.0%} busy before the start."
+    return (
+        f"PostgreSQL {version}, {build} build, {cores}, {busy_share():.0%} busy before the start."
+    )
 
 
 def rewrite(blocks: Mapping[str, str]) -> None:

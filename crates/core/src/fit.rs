@@ -118,8 +118,10 @@ mod tests {
     fn the_size_for_a_transaction_is_the_first_that_is_predicted_to_fit() {
         for (count, stride) in (0..140).flat_map(|count| [(count, 1), (count, 4), (count, 6)]) {
             let reads = (0..count).map(|n| (n * stride, AccessShare));
-            let locks: Vec<_> = reads.chain((0..count % 3).map(|n| (n * stride, RowExclusive))).collect();
-            let steps: Vec<_> = locks.iter().map(|&(relid, mode)| FitStep::Lock(relid, mode)).collect();
+            let locks: Vec<_> =
+                reads.chain((0..count % 3).map(|n| (n * stride, RowExclusive))).collect();
+            let steps: Vec<_> =
+                locks.iter().map(|&(relid, mode)| FitStep::Lock(relid, mode)).collect();
             let fits = |&size: &u32| size > 16 && predict(&steps, size).overflowed == 0;
             assert_eq!(size_for(&locks, 16), sizes().find(fits), "{count} at {stride}");
         }
