@@ -124,6 +124,19 @@ def test_an_incident_keeps_its_roots_statements_over_a_restart(new_cluster):
     assert not any(SECRET.encode() in it.read_bytes() for it in files(cluster))
 
 
+def test_an_incident_has_what_its_root_did_just_before_the_end(db):
+    past = Past(db)
+    root, waiter = past.idle("BEGIN", update(1)), past.waiter(update(1))
+    # By then a story that has changed is written only rarely.
+    past.until_waited(waiter, 1500)
+    for statement in ("SELECT 1", "SELECT 2"):
+        root.execute(statement)
+        past.until_sampled()
+    past.release(root, waiter)
+    past.incident()
+    assert texts(past.rows("incident_statements"))[-2:] == ["SELECT 1", "SELECT 2"]
+
+
 def test_text_and_tags_are_for_those_who_see_the_query(db):
     past = Past(db)
     past.observer.execute("CREATE ROLE guest LOGIN; CREATE ROLE watcher LOGIN IN ROLE pg_monitor")

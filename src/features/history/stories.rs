@@ -1,6 +1,6 @@
 //! Keeps what the transaction of each incident's root has done.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use pglockext_history::records::{Incident, RootStory};
 
@@ -41,10 +41,12 @@ impl Stories {
                 }
             }
         }
+        let mut open: HashSet<_> = pile_ups.iter().map(|&(id, _)| id).collect();
         for incident in incidents {
             self.0.get_mut(&incident.id).into_iter().for_each(|it| it.follow(incident));
+            // It ends a moment after its waiters have gone, and its last story is written then.
+            open.extend(incident.ended_at.is_none().then_some(incident.id));
         }
-        let open: std::collections::HashSet<_> = pile_ups.iter().map(|&(id, _)| id).collect();
         self.0.retain(|id, _| open.contains(id));
     }
 }
