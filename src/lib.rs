@@ -40,7 +40,7 @@ features! {
     migration,
     advice,
     why,
-    row_queue,
+    hot_rows,
     lock_priority,
     blocking_timeout,
     malloc,
