@@ -98,8 +98,10 @@ def test_the_page_stacks_sessions_and_marks_incidents(night, program, tmp_path):
     ]
     width = float(mark["style"].split("width: ")[1][:-1])
     assert width == pytest.approx(
-        100 * (lasted.ended_at - lasted.started_at) / (end - queue), abs=1
+        100 * (lasted.ended_at - lasted.started_at) / (end - queue), abs=0.05
     )
+    left = float(mark["style"].split("left: ")[1].split("%")[0])
+    assert left == pytest.approx(100 * (lasted.started_at - queue) / (end - queue), abs=0.05)
 
 
 @pytest.mark.parametrize("call", ["advice_between(", "report('text', "])

@@ -12,7 +12,7 @@ use crate::lookup::names::Names;
 use crate::lookup::privileges::ForOthers;
 use crate::lookup::report_lists;
 use crate::pg::catalog::{self, Catalogs};
-use crate::pg::clock::Timestamp;
+use crate::pg::clock::{self, Timestamp};
 use crate::pg::process;
 use crate::sql::error::Result;
 
@@ -31,14 +31,6 @@ const TABLES: &str = "(
            sum(total_wait_time) AS total_wait_time,
            max(max_wait_time) AS max_wait_time
     FROM pglockext.read_stat_relations() GROUP BY 1, 2, 3)";
-
-/// `age` and `duration` place an event on the timeline.
-const INCIDENTS: &str = "(
-    SELECT *, date_part('epoch', clock_timestamp() - started_at) * 1000 AS age,
-           date_part('epoch', coalesce(ended_at, clock_timestamp()) - started_at) * 1000 AS duration
-    FROM pglockext.read_incidents())";
-const DEADLOCKS: &str = "(
-    SELECT *, date_part('epoch', clock_timestamp() - detected_at) * 1000 AS age FROM pglockext.read_deadlocks())";
 
 /// Waiting and missing the fast path have no common unit, so the worst of each take turns.
 const BY_TROUBLE: &str = "
@@ -74,11 +66,6 @@ const LISTS: [List; 14] = [
     ("tables", Some(TABLES), BY_TROUBLE, 100),
     ("stat_locks", None, BY_TROUBLE, 100),
     ("stat_backends", None, "", 100),
-];
-const HISTORY: [List; 3] = [
-    ("wait_history", None, "ORDER BY wait_time DESC", 100),
-    ("incidents", Some(INCIDENTS), "", 200),
-    ("deadlocks", Some(DEADLOCKS), "ORDER BY deadlock_id DESC, position", 200),
 ];
 
 #[derive(Deserialize)]
@@ -121,7 +108,15 @@ fn collect(
 ) -> Result<Map<String, Value>> {
     let (mut document, mut totals) = (Map::new(), Map::new());
     document.insert("server".to_owned(), server()?);
-    document.insert("span".to_owned(), first(&time::bounds(span))?.unwrap_or_default());
+    // Ages are compared with each other, so they all end at one instant.
+    let now = clock::now();
+    document.insert("span".to_owned(), first(&time::bounds(span, now))?.unwrap_or_default());
+    let (incidents, deadlocks) = (time::incidents(now), time::deadlocks(now));
+    let history = [
+        ("wait_history", None, "ORDER BY wait_time DESC", 100),
+        ("incidents", Some(&*incidents), "", 200),
+        ("deadlocks", Some(&*deadlocks), "ORDER BY deadlock_id DESC, position", 200),
+    ];
     for &view in views {
         let row = first(&format!("SELECT * FROM pglockext.read_{view}()"))?;
         document.insert(view.to_owned(), row.unwrap_or_default());
@@ -131,7 +126,7 @@ fn collect(
     let has_timeline = can_aggregate && is_declared("timeline(timestamptz, timestamptz, interval)");
     let sessions = time::sessions(span);
     let sessions = has_timeline.then_some(("sessions", Some(&*sessions), "", 20_000));
-    for list @ (name, ..) in lists.into_iter().chain(HISTORY).chain(sessions) {
+    for list @ (name, ..) in lists.into_iter().chain(history).chain(sessions) {
         let listed =
             if can_aggregate { read(list, "count(*) OVER ()")? } else { read_plainly(list)? };
         let total = listed.first().map_or(can_aggregate.then_some(0), |it| it.total);

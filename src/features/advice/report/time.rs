@@ -25,19 +25,40 @@ pub fn lately() -> Result<Range<Timestamp>> {
     Ok(start.unwrap_or(end - HOUR)..end + SECOND)
 }
 
+fn literal(at: Timestamp) -> String {
+    format!("to_timestamp({:.6})", at as f64 / 1e6 + EPOCH)
+}
+
 /// As two arguments.
 pub fn arguments(span: &Range<Timestamp>) -> String {
-    let time = |at: Timestamp| format!("to_timestamp({:.6})", at as f64 / 1e6 + EPOCH);
-    format!("{}, {}", time(span.start), time(span.end))
+    format!("{}, {}", literal(span.start), literal(span.end))
+}
+
+/// `age` and `duration` place an event on the timeline.
+pub fn incidents(now: Timestamp) -> String {
+    format!(
+        "(SELECT *, date_part('epoch', {} - started_at) * 1000 AS age,
+                 date_part('epoch', coalesce(ended_at, clock_timestamp()) - started_at) * 1000 AS duration
+          FROM pglockext.read_incidents())",
+        literal(now)
+    )
+}
+
+pub fn deadlocks(now: Timestamp) -> String {
+    format!(
+        "(SELECT *, date_part('epoch', {} - detected_at) * 1000 AS age FROM pglockext.read_deadlocks())",
+        literal(now)
+    )
 }
 
 /// `age` and `duration` are as an incident's, and `quarters` divide it.
-pub fn bounds(span: &Range<Timestamp>) -> String {
+pub fn bounds(span: &Range<Timestamp>, now: Timestamp) -> String {
     format!(
-        "SELECT since, until, date_part('epoch', clock_timestamp() - since) * 1000 AS age,
+        "SELECT since, until, date_part('epoch', {} - since) * 1000 AS age,
                 date_part('epoch', until - since) * 1000 AS duration,
                 ARRAY(SELECT since + (until - since) * n / 4 FROM generate_series(0, 4) n) AS quarters
          FROM (VALUES ({})) span (since, until)",
+        literal(now),
         arguments(span)
     )
 }
