@@ -188,6 +188,23 @@ class Cluster:
             position = here.value("SELECT pg_logical_emit_message(true, 'flush', '')::text")
             there.wait_for("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", [position])
 
+    def demand_absent_standby(self) -> None:
+        """Name a synchronous standby that is not there, and wait until commits hang."""
+        self.reload({"synchronous_standby_names": "absent"})
+        # It is the checkpointer that tells backends, whenever it has read the setting.
+        with self.connect(synchronous_commit="on") as probe, self.connect() as observer:
+            state = "SELECT wait_event = 'SyncRep' FROM pg_stat_get_activity(%s)"
+
+            def commit_hangs() -> bool:
+                pending = probe.send("SELECT pg_logical_emit_message(true, 'probe', '')")
+                wait_until(lambda: pending.done() or observer.value(state, [probe.pid]), "a commit")
+                if hangs := not pending.done():
+                    observer.execute("SELECT pg_cancel_backend(%s)", [probe.pid])
+                pending.result()
+                return hangs
+
+            wait_until(commit_hangs, "synchronous replication")
+
     def promote(self) -> None:
         self._pg_ctl("promote")
 

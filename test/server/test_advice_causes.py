@@ -28,7 +28,7 @@ def test_an_idle_session_among_hot_rows_is_one_finding_about_what_it_held(db, se
     idler, update = connect(application_name="idler"), "UPDATE pgbench_branches SET bbalance = 0"
     with ThreadPoolExecutor() as pool:
         traffic = pool.submit(db.pgbench, "--client=16", "--time=5", "--no-vacuum")
-        await_finding(session, "hot_rows")
+        session.wait_for("SELECT true FROM pglockext.advice WHERE finding = 'hot_rows'")
         idler.execute(f"BEGIN; {update}")
         session.wait_for("SELECT min(wait_time) > 1500 FROM pglockext.wait_chains")
         idler.execute("COMMIT")

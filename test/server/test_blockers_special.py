@@ -62,7 +62,8 @@ def test_others_are_spared_while_a_prepared_transaction_blocks_too(scene):
 
 
 def test_commit_waits_for_a_missing_standby(new_cluster):
-    cluster = new_cluster({"synchronous_standby_names": "absent", "synchronous_commit": "local"})
+    cluster = new_cluster({"synchronous_commit": "local"})
+    cluster.demand_absent_standby()
     scene = Scene(cluster)
     a = scene.idle("BEGIN", update(1), "NOTIFY news", synchronous_commit="on")
     a.send("COMMIT")

@@ -215,10 +215,8 @@ def test_a_commit_that_waits_for_a_standby_is_left_alone(scene, server, commit):
         blocker.execute(f"BEGIN; {update(1)}; PREPARE TRANSACTION 'x'")
         statement += " 'x'"
     logged = len(server.log())
-    server.reload({"synchronous_standby_names": "absent"})
     try:
-        # The checkpointer passes the change on.
-        scene.observer.execute("CHECKPOINT")
+        server.demand_absent_standby()
         pending = blocker.send(statement)
         scene.wait_for_event(blocker, "SyncRep")
         outlast(scene, update(1))
