@@ -21,6 +21,7 @@ mod observer;
 pub mod outside_wait;
 mod refusals;
 mod relations;
+pub mod reliance;
 mod renames;
 mod request;
 mod row_waits;

@@ -3,7 +3,7 @@
 use pglockext_core::Oid;
 
 use super::statement::{self, HookScope};
-use super::{attach, footprints, naming, renames, transaction};
+use super::{attach, footprints, naming, reliance, renames, transaction};
 use crate::pg::activity;
 use crate::pg::catalog::NewRelation;
 use crate::pg::coarse_scans::CoarseScan;
@@ -79,6 +79,7 @@ impl TransactionObserver for Hooks {
     #[inline(always)]
     fn committing(frame: MayRaise) {
         transaction::committing(frame);
+        reliance::committing(frame);
     }
 
     #[inline(always)]

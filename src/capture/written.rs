@@ -41,6 +41,10 @@ pub fn note(backend: Backend, catalog: LockTag) {
     }
 }
 
+pub fn any() -> bool {
+    HAS_ANY.get()
+}
+
 /// What was written at this transaction level or deeper passes to the level above.
 pub fn keep(level: i32) {
     for catalog in CATALOGS.iter().take(if HAS_ANY.get() { WRITTEN } else { 0 }) {

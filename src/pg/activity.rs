@@ -214,6 +214,11 @@ unsafe fn virtual_xid(pgproc: *const PGPROC) -> (i32, u32) {
     }
 }
 
+pub fn awaits_standby(proc: usize, pid: i32) -> bool {
+    // SAFETY: `live_proc` returns a PGPROC in shared memory.
+    live_proc(proc, pid).is_some_and(|pgproc| unsafe { (*pgproc).syncRepState != 0 })
+}
+
 /// Whether the process seems to flush its commit record, or waits for a standby to confirm it.
 pub unsafe fn is_committing(pgproc: *const PGPROC) -> bool {
     // SAFETY: the caller passes a PGPROC in shared memory.

@@ -1,4 +1,4 @@
-//! The start and the end of a backend.
+//! The start and the end of a backend, and the moment after a commit.
 
 use std::ffi::{c_int, c_void};
 
@@ -12,6 +12,33 @@ pub trait BackendObserver {
     fn between_transactions(frame: MayRaise);
     /// Its last transaction has aborted, and its `PGPROC` is not yet freed.
     fn exiting(frame: MayRaise);
+}
+
+pub trait CommitObserver {
+    /// A commit has released its locks. It has not yet removed files, sent notifications or answered.
+    fn unlocked(frame: MayRaise);
+}
+
+/// For this process, and those that it forks. Out of memory, it raises without unwinding.
+pub fn watch_commits<O: CommitObserver>() {
+    unsafe extern "C-unwind" fn released<O: CommitObserver>(
+        phase: pg_sys::ResourceReleasePhase::Type,
+        is_commit: bool,
+        is_top_level: bool,
+        _: *mut c_void,
+    ) {
+        if has_unlocked(phase, is_commit, is_top_level) {
+            // SAFETY: the server calls this frame.
+            O::unlocked(unsafe { MayRaise::new() });
+        }
+    }
+    unsafe extern "C-unwind" {
+        fn RegisterResourceReleaseCallback(callback: *const c_void, argument: *mut c_void);
+    }
+    // SAFETY: the callback has the server's signature, and this library is never unloaded.
+    unsafe {
+        RegisterResourceReleaseCallback(released::<O> as *const c_void, std::ptr::null_mut())
+    };
 }
 
 /// For the postmaster; every backend inherits the callback.
@@ -50,15 +77,16 @@ unsafe extern "C-unwind" fn released<O: BackendObserver>(
     is_top_level: bool,
     _: *mut c_void,
 ) {
-    let is_last_phase = phase == pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_AFTER_LOCKS;
-    let is_transaction = global!(CurrentResourceOwner) == global!(TopTransactionResourceOwner);
-    if is_commit
-        && is_top_level
-        && is_last_phase
-        && is_transaction
-        && !global!(proc_exit_inprogress)
-    {
+    if has_unlocked(phase, is_commit, is_top_level) && !global!(proc_exit_inprogress) {
         // SAFETY: the server calls this frame.
         O::between_transactions(unsafe { MayRaise::new() });
     }
+}
+
+#[inline(always)]
+fn has_unlocked(phase: pg_sys::ResourceReleasePhase::Type, is_commit: bool, is_top: bool) -> bool {
+    is_commit
+        && is_top
+        && phase == pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_AFTER_LOCKS
+        && global!(CurrentResourceOwner) == global!(TopTransactionResourceOwner)
 }

@@ -1,6 +1,7 @@
 //! The locks that this backend holds, from its private table.
 
 use std::ffi::c_void;
+use std::ptr::NonNull;
 
 use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys;
@@ -11,6 +12,11 @@ use super::wait_queues;
 unsafe extern "C" {
     fn hash_seq_init(scan: *mut pg_sys::HASH_SEQ_STATUS, table: *mut pg_sys::HTAB);
     fn hash_seq_search(scan: *mut pg_sys::HASH_SEQ_STATUS) -> *mut c_void;
+}
+
+super::local::locals! {
+    /// A backend makes its table once, before its first transaction.
+    static TABLE: Option<NonNull<pg_sys::HTAB>> = None;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +41,8 @@ pub fn all() -> Option<Vec<OwnLock>> {
 
 /// Allocates nothing. `visit` must take and release no lock.
 pub fn for_each(mut visit: impl FnMut(OwnLock)) -> Option<()> {
-    let table = super::locallock::locate().ok()?.as_ptr();
+    TABLE.set(TABLE.get().or_else(|| super::locallock::locate().ok()));
+    let table = TABLE.get()?.as_ptr();
     let mut scan = pg_sys::HASH_SEQ_STATUS::default();
     // SAFETY: the table holds `LOCALLOCK`s, and the scan runs to its end. The shared `LOCK` of a
     // held lock stays in place.

@@ -37,6 +37,7 @@ pub mod slot;
 pub mod statements;
 pub mod status;
 pub mod table;
+pub mod undurable;
 pub mod wakeups;
 
 use pglockext_core::Oid;
@@ -49,6 +50,7 @@ pub fn request() {
     slot::request();
     holdings::request();
     wakeups::request();
+    undurable::request();
     lock_stats::request();
     lock_table::request();
     frozen_xids::request();

@@ -90,12 +90,12 @@ pub fn keeps_watch() -> bool {
     queues().keeps_watch(me())
 }
 
-pub fn join(key: QueueKey, relid: Oid, (block, offset): (u32, u16)) -> Joined {
+pub fn join(key: QueueKey, tuple: LockTag) -> Joined {
     let (me, now) = (me(), clock::monotonic_micros());
     if let Some(wanted) = WANTED.items().get(me as usize) {
-        wanted.database.store(process::database(), Relaxed);
-        wanted.relid.store(relid, Relaxed);
-        wanted.ctid.store(u64::from(block) << 16 | u64::from(offset), Relaxed);
+        wanted.database.store(tuple.field1, Relaxed);
+        wanted.relid.store(tuple.field2, Relaxed);
+        wanted.ctid.store(u64::from(tuple.field3) << 16 | u64::from(tuple.field4), Relaxed);
         wanted.since.store(clock::now(), Relaxed);
     }
     let Ok(_held) = LOCK.exclusive() else {

@@ -123,7 +123,7 @@ def test_a_pile_on_one_row_is_seen_at_once(session, connect):
     )
 
 
-def test_a_crowd_gets_the_row_queue(db, session):
+def test_a_crowd_gets_early_release_and_is_told_its_price(db, session):
     def crowd(setup=""):
         reset(session)
         # A busy machine must not look like a slow holder, which dissolves the queue.
@@ -134,7 +134,7 @@ def test_a_crowd_gets_the_row_queue(db, session):
         return findings(session, "hot_rows")
 
     [row] = crowd()
-    assert "pglockext.row_queue" in row.remedy
+    assert "read data a moment before it is durable" in row.remedy.split(". ")[0]
     assert all(row.remedy_sql is None for row in crowd(row.remedy_sql))
 
 

@@ -22,6 +22,8 @@ SETTINGS = {
     "pglockext.history_min_wait": "10ms",
     "pglockext.sample_interval": "10ms",
     "pglockext.log_incidents": True,
+    "pglockext.early_lock_release": True,
+    "pglockext.explain_errors": True,
     # Small enough to be full in the first third, so that readers' copies of them stop growing.
     "pglockext.max_statements": 200,
     "pglockext.max_relations": 1000,

@@ -15,6 +15,10 @@ from harness.catalog import REPORT_FORMATS, read_views, views
 Act = Callable[[Session, Random], None]
 TABLES = 4
 MODES = ["ACCESS SHARE", "ROW EXCLUSIVE", "SHARE UPDATE EXCLUSIVE", "SHARE", "ACCESS EXCLUSIVE"]
+CREDITS = [
+    "UPDATE wallet SET balance = balance + %(amount)s WHERE k = %(key)s",
+    "INSERT INTO wallet VALUES (%(key)s) ON CONFLICT (k) DO UPDATE SET balance = wallet.balance + %(amount)s",
+]
 SETUP = f"""
     CREATE TABLE wallet AS SELECT k, 0 AS balance FROM generate_series(1, 5) k;
     ALTER TABLE wallet ADD PRIMARY KEY (k);
@@ -39,11 +43,14 @@ def _table(random: Random) -> str:
 def _move_money(session: Session, random: Random) -> None:
     """Leaves the sum of the balances at zero, and deadlocks now and then."""
     for key, amount in zip(random.sample(range(1, 6), 2), (1, -1), strict=True):
-        session.execute("UPDATE wallet SET balance = balance + %s WHERE k = %s", [amount, key])
+        session.execute(random.choice(CREDITS), {"amount": amount, "key": key})
 
 
 def transfer(session: Session, random: Random) -> None:
-    session.execute(f"SET pglockext.row_queue = {random.choice(['off', 'key_lock', 'chain'])}")
+    method = random.choice(["off", "key_lock", "chain", "auto"])
+    session.execute(f"SET pglockext.row_queue = {method}")
+    session.execute(f"SET pglockext.early_lock_release = {random.choice(['off', 'on'])}")
+    session.execute(f"SET synchronous_commit = {random.choice(['off', 'local', 'on', 'on'])}")
     session.execute(f"SET pglockext.track = '{random.choice(['none', 'top', 'all'])}'")
     level = random.choice(["READ COMMITTED"] * 4 + ["REPEATABLE READ", "SERIALIZABLE"])
     session.execute(f"BEGIN ISOLATION LEVEL {level}; SAVEPOINT s")

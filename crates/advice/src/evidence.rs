@@ -70,7 +70,7 @@ pub struct Server {
     pub max_locks_per_transaction: u32,
     pub max_pred_locks_per_page: u32,
     pub max_pred_locks_per_transaction: u32,
-    pub row_queue_is_on: bool,
+    pub releases_early: bool,
     /// Since when this database's index scans have been counted.
     pub scans_since: Option<String>,
 }

@@ -105,5 +105,5 @@ fn rare_row_waits_on_a_busy_table_are_not_hot() {
     };
     assert!(with(1_000_000).is_empty());
     assert_eq!(with(900)[0].remedy_sql, None);
-    assert!(with(100)[0].remedy.contains("pglockext.row_queue"));
+    assert!(with(100)[0].remedy.contains("before it is durable"));
 }

@@ -67,8 +67,10 @@ pub fn object(tag: &LockTag, about: Option<About>, names: &impl Naming) -> Strin
     let relation = |dbid, relid| {
         names.relation(dbid, relid).unwrap_or_else(|| format!("relation with OID {relid}"))
     };
-    let row =
-        |dbid, relid, block, offset| format!("row ({block},{offset}) of {}", relation(dbid, relid));
+    let row = |dbid, relid, block, offset| match offset {
+        0 => format!("a row of {}", relation(dbid, relid)),
+        _ => format!("row ({block},{offset}) of {}", relation(dbid, relid)),
+    };
     match about {
         Some(About::Row { dbid, relid, block, offset }) => return row(dbid, relid, block, offset),
         Some(About::UniqueKey { dbid, relid }) => {

@@ -13,7 +13,8 @@ use crate::capture::attach::{self, Backend};
 use crate::capture::errors::{self, FailedRequest};
 use crate::capture::history::{self, FinishedWait};
 use crate::capture::{
-    detours, held, locals, milestones, outside_wait, row_waits, skipped_rows, statement, tally,
+    detours, held, locals, milestones, outside_wait, reliance, row_waits, skipped_rows, statement,
+    tally,
 };
 use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
@@ -93,6 +94,8 @@ pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
         relation = AWAITED_ROW.get().map(|row| (row.dbid, row.relid));
     } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
         milestones::maintaining(backend, request.tag.field2);
+    } else if request.tag.is(LockType::Advisory) {
+        reliance::requesting_advisory();
     }
     let (dbid, relid) = relation.unwrap_or_default();
     backend.slot.doings.requested.store(LockTag::relation(dbid, relid).to_words()[0], Relaxed);

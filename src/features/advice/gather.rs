@@ -64,7 +64,7 @@ pub fn server() -> Result<Server> {
         "SELECT current_setting('max_locks_per_transaction')::int AS max_locks_per_transaction,
                 current_setting('max_pred_locks_per_page')::int AS max_pred_locks_per_page,
                 current_setting('max_pred_locks_per_transaction')::int AS max_pred_locks_per_transaction,
-                coalesce(current_setting('pglockext.row_queue', true), 'off') <> 'off' AS row_queue_is_on,
+                coalesce(current_setting('pglockext.early_lock_release', true), 'off') = 'on' AS releases_early,
                 date_trunc('second', greatest(pg_stat_get_db_stat_reset_time({}),
                                               pg_stat_get_bgwriter_stat_reset_time()))::text AS scans_since",
         process::database()

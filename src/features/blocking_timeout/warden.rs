@@ -117,7 +117,8 @@ impl Warden {
         let manners = Manners::of(blocker)?;
         let proof = Proof { waiter: waiter.process, wait: waiter.since, hold };
         let is_committing = match activity::local_xid(blocker.proc, blocker.pid) {
-            0 => !tag.is(LockType::Advisory),
+            // A commit that has released its locks early still has those of its session.
+            0 => !tag.is(LockType::Advisory) || activity::awaits_standby(blocker.proc, blocker.pid),
             transaction => transaction == manners.committing.load(Relaxed),
         };
         if is_committing {

@@ -21,7 +21,7 @@ pub const WORKER_PREFIX: &str = "pglockext load";
 const RELAUNCH_AFTER: u64 = SECOND;
 
 /// What a run is recorded with, so that it can be compared with one after a change.
-const LOCK_SETTINGS: [&CStr; 9] = [
+const LOCK_SETTINGS: [&CStr; 10] = [
     c"max_locks_per_transaction",
     c"max_pred_locks_per_transaction",
     c"max_pred_locks_per_relation",
@@ -31,6 +31,7 @@ const LOCK_SETTINGS: [&CStr; 9] = [
     c"deadlock_timeout",
     c"lock_timeout",
     c"pglockext.row_queue",
+    c"pglockext.early_lock_release",
 ];
 
 /// Starts a runner if there is work and none is on its way. It is cheap, and needs no transaction.

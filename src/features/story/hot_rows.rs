@@ -32,7 +32,9 @@ fn read(_: &Args, rows: &mut Rows) -> Result<()> {
             row.set("waits", waits);
             row.set("total_wait_time", millis(micros));
             row.set("last_waited_at", Time(last_at));
-            row.set("row_ctid", name.err().map(|(block, offset)| format!("({block},{offset})")));
+            // An upsert in the row queue does not know its row.
+            let ctid = name.err().filter(|&(_, offset)| offset != 0);
+            row.set("row_ctid", ctid.map(|(block, offset)| format!("({block},{offset})")));
         })?;
     }
     Ok(())

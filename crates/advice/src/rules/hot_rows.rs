@@ -67,7 +67,7 @@ fn counted(family: &Family, facts: &Facts) -> Option<Finding> {
         last_seen: family.last_seen(|it| it.waited),
         incident_id: latest.and_then(|cause| cause.incident_id),
         time_lost: Some(lost),
-        ..with_remedy(&family.table, crowded && !facts.server.row_queue_is_on)
+        ..with_remedy(&family.table, crowded && !facts.server.releases_early)
     })
 }
 
@@ -109,14 +109,16 @@ fn pile(group: &Group) -> Finding {
     }
 }
 
-fn with_remedy(table: &Subject, suggests_queue: bool) -> Finding {
+fn with_remedy(table: &Subject, suggests_setting: bool) -> Finding {
     const SPREAD: &str = "Update the hot row last in its transaction, spread a counter over several rows, or take \
                           jobs with FOR UPDATE SKIP LOCKED.";
-    const QUEUE: &str = "Each commit wakes a crowd of waiters: set pglockext.row_queue for these sessions, so that \
-                         they take turns (the table needs a primary key).";
+    const SETTING: &str = "With pglockext.early_lock_release, another session can read data a moment before it is \
+                           durable; no acknowledged commit is lost. If you accept that, set it for these sessions: \
+                           they then take turns at the row, and do not hold it while a commit is flushed. If not, \
+                           pglockext.row_queue = key_lock gives the turns alone.";
     Finding {
-        remedy: if suggests_queue { format!("{QUEUE} {SPREAD}") } else { SPREAD.to_owned() },
-        remedy_sql: suggests_queue.then(|| "SET pglockext.row_queue = key_lock;".to_owned()),
+        remedy: if suggests_setting { format!("{SETTING} {SPREAD}") } else { SPREAD.to_owned() },
+        remedy_sql: suggests_setting.then(|| "SET pglockext.early_lock_release = on;".to_owned()),
         ..Finding::about("hot_rows", table)
     }
 }

@@ -6,19 +6,20 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use pglockext_core::TransactionId;
 use pglockext_turns::{QueueKey, QueueStatus};
 
-use super::pg::{ContendedRow, RowSighting, Standing, transaction};
+use super::pg::{ContendedRow, RowSighting, Standing, Upsert, transaction};
+use super::wanted::UnseenRow;
 use crate::pg::clock;
 use crate::pg::process;
 use crate::store::row_queues::{self, RelationHash};
 
-/// How long newcomers may take a free row from under whoever has the turn, in microseconds.
-const OVERTAKING_TIME: u64 = 2_000;
+/// How long newcomers may take a free row from under whoever has the turn, in microseconds: more
+/// than that one may have to wait for a busy core.
+const OVERTAKING_TIME: u64 = 10_000;
 /// How long a newcomer waits on the processor for a running holder: about the cost of a sleep.
 const SPIN_TIME: u64 = 30;
-/// Behind this many, nobody spins. The queue pays for its hand-overs by then.
-const CROWD: u32 = 32;
 
 /// The queue to join, and how the row stood. `None` to go ahead as with the setting off.
 pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
@@ -34,7 +35,7 @@ pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
         _ => return None,
     };
     if let Standing::HeldBy(holder) = sighting.standing
-        && row_queues::status(key).is_none_or(|queue| queue.waiting < CROWD && !is_overdue(queue))
+        && row_queues::status(key).is_none_or(|queue| !is_overdue(queue))
         && transaction::may_end_within(holder, SPIN_TIME)
     {
         sighting = row.look_again(sighting);
@@ -48,13 +49,29 @@ pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
     .then_some((key, sighting))
 }
 
+/// The same for an upsert. It cannot see whether its row is held, so it joins only a queue that exists.
+pub fn queue_for_upsert(upsert: &Upsert) -> Option<(QueueKey, Option<TransactionId>)> {
+    let relation = RelationHash::new(process::database(), upsert.relid());
+    let key = relation.may_have_queue().then(|| key_of_upsert(upsert))??;
+    let holder = UnseenRow::holder_in(row_queues::status(key)?);
+    (!holder.is_some_and(transaction::is_own)).then_some((key, holder))
+}
+
+pub fn key_of_upsert(upsert: &Upsert) -> Option<QueueKey> {
+    let (relation, mut hasher) =
+        (RelationHash::new(process::database(), upsert.relid()), DefaultHasher::new());
+    upsert.hash_key(&mut hasher)?;
+    relation.hash(&mut hasher);
+    relation.key(hasher.finish())
+}
+
 fn is_overdue(queue: QueueStatus) -> bool {
     clock::monotonic_micros().saturating_sub(queue.since) > OVERTAKING_TIME
 }
 
 fn key_of(relation: RelationHash, row: &ContendedRow) -> Option<QueueKey> {
     let mut hasher = DefaultHasher::new();
-    row.hash_primary_key(&mut hasher)?;
+    row.hash_key(&mut hasher)?;
     // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
     (relation, row.excludes_key_sharers()).hash(&mut hasher);
     relation.key(hasher.finish())

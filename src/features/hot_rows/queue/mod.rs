@@ -13,22 +13,40 @@
 
 mod arrival;
 mod pg;
-mod setting;
 mod turns;
 mod wait;
+mod wanted;
+
+use std::sync::Once;
 
 use pglockext_core::tag::LockTag;
 use pglockext_turns::{Joined, QueueKey};
 
+use super::settings::{self, Method};
 use crate::capture::outside_wait;
-use crate::pg::{clock, process};
+use crate::pg::protocol::MayRaise;
+use crate::pg::{clock, process, query_hooks};
 use crate::store::row_queues;
-use pg::{ContendedRow, Ticket, Watcher};
-use setting::Method;
+use pg::{ContendedRow, MaySleep, Ticket, Upsert, Watcher};
+use wanted::{UnseenRow, Wanted};
 
 pub fn init() {
-    setting::define();
     row_queues::request();
+}
+
+pub fn watch_queries() {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| query_hooks::after_start(started));
+}
+
+/// # Safety
+/// `query` has just been started.
+#[allow(unsafe_code)]
+unsafe fn started(query: *mut pgrx::pg_sys::QueryDesc, _frame: MayRaise) {
+    if settings::method() != Method::Off {
+        // SAFETY: the caller's promise.
+        unsafe { pg::watch::<RowQueue>(query) };
+    }
 }
 
 /// Makes a query queue for the contended rows that it locks.
@@ -38,23 +56,54 @@ pub struct RowQueue;
 // any call that can raise.
 #[allow(unsafe_code)]
 unsafe impl Watcher for RowQueue {
-    fn before_lock(row: &ContendedRow) -> Option<Ticket> {
+    fn before_lock(frame: MaySleep, row: &ContendedRow) -> Option<Ticket> {
         let (key, sighting) = arrival::queue_for(row)?;
-        let has_slept = turns::join(key, row) == Joined::Waiting;
-        if has_slept {
-            let (block, offset) = row.ctid();
-            let tuple = LockTag::tuple(process::database(), row.relid(), block, offset);
-            outside_wait::begin(tuple, clock::now());
-            wait::for_turn(key, row, sighting);
-            outside_wait::end();
-        }
-        Some(Ticket { id: key, has_slept })
+        let (block, offset) = row.ctid();
+        let tuple = LockTag::tuple(process::database(), row.relid(), block, offset);
+        Some(Ticket { id: key, has_slept: take_turn(frame, key, tuple, row, sighting) })
     }
 
     fn after_lock(key: QueueKey, locked: bool) {
         // This is all that the methods differ in: `key_lock` keeps the turn as long as the row.
-        if !(locked && setting::is(Method::KeyLock)) {
+        if !(locked && settings::method() == Method::KeyLock) {
             turns::leave(key);
         }
     }
+
+    /// An upsert keeps its turn under either method: without an owner there is no queue to find.
+    fn before_upsert(frame: MaySleep, upsert: &Upsert) {
+        if let Some((key, holder)) = arrival::queue_for_upsert(upsert) {
+            take_turn(frame, key, some_row_of(upsert), &UnseenRow, holder);
+        }
+    }
+
+    fn after_contended_upsert(upsert: &Upsert) {
+        if let Some(key) = arrival::key_of_upsert(upsert)
+            && row_queues::status(key).is_none()
+            && turns::join(key, some_row_of(upsert)) == Joined::Waiting
+        {
+            turns::leave(key);
+        }
+    }
+}
+
+fn some_row_of(upsert: &Upsert) -> LockTag {
+    LockTag::tuple(process::database(), upsert.relid(), 0, 0)
+}
+
+/// True if it had to sleep.
+fn take_turn<R: Wanted>(
+    frame: MaySleep,
+    key: QueueKey,
+    tuple: LockTag,
+    row: &R,
+    sighting: R::Sighting,
+) -> bool {
+    let must_sleep = turns::join(key, tuple) == Joined::Waiting;
+    if must_sleep {
+        outside_wait::begin(tuple, clock::now());
+        wait::for_turn(frame, key, row, sighting);
+        outside_wait::end();
+    }
+    must_sleep
 }

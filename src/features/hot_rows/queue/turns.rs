@@ -1,10 +1,10 @@
 //! The queues that this backend is in, so that it leaves each however its transaction ends.
 
-use std::cell::Cell;
-
+use pglockext_core::tag::LockTag;
 use pglockext_turns::{Joined, QueueKey};
 
-use super::pg::{ContendedRow, transaction};
+use super::pg::transaction;
+use crate::pg::local::locals;
 use crate::pg::protocol::MayRaise;
 use crate::pg::transaction_events::{self, TransactionObserver};
 use crate::store::row_queues;
@@ -18,10 +18,9 @@ struct Membership {
     subtransaction: u32,
 }
 
-thread_local! {
-    static IS_REGISTERED: Cell<bool> = const { Cell::new(false) };
-    static MEMBERSHIPS: [Cell<Option<Membership>>; MAX_TURNS] =
-        const { [const { Cell::new(None) }; MAX_TURNS] };
+locals! {
+    static IS_REGISTERED: bool = false;
+    static MEMBERSHIPS: [Option<Membership>; MAX_TURNS] = None;
 }
 
 /// A process that exits aborts first.
@@ -45,7 +44,7 @@ impl TransactionObserver for Leaver {
     }
 }
 
-pub fn join(key: QueueKey, row: &ContendedRow) -> Joined {
+pub fn join(key: QueueKey, tuple: LockTag) -> Joined {
     if !IS_REGISTERED.get() {
         transaction_events::register::<Leaver>();
         IS_REGISTERED.set(true);
@@ -55,7 +54,7 @@ pub fn join(key: QueueKey, row: &ContendedRow) -> Joined {
         leave(earlier);
     }
     remember(Membership { key, subtransaction: transaction::current_subtransaction() });
-    row_queues::join(key, row.relid(), row.ctid())
+    row_queues::join(key, tuple)
 }
 
 pub fn leave(key: QueueKey) {
@@ -63,23 +62,19 @@ pub fn leave(key: QueueKey) {
 }
 
 fn remember(new: Membership) {
-    MEMBERSHIPS.with(|places| {
-        let vacant = places.iter().find(|place| place.get().is_none());
-        let same = places.iter().find(|place| place.get().is_some_and(|old| old.key == new.key));
-        let place = same.or(vacant).unwrap_or(&places[MAX_TURNS - 1]);
-        if let Some(old) = place.replace(Some(new)).filter(|old| old.key != new.key) {
-            row_queues::leave(old.key);
-        }
-    });
+    let vacant = MEMBERSHIPS.iter().find(|place| place.get().is_none());
+    let same = MEMBERSHIPS.iter().find(|place| place.get().is_some_and(|old| old.key == new.key));
+    let place = same.or(vacant).unwrap_or(&MEMBERSHIPS[MAX_TURNS - 1]);
+    if let Some(old) = place.replace(Some(new)).filter(|old| old.key != new.key) {
+        row_queues::leave(old.key);
+    }
 }
 
 fn leave_where(wanted: impl Fn(&Membership) -> bool) {
-    MEMBERSHIPS.with(|places| {
-        for place in places {
-            if let Some(membership) = place.get().filter(&wanted) {
-                place.set(None);
-                row_queues::leave(membership.key);
-            }
+    for place in MEMBERSHIPS.iter() {
+        if let Some(membership) = place.get().filter(&wanted) {
+            place.set(None);
+            row_queues::leave(membership.key);
         }
-    });
+    }
 }

@@ -14,35 +14,38 @@
 //! than a short one.
 
 use pglockext_turns::{QueueKey, QueueStatus};
-use pgrx::GucSetting;
 
-use super::pg::{ContendedRow, RowSighting, Standing, sleep, transaction};
+use super::super::settings::{self, PATIENCE};
+use super::pg::{MaySleep, sleep, transaction};
+use super::wanted::Wanted;
 use crate::pg::clock;
 use crate::store::row_queues;
 
-/// `pglockext.row_queue_patience`: the longest tick, in milliseconds.
-pub static PATIENCE: GucSetting<i32> = GucSetting::<i32>::new(50);
-
-/// Times are in microseconds from here on.
+/// Times are in microseconds.
 const SHORTEST_TICK: u64 = 1_000;
 /// A stuck row is noticed within two ticks, so within a tenth of `deadlock_timeout`.
 const TICKS_PER_DEADLOCK_TIMEOUT: u64 = 20;
 /// A sleeper gives up on a turn that has lasted this part of its `lock_timeout`.
 const PARTS_OF_LOCK_TIMEOUT: u64 = 10;
+/// By default, a sleeper is late if it runs more than 250 µs after it got the turn.
+const PROMPT_WAKES_PER_TICK: u64 = 200;
+/// About what it costs to wake a waiter that finds the row taken.
+const VAIN_WAKE: u64 = 16;
+const MOST_RELEASED: u32 = 64;
 
-struct Sleeper {
+struct Sleeper<R: Wanted> {
     arrived: u64,
     tick: u64,
     lock_timeout: Option<u64>,
-    sighting: RowSighting,
+    sighting: R::Sighting,
     /// When the row was first seen as in `sighting`.
     first_sighted: u64,
     last_sighted: u64,
 }
 
 /// Returns when this backend no longer waits in the queue. `sighting` is from just before it joined.
-pub fn for_turn(key: QueueKey, row: &ContendedRow, sighting: RowSighting) {
-    let mut sleeper = Sleeper::new(sighting);
+pub fn for_turn<R: Wanted>(frame: MaySleep, key: QueueKey, row: &R, sighting: R::Sighting) {
+    let mut sleeper = Sleeper::<R>::new(sighting);
     while let Some(queue) = row_queues::waits_in().and_then(row_queues::status) {
         let now = clock::monotonic_micros();
         let give_up = sleeper.time_to_give_up(queue);
@@ -51,13 +54,29 @@ pub fn for_turn(key: QueueKey, row: &ContendedRow, sighting: RowSighting) {
         } else if now >= sleeper.time_to_look(queue) {
             sleeper.look(key, row, queue, now);
         } else {
-            sleep::sleep(row, sleeper.time_to_wake(queue, now).min(give_up) - now);
+            sleep::sleep(frame, sleeper.time_to_wake(queue, now).min(give_up) - now);
+        }
+    }
+    if let Some(queue) = row_queues::status(key).filter(|it| it.owner == row_queues::me()) {
+        sleeper.make_up_for_lateness(key, queue);
+    }
+}
+
+fn flushes_under_lock() -> bool {
+    transaction::commits_synchronously() && !settings::releases_early()
+}
+
+/// Sends that many sleepers on, to wait as usual.
+fn release(key: QueueKey, count: u32) {
+    for _ in 0..count {
+        if !row_queues::advance(key) {
+            break;
         }
     }
 }
 
-impl Sleeper {
-    fn new(sighting: RowSighting) -> Self {
+impl<R: Wanted> Sleeper<R> {
+    fn new(sighting: R::Sighting) -> Self {
         let now = clock::monotonic_micros();
         let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
             .min(PATIENCE.get() as u64 * 1_000)
@@ -87,8 +106,8 @@ impl Sleeper {
         }
     }
 
-    fn look(&mut self, key: QueueKey, row: &ContendedRow, queue: QueueStatus, now: u64) {
-        let sighting = row.look_again(self.sighting);
+    fn look(&mut self, key: QueueKey, row: &R, queue: QueueStatus, now: u64) {
+        let sighting = row.look_again(self.sighting, queue);
         let was_in_this_turn = self.last_sighted >= queue.since;
         self.last_sighted = now;
         if sighting != self.sighting {
@@ -99,16 +118,22 @@ impl Sleeper {
                 self.last_sighted = clock::monotonic_micros();
             }
         } else if !self.may_await_commit(now) {
-            for _ in 0..=queue.waiting {
-                if !row_queues::advance(key) {
-                    break;
-                }
-            }
+            release(key, queue.waiting + 1);
+        }
+    }
+
+    /// Where other work has the cores, one sleeper can wait long for one, while of a crowd somebody
+    /// soon runs. So who wakes late lets others go too, as many as could have tried in that time.
+    /// A row that is not held through a flush has no need: running newcomers keep it busy.
+    fn make_up_for_lateness(&self, key: QueueKey, queue: QueueStatus) {
+        let late = clock::monotonic_micros().saturating_sub(queue.since);
+        if late > self.tick / PROMPT_WAKES_PER_TICK && flushes_under_lock() {
+            release(key, (late / VAIN_WAKE).min(MOST_RELEASED.min(queue.waiting).into()) as u32);
         }
     }
 
     fn may_await_commit(&self, now: u64) -> bool {
         now < self.first_sighted + sleep::deadlock_timeout()
-            && matches!(self.sighting.standing, Standing::HeldBy(xid) if transaction::is_committing(xid))
+            && R::holder(self.sighting).is_some_and(transaction::is_committing)
     }
 }

@@ -95,7 +95,7 @@ impl Columns {
 }
 
 /// Whether a column is passed by value, and its length.
-unsafe fn storage(desc: pg_sys::TupleDesc, index: usize) -> (bool, i16) {
+pub(super) unsafe fn storage(desc: pg_sys::TupleDesc, index: usize) -> (bool, i16) {
     // SAFETY: the caller checked the index against the number of columns.
     unsafe {
         #[cfg(feature = "pg18")]
@@ -106,7 +106,7 @@ unsafe fn storage(desc: pg_sys::TupleDesc, index: usize) -> (bool, i16) {
     }
 }
 
-unsafe fn bytes(datum: &Datum, (by_value, length): (bool, i16)) -> &[u8] {
+pub(super) unsafe fn bytes(datum: &Datum, (by_value, length): (bool, i16)) -> &[u8] {
     if by_value {
         // SAFETY: a datum is one word, without padding.
         return unsafe {

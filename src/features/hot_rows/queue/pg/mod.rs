@@ -6,13 +6,15 @@
 #![allow(unsafe_code)]
 
 mod columns;
+mod key;
 mod plan;
-mod primary_key;
 mod row;
 mod shortcut;
 pub mod sleep;
 mod target;
 pub mod transaction;
+mod upsert;
 
-pub use plan::{Ticket, Watcher, watch};
+pub use plan::{MaySleep, Ticket, Watcher, watch};
 pub use row::{ContendedRow, RowSighting, Standing};
+pub use upsert::Upsert;

@@ -4,27 +4,36 @@
 //! lock it. Both nodes' `ExecProcNode` are wrapped: a row is announced when the source returns it,
 //! and is finished when the locker returns or asks for the next.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::num::NonZeroU64;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, CmdType, NodeTag, PlanState, TupleTableSlot};
+use pgrx::pg_sys::{self, CmdType, NodeTag, OnConflictAction, PlanState, TupleTableSlot};
 
 use super::shortcut::Shortcut;
-use super::{ContendedRow, target};
+use super::{ContendedRow, Upsert, target};
+use crate::pg::clock::Timestamp;
+use crate::pg::local::locals;
 use crate::pg::plan_walk::walk_children;
 use crate::pg::process::global;
+use crate::pg::waiting;
 
 /// # Safety
-/// The methods of [`ContendedRow`], and sleeping, raise by `longjmp`. So no frame of `before_lock` may hold
-/// a destructor across them.
+/// The methods of [`ContendedRow`] and [`Upsert`], and sleeping, raise by `longjmp`. So no frame of a
+/// watcher may hold a destructor across them.
 pub unsafe trait Watcher {
-    /// May sleep and may raise. A ticket asks for a call of `after_lock`, which an error prevents.
-    fn before_lock(row: &ContendedRow) -> Option<Ticket>;
+    /// A ticket asks for a call of `after_lock`, which an error prevents.
+    fn before_lock(frame: MaySleep, row: &ContendedRow) -> Option<Ticket>;
     /// `locked` is false if the locker is not known to have kept the row.
     fn after_lock(id: NonZeroU64, locked: bool);
+    fn before_upsert(frame: MaySleep, upsert: &Upsert);
+    /// The upsert has slept in the lock manager, and now has its row.
+    fn after_contended_upsert(upsert: &Upsert);
 }
+
+/// Says that the caller is a [`Watcher`], which has promised that an error may jump over it.
+#[derive(Clone, Copy)]
+pub struct MaySleep(());
 
 pub struct Ticket {
     pub id: NonZeroU64,
@@ -50,13 +59,15 @@ struct Pair {
     /// The statement's row count when the ticket was given.
     processed: u64,
     shortcut: Shortcut,
+    /// The row that an upsert is working on, and when this process had last slept on a lock before that.
+    proposed: Option<(*mut TupleTableSlot, Timestamp)>,
     next: *mut Pair,
     on_free: pg_sys::MemoryContextCallback,
 }
 
-thread_local! {
+locals! {
     /// Newest first, since that is the one running unless cursors take turns.
-    static PAIRS: Cell<*mut Pair> = const { Cell::new(null_mut()) };
+    static PAIRS: *mut Pair = null_mut();
 }
 
 /// Watches every locker of a query in READ COMMITTED. At stricter levels those who wait for an
@@ -99,10 +110,10 @@ unsafe fn wrap<W: Watcher>(locker: *mut PlanState) {
     unsafe {
         let locks_rows = match (*locker).type_ {
             NodeTag::T_LockRowsState => true,
-            NodeTag::T_ModifyTableState => matches!(
-                (*locker.cast::<pg_sys::ModifyTableState>()).operation,
-                CmdType::CMD_UPDATE | CmdType::CMD_DELETE
-            ),
+            NodeTag::T_ModifyTableState => {
+                let plan = &*(*locker).plan.cast::<pg_sys::ModifyTable>();
+                !inserts(locker) || plan.onConflictAction == OnConflictAction::ONCONFLICT_UPDATE
+            }
             _ => false,
         };
         // A subplan that is used twice is visited twice.
@@ -131,12 +142,21 @@ unsafe fn wrap<W: Watcher>(locker: *mut PlanState) {
             ticket: None,
             processed: 0,
             shortcut: Shortcut::default(),
+            proposed: None,
             next,
             on_free,
         });
         MemoryContextRegisterResetCallback(memory, (&raw mut (*pair).on_free).cast());
         (*locker).ExecProcNode = Some(run_locker::<W>);
         (*source).ExecProcNode = Some(run_source::<W>);
+    }
+}
+
+unsafe fn inserts(locker: *mut PlanState) -> bool {
+    // SAFETY: the tag says what the node is.
+    unsafe {
+        (*locker).type_ == NodeTag::T_ModifyTableState
+            && (*locker.cast::<pg_sys::ModifyTableState>()).operation == CmdType::CMD_INSERT
     }
 }
 
@@ -196,16 +216,19 @@ unsafe extern "C-unwind" fn run_source<W: Watcher>(node: *mut PlanState) -> *mut
         };
         finish_row::<W>(pair, false);
         let slot = step(node, &raw mut (*pair).source_step);
-        if holds_row(slot) {
-            let locker = (*pair).locker;
+        let locker = (*pair).locker;
+        if holds_row(slot) && inserts(locker) {
+            W::before_upsert(MaySleep(()), &Upsert::new(locker.cast(), slot));
+            (*pair).proposed = Some((slot, waiting::last_sleep_start()));
+        } else if holds_row(slot) {
             let target = match (*locker).type_ {
                 NodeTag::T_LockRowsState => target::of_lock_rows(locker.cast(), slot),
                 _ => target::of_modify_table(locker.cast(), slot),
             };
             (*pair).ticket = target.and_then(|target| {
-                let ticket = W::before_lock(&target.row)?;
+                let ticket = W::before_lock(MaySleep(()), &target.row)?;
                 if ticket.has_slept {
-                    Shortcut::take(&raw mut (*pair).shortcut, &target, (*node).state);
+                    Shortcut::take(&raw mut (*pair).shortcut, &target);
                 }
                 Some(ticket.id)
             });
@@ -222,8 +245,14 @@ unsafe fn unwatched(node: *mut PlanState) -> *mut TupleTableSlot {
 }
 
 unsafe fn finish_row<W: Watcher>(pair: *mut Pair, returned: bool) {
-    // SAFETY: the caller found the pair in the list.
+    // SAFETY: the caller found the pair in the list. The source has not run since it filled the slot.
     unsafe {
+        if let Some((slot, slept)) = (*pair).proposed.take()
+            && slept != waiting::last_sleep_start()
+            && holds_row(slot)
+        {
+            W::after_contended_upsert(&Upsert::new((*pair).locker.cast(), slot));
+        }
         if let Some(ticket) = (*pair).ticket.take() {
             Shortcut::undo(&raw mut (*pair).shortcut);
             let counted = (*(*(*pair).locker).state).es_processed != (*pair).processed;

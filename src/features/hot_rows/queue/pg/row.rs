@@ -9,7 +9,8 @@ use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, HeapTupleHeaderData, MultiXactStatus};
 
 use super::columns;
-use super::primary_key::PrimaryKey;
+use super::key::{ColumnSet, IndexKey};
+use super::transaction::is_own;
 
 unsafe extern "C-unwind" {
     fn ReadBuffer(relation: *mut c_void, block: u32) -> pg_sys::Buffer;
@@ -23,7 +24,6 @@ unsafe extern "C-unwind" {
     ) -> c_int;
     fn heap_copytuple(tuple: *mut c_void) -> *mut c_void;
     fn pfree(pointer: *mut c_void);
-    fn TransactionIdIsCurrentTransactionId(xid: TransactionId) -> bool;
     fn TransactionIdIsInProgress(xid: TransactionId) -> bool;
     fn TransactionIdDidCommit(xid: TransactionId) -> bool;
 }
@@ -40,6 +40,8 @@ pub struct ContendedRow {
     ctid: Ctid,
     excludes_key_sharers: bool,
     known_free: bool,
+    /// The table and the query, if that may set columns.
+    pub(super) setter: Option<(*mut pg_sys::ResultRelInfo, *mut pg_sys::EState)>,
 }
 
 /// What would meet this backend if it locked a row now.
@@ -94,7 +96,7 @@ impl ContendedRow {
                     & pg_sys::HEAP_XMAX_INVALID as u16
                     != 0
         });
-        Self { relation, ctid, excludes_key_sharers, known_free }
+        Self { relation, ctid, excludes_key_sharers, known_free, setter: None }
     }
 
     pub fn relid(&self) -> Oid {
@@ -116,20 +118,31 @@ impl ContendedRow {
         self.known_free
     }
 
-    /// Feeds the row's primary key to `hasher`. `None` if the table has none.
-    pub fn hash_primary_key(&self, hasher: &mut impl Hasher) -> Option<()> {
-        // SAFETY: the relation is open.
-        let key = unsafe { PrimaryKey::of(self.relation) }?;
-        // SAFETY: the tuple is one of the relation's own, on a locked page.
-        self.read_page(self.ctid.0, |page| unsafe {
-            columns::hash(
-                self.relation,
-                &mut tuple_at(page, self.ctid.1)?,
-                |it| key.has(it),
-                hasher,
-            );
-            Some(())
-        })
+    /// Feeds `hasher` the row's primary key. Without one: its unique columns or else all of them, less
+    /// those that the statement sets.
+    pub fn hash_key(&self, hasher: &mut impl Hasher) -> Option<()> {
+        // SAFETY: the relation is open and the statement is running. The tuple is one of the
+        // relation's own, on a locked page; the catalogs are read before it is locked.
+        unsafe {
+            let primary = IndexKey::primary(self.relation);
+            let (unique, assigned) = match primary {
+                Some(_) => (ColumnSet::EMPTY, ColumnSet::EMPTY),
+                None => (
+                    ColumnSet::unique(self.relation),
+                    self.setter.map_or(ColumnSet::EMPTY, |it| ColumnSet::assigned(it.0, it.1)),
+                ),
+            };
+            let is_key = |column| match &primary {
+                Some(key) => key.columns().contains(&column),
+                None => (unique.is_empty() || unique.has(column)) && !assigned.has(column),
+            };
+            let hashed = self.read_page(self.ctid.0, |page| {
+                columns::hash(self.relation, &mut tuple_at(page, self.ctid.1)?, is_key, hasher);
+                Some(())
+            });
+            unique.free();
+            hashed
+        }
     }
 
     /// Whether the snapshot's version has the same bytes in some columns as one that `follow` passed.
@@ -241,7 +254,7 @@ impl ContendedRow {
         // SAFETY: a tuple on a page has the heap variant of the union.
         unsafe {
             let xmax = header.t_choice.t_heap.t_xmax.into_inner();
-            if TransactionIdIsCurrentTransactionId(xmin) {
+            if is_own(xmin) {
                 return Verdict::Latest(Standing::Mine);
             }
             if xmax == 0 || has(pg_sys::HEAP_XMAX_INVALID) {
@@ -289,7 +302,7 @@ impl ContendedRow {
         // SAFETY: the transactions come from a tuple on a locked page. Whether one is in progress
         // is asked before whether it committed, as the server requires.
         unsafe {
-            if conflicting.clone().any(|member| TransactionIdIsCurrentTransactionId(xid(member))) {
+            if conflicting.clone().any(|member| is_own(xid(member))) {
                 return Verdict::Latest(Standing::Mine);
             }
             let mut running =

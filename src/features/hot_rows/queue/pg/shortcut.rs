@@ -7,21 +7,12 @@
 //!
 //! Our snapshot keeps that version from being pruned, since its replacement committed after it.
 
-use std::ffi::{c_int, c_uint, c_void};
-
 use pgrx::itemptr::item_pointer_set_all;
-use pgrx::pg_sys::IndexAttrBitmapKind::INDEX_ATTR_BITMAP_KEY;
 use pgrx::pg_sys::{self, Datum};
 
+use super::key::ColumnSet;
 use super::row::{ContendedRow, Ctid};
 use super::target::Target;
-
-unsafe extern "C-unwind" {
-    fn ExecGetUpdatedCols(target: *mut c_void, state: *mut c_void) -> *mut c_void;
-    fn bms_is_member(member: c_int, set: *mut c_void) -> bool;
-    fn bms_free(set: *mut c_void);
-    fn RelationGetIndexAttrBitmap(relation: *mut c_void, kind: c_uint) -> *mut c_void;
-}
 
 /// Fewer versions are walked as fast as they are compared.
 const MIN_SKIPPED: usize = 8;
@@ -37,10 +28,13 @@ pub struct Shortcut {
 impl Shortcut {
     /// # Safety
     /// `this` stays where it is until [`Self::undo`]. The target is the source's latest result.
-    pub unsafe fn take(this: *mut Self, target: &Target, state: *mut pg_sys::EState) {
+    pub unsafe fn take(this: *mut Self, target: &Target) {
         // SAFETY: the caller's promise covers the target's pointers.
         unsafe {
-            if let Some((block, offset)) = find(target, state) {
+            // MERGE tests its WHEN conditions on the version that it is given.
+            if !target.is_merge
+                && let Some((block, offset)) = find(&target.row)
+            {
                 item_pointer_set_all(&mut (*this).ctid, block, offset);
                 let original = target.ctid_column.replace(Datum::from(&raw mut (*this).ctid));
                 (*this).replaced = Some((target.ctid_column, original));
@@ -64,42 +58,29 @@ impl Shortcut {
     }
 }
 
-unsafe fn find(target: &Target, state: *mut pg_sys::EState) -> Option<Ctid> {
+fn find(row: &ContendedRow) -> Option<Ctid> {
     let (mut last, mut passed) = (None, 0);
-    target.row.look_passing(|ctid, header| {
+    row.look_passing(|ctid, header| {
         // The members of a multixact can make the locker wait even at a replaced version.
         if passed >= MIN_SKIPPED && u32::from(header.t_infomask) & pg_sys::HEAP_XMAX_IS_MULTI == 0 {
             last = Some(ctid);
         }
         passed += 1;
     });
-    last.filter(|&last| {
-        // SAFETY: both pointers belong to the running query.
-        target.update.is_none_or(|table| unsafe { updates_alike(&target.row, last, table, state) })
-    })
+    last.filter(|&last| updates_alike(row, last))
 }
 
 /// An UPDATE reads the version that it is given before it finds it replaced. It builds a new row
 /// from it and checks that, which can raise, and picks its lock mode by comparing their keys. So
 /// the two versions must have the same bytes in every key, and in the columns that it keeps.
-unsafe fn updates_alike(
-    row: &ContendedRow,
-    later: Ctid,
-    table: *mut pg_sys::ResultRelInfo,
-    state: *mut pg_sys::EState,
-) -> bool {
-    // SAFETY: the update is about to ask for both sets itself. Null stands for an empty one, and
-    // only that of the keys is ours to free.
+fn updates_alike(row: &ContendedRow, later: Ctid) -> bool {
+    let Some((table, state)) = row.setter else { return true };
+    // SAFETY: both belong to the running query, which is about to ask for both sets itself.
     unsafe {
-        let assigned = ExecGetUpdatedCols(table.cast(), state.cast());
-        let keys =
-            RelationGetIndexAttrBitmap((*table).ri_RelationDesc.cast(), INDEX_ATTR_BITMAP_KEY);
-        let matters = |column| {
-            let member = c_int::from(column) - pg_sys::FirstLowInvalidHeapAttributeNumber;
-            !bms_is_member(member, assigned) || bms_is_member(member, keys)
-        };
-        let are_alike = row.equals_version(later, matters);
-        bms_free(keys);
+        let assigned = ColumnSet::assigned(table, state);
+        let keys = ColumnSet::unique((*table).ri_RelationDesc);
+        let are_alike = row.equals_version(later, |it| !assigned.has(it) || keys.has(it));
+        keys.free();
         are_alike
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ContendedRow;
+use super::MaySleep;
 use crate::pg::latch;
 use crate::pg::process::global;
 
@@ -17,8 +17,7 @@ pub fn lock_timeout() -> Option<u64> {
 }
 
 /// Sleeps until woken, or for `micros` rounded up to milliseconds. Raises if the query is canceled.
-/// Only a [`super::Watcher`] has a row, and it has promised that an error may jump over its frames.
-pub fn sleep(_awaited: &ContendedRow, micros: u64) {
+pub fn sleep(_: MaySleep, micros: u64) {
     // SAFETY: the watcher's promise covers an error.
     unsafe { latch::wait(Duration::from_millis(micros.div_ceil(1_000)), wait_event()) };
 }

@@ -22,11 +22,10 @@ pub struct Target {
     pub row: ContendedRow,
     /// Where the locker will read its ctid.
     pub ctid_column: *mut pg_sys::Datum,
-    /// The table, if the locker is an UPDATE.
-    pub update: Option<*mut pg_sys::ResultRelInfo>,
+    pub is_merge: bool,
 }
 
-/// The row that an UPDATE or DELETE is about to change.
+/// The row that an UPDATE or DELETE is about to change, or that a MERGE has matched.
 ///
 /// # Safety
 /// `slot` is the latest result of the source of `node`, and the row is not used beyond that.
@@ -46,8 +45,10 @@ pub unsafe fn of_modify_table(
         let (relation, ctid_column) =
             target.as_ref().map(|target| (target.ri_RelationDesc, target.ri_RowIdAttNo))?;
         let is_delete = (*node).operation == CmdType::CMD_DELETE;
-        let found = row((*node).ps.lefttree, slot, relation, ctid_column, is_delete)?;
-        Some(Target { update: (!is_delete).then_some(target), ..found })
+        let mut found = row((*node).ps.lefttree, slot, relation, ctid_column, is_delete)?;
+        found.row.setter = (!is_delete).then_some((target, (*node).ps.state));
+        found.is_merge = !is_delete && (*node).operation != CmdType::CMD_UPDATE;
+        Some(found)
     }
 }
 
@@ -113,12 +114,13 @@ unsafe fn row(
         Some(Target {
             row: ContendedRow::new(relation, ctid, excludes_key_sharers, scanned_tuple(source)),
             ctid_column: (*slot).tts_values.add(ctid_column as usize - 1),
-            update: None,
+            is_merge: false,
         })
     }
 }
 
-unsafe fn column(slot: *mut TupleTableSlot, number: i16) -> Option<pg_sys::Datum> {
+/// `None` for NULL, and for a number below 1.
+pub(super) unsafe fn column(slot: *mut TupleTableSlot, number: i16) -> Option<pg_sys::Datum> {
     let index = usize::try_from(number - 1).ok()?;
     // SAFETY: the executor chose the number for this slot, whose arrays are filled up to it first.
     unsafe {

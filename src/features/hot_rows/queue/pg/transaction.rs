@@ -1,18 +1,46 @@
 //! This transaction, and that of a row's holder.
 
 use pglockext_core::TransactionId;
+use pglockext_core::tag::LockType;
 
 use crate::pg::activity;
 use crate::pg::clock;
-use crate::pg::wait_queues::{proc_running, runs};
+use crate::pg::process::global;
+use crate::pg::wait_queues::{self, proc_running, runs};
 
 unsafe extern "C-unwind" {
     safe fn GetCurrentSubTransactionId() -> u32;
+    safe fn TransactionIdIsCurrentTransactionId(xid: TransactionId) -> bool;
 }
 
 /// Subtransactions are numbered in the order of their start, from 1 for the transaction itself.
 pub fn current_subtransaction() -> u32 {
     GetCurrentSubTransactionId()
+}
+
+pub fn commits_synchronously() -> bool {
+    global!(synchronous_commit) != pgrx::pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32
+}
+
+pub fn is_own(xid: TransactionId) -> bool {
+    TransactionIdIsCurrentTransactionId(xid)
+}
+
+/// Who holds the row that `PGPROC` number `proc` has come for: the transaction that it waits for, or
+/// else its own. Takes no lock, so the answer can be stale.
+pub fn holder_by(proc: usize) -> Option<TransactionId> {
+    let pgproc = wait_queues::proc_of(wait_queues::occupant(proc)?)?;
+    // SAFETY: the PGPROC is in shared memory, and so is any lock that it points to, even one that has
+    // been freed. Each field is read once.
+    let xid = unsafe {
+        let lock = (&raw const (*pgproc).waitLock).read_volatile();
+        let tag = (!lock.is_null()).then(|| (&raw const (*lock).tag).read_volatile());
+        match tag.filter(|tag| tag.locktag_type == LockType::Transaction as u8) {
+            Some(tag) => tag.locktag_field1,
+            None => (&raw const (*pgproc).xid).read_volatile().into_inner(),
+        }
+    };
+    Some(xid).filter(|&xid| xid != 0)
 }
 
 /// Whether the transaction of `xid` only waits for its commit to be durable. Takes no lock.

@@ -1,5 +1,8 @@
 """Every way out of a row's queue, and whom it must never hold up."""
 
+import os
+import signal
+
 import pytest
 from queue_line import BUMP, QUEUED, Line
 
@@ -206,28 +209,43 @@ def test_the_turn_moves_on_by_one_when_outsiders_win_the_row(line):
 
 
 @pytest.mark.parametrize("lock", [BUMP, f"SAVEPOINT s; {BUMP}"], ids=["top", "subtransaction"])
-def test_a_slow_commit_does_not_dissolve_the_queue(chain, lock):
+def test_a_slow_commit_does_not_dissolve_the_queue(server, chain, lock):
     holder, first = chain.hold(lock), chain.block()
     observer = chain.observer
-    observer.execute("ALTER SYSTEM SET synchronous_standby_names = absent")
-    observer.execute("SELECT pg_reload_conf()")
-    # The checkpointer tells backends to wait for standbys, once it has read the setting.
-    probe = chain.member()
     state = "SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = %s"
-
-    def commits_hang():
-        pending = probe.send("UPDATE t SET v = 1 WHERE k = 2")
-        wait_until(lambda: pending.done() or observer.value(state, [probe.pid]), "the commit")
-        return not pending.done()
-
-    wait_until(commits_hang, "synchronous replication")
+    server.demand_absent_standby()
     commit = holder.send("COMMIT")
     observer.wait_for(state, [holder.pid])
     sleeper = chain.queue(member=chain.member(**{"pglockext.row_queue_patience": "1ms"}))
     age = "SELECT clock_timestamp() - query_start > '100ms' FROM pg_stat_activity WHERE pid = %s"
     observer.wait_for(age, [sleeper.pid])
     observer.wait_for(QUEUED, [sleeper.pid])
-    observer.execute("ALTER SYSTEM RESET synchronous_standby_names")
-    observer.execute("SELECT pg_reload_conf()")
+    server.reload({"synchronous_standby_names": None})
     commit.result()
     chain.finish(first, sleeper)
+
+
+@pytest.mark.parametrize("releases_early", ["off", "on"])
+def test_one_who_wakes_late_lets_others_go_too(chain, releases_early):
+    """A stopped process stands in for one that waits for a core."""
+    holder, first = chain.hold(), chain.block()
+    settings = {"pglockext.early_lock_release": releases_early, "pglockext.row_queue": "key_lock"}
+    late = chain.member(**settings, **{"pglockext.row_queue_patience": "20s"})
+    late, last = chain.queue(member=late), chain.queue()
+    os.kill(late.pid, signal.SIGSTOP)
+    try:
+        chain.observer.execute("SELECT pg_cancel_backend(%s)", [first.pid])
+        first.pending.error()
+        idle = (
+            "SELECT clock_timestamp() - state_change > '150ms' FROM pg_stat_activity WHERE pid = %s"
+        )
+        chain.observer.wait_for(idle, [first.pid])
+    finally:
+        os.kill(late.pid, signal.SIGCONT)
+    chain.observer.wait_until_blocked(late)
+    if releases_early == "on":
+        assert chain.is_queued(last)
+    else:
+        chain.observer.wait_until_blocked(last)
+    holder.execute("COMMIT")
+    chain.finish(late, last)

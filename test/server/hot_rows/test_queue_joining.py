@@ -6,11 +6,19 @@ from queue_line import BUMP, PATIENT, Line
 
 def test_it_is_off_by_default(chain, connect):
     holder, first, second = chain.hold(), connect(), connect(settings=PATIENT)
-    assert first.value("SHOW pglockext.row_queue") == "off"
     chain.block(member=first)
     chain.block(member=second)
     holder.execute("COMMIT")
     chain.finish(first, second)
+
+
+def test_early_release_turns_it_on_unless_told_otherwise(chain, connect):
+    early = PATIENT | {"pglockext.early_lock_release": "on"}
+    holder, first = chain.hold(), chain.block()
+    queued = chain.queue(member=connect(settings=early))
+    unqueued = chain.block(member=connect(settings=early | {"pglockext.row_queue": "off"}))
+    holder.execute("COMMIT")
+    chain.finish(first, queued, unqueued)
 
 
 def test_an_unknown_method_is_refused(session):
@@ -105,22 +113,17 @@ def test_explain_analyze_still_counts_every_node(chain):
 
 AS_STOCK = {
     "share": "SELECT v FROM t WHERE k = 1 FOR SHARE",
-    "upsert": "INSERT INTO t VALUES (1) ON CONFLICT (k) DO UPDATE SET v = 0",
+    "do_nothing": "INSERT INTO t VALUES (1) ON CONFLICT DO NOTHING",
     "repeatable_read": f"BEGIN ISOLATION LEVEL REPEATABLE READ; {BUMP}; COMMIT",
     "serializable": f"BEGIN ISOLATION LEVEL SERIALIZABLE; {BUMP}; COMMIT",
-    "no_primary_key": "UPDATE keyless SET v = 1",
-    "merge": "MERGE INTO t USING (VALUES (1)) s (k) ON t.k = s.k WHEN MATCHED THEN UPDATE SET v = 0",
     "join_with_nowait": "SELECT 1 FROM t a, t b WHERE a.k = 1 AND b.k = 2 "
     "FOR NO KEY UPDATE OF a FOR UPDATE OF b NOWAIT",
 }
 
 
 @pytest.mark.parametrize("statement", AS_STOCK.values(), ids=AS_STOCK)
-def test_statements_that_do_not_queue(chain, statement, major):
-    if "MERGE" in statement and major < 15:
-        pytest.skip("not for PostgreSQL 14, which has no MERGE")
-    chain.observer.execute("CREATE TABLE keyless AS SELECT 0 AS v")
-    holder = chain.hold(f"{BUMP}; UPDATE keyless SET v = 2")
+def test_statements_that_do_not_queue(chain, statement):
+    holder = chain.hold()
     members = chain.block(), chain.block(statement), chain.block(statement)
     holder.execute("ROLLBACK")
     for member in members[1:]:
@@ -138,13 +141,20 @@ def test_a_join_takes_no_turn_for_its_second_row(line):
     line.finish(first, join, in_order)
 
 
-def test_a_deferrable_primary_key_queues_from_18(chain, major):
-    chain.observer.execute("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (k) DEFERRABLE")
+MERGE = """MERGE INTO t USING (VALUES (1)) s (k) ON t.k = s.k
+           WHEN MATCHED AND v < {} THEN UPDATE SET v = v + 1
+           WHEN MATCHED THEN UPDATE SET log = log || '.'""".format
+
+
+@pytest.mark.postgres(min=15)
+@pytest.mark.parametrize("limit", [3, 12, 99])
+def test_merges_queue_and_each_sees_the_latest_version(chain, limit):
     holder = chain.hold()
-    members = chain.block(), (chain.queue if major >= 18 else chain.block)()
+    members = [chain.block(MERGE(limit)), *(chain.queue(MERGE(limit)) for _ in range(14))]
     holder.execute("COMMIT")
     chain.finish(*members)
-    assert chain.value() == 3
+    row = chain.observer.row("SELECT v, length(log) AS dots FROM t WHERE k = 1")
+    assert row == {"v": min(limit, 16), "dots": max(16 - limit, 0)}
 
 
 LONG_TEXT = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 70) n)"
@@ -156,6 +166,9 @@ TABLES = {
     "array": ("(a int[] PRIMARY KEY, v int)", "'{1,2}'", "'{1,3}'"),
     "without_hash_function": ("(a bit(3) PRIMARY KEY, v int)", "B'001'", "B'010'"),
     "compound": ("(v int, b text DEFAULT 'x', a int8, PRIMARY KEY (b, a) INCLUDE (v))", "1", "2"),
+    "deferrable": ("(a int PRIMARY KEY DEFERRABLE, v int)", "1", "2"),
+    "only_unique": ("(a int UNIQUE, v int, w serial)", "1", "2"),
+    "no_key": ("(a int, v int)", "1", "2"),
     "added_column": (
         "(gone int, a int, v int); ALTER TABLE u DROP gone, ADD b int DEFAULT 7, "
         "ADD PRIMARY KEY (a, b)",
@@ -173,7 +186,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize(("definition", "one", "two"), TABLES.values(), ids=TABLES)
-def test_a_row_has_one_queue_in_all_its_versions(session, connect, definition, one, two):
+def test_a_row_has_one_queue_in_all_its_versions(session, connect, major, definition, one, two):
     line = Line(session, connect, "key_lock")
     session.execute(f"CREATE TABLE u {definition}; INSERT INTO u (a, v) VALUES ({one}, 0)")
     session.execute(f"INSERT INTO u (a, v) VALUES ({two}, 0)")
@@ -185,7 +198,10 @@ def test_a_row_has_one_queue_in_all_its_versions(session, connect, definition, o
     other_row = line.block(bump(two))
     holder.execute("COMMIT")
     line.finish(owner, other_row)
-    later = line.queue(bump(one)), line.queue(lock(one))
+    # A locking SELECT cannot tell which columns of a keyless table will stay.
+    has_key = "PRIMARY KEY" in definition or "UNIQUE" in definition
+    is_named = has_key and ("DEFERRABLE" not in definition or major >= 18)
+    later = line.queue(bump(one)), (line.queue if is_named else line.block)(lock(one))
     owner.execute("COMMIT")
     line.finish(*later)
     assert session.column("SELECT v FROM u ORDER BY v") == [2, 3]

@@ -22,6 +22,7 @@ CHANGES = [
     "UPDATE t SET v = v + {amount} WHERE k = {k}",
     "SELECT 1 FROM t WHERE k = {k} FOR UPDATE; UPDATE t SET v = v + {amount} WHERE k = {k}",
     "UPDATE t SET v = v + {amount} WHERE k = (SELECT k FROM t WHERE k = {k} FOR NO KEY UPDATE)",
+    "INSERT INTO t VALUES ({k}) ON CONFLICT (k) DO UPDATE SET v = t.v + {amount}",
 ]
 ENDS = ["COMMIT"] * 5 + ["ROLLBACK", "SELECT 1 / 0", "PREPARE"]
 
@@ -69,7 +70,11 @@ class Client:
 
     def transact(self, name, statements, entries, end):
         if self.session is None:
-            settings = {"pglockext.row_queue": self.method, "application_name": "client"}
+            settings = {
+                "pglockext.row_queue": self.method,
+                "pglockext.early_lock_release": self.method == "auto",
+                "application_name": "client",
+            }
             self.session = self.connect(settings=settings)
         for statement in statements:
             self.session.execute(statement)
@@ -117,7 +122,7 @@ def disturb(session, stop):
 
 
 @pytest.mark.parametrize(
-    "methods", [["key_lock"], ["chain"], ["key_lock", "chain", "off"]], ids="+".join
+    "methods", [["auto"], ["chain"], ["key_lock", "chain", "off", "auto"]], ids="+".join
 )
 def test_the_sums_are_exact(session, connect, methods):
     line = Line(session, connect, "chain")

@@ -1,0 +1,252 @@
+"""pgbench on hot rows, with early lock release and as in stock."""
+
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import figures
+from harness import Cluster, Session, wait_until
+from harness.system import allow_many_connections
+
+STOCK, BOTH, QUEUE, RELEASE = "Stock", "`early_lock_release`", "Queue alone", "Release alone"
+# Values of early_lock_release and row_queue.
+SETTINGS = {
+    STOCK: ("off", "off"),
+    QUEUE: ("off", "key_lock"),
+    RELEASE: ("on", "off"),
+    BOTH: ("on", "auto"),
+}
+# The least ratios to stock.
+ONE_ROW_TARGETS = {8: 2.0, 64: 4.0, 400: 10.0, 1000: 10.0}
+FLOOR, UNCONTENDED_FLOOR = 0.9, 0.97
+
+UPDATE = "UPDATE t SET v = v + 1 WHERE k = :k;"
+MIXED = f"\\if random(0, 1) = 0\n{UPDATE}\n\\else\nSELECT v FROM t WHERE k = :k;\n\\endif"
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    script: str
+    """Empty for pgbench's own."""
+    rows: int = 1
+    transactions: str = "SELECT sum(v) FROM t"
+    synchronous_commit: str = "on"
+
+
+HALF = "SELECT 2 * sum(v) FROM t"
+ONE_ROW = Workload("One row", f"\\set k 1\n{UPDATE}")
+OTHERS = [
+    Workload("Upsert", "INSERT INTO t VALUES (1, 1) ON CONFLICT (k) DO UPDATE SET v = t.v + 1;"),
+    Workload("TPC-B, scale 1", "", transactions="SELECT count(*) FROM pgbench_history"),
+    Workload("100 rows, uniform", f"\\set k random(1, 100)\n{MIXED}", 100, HALF),
+    Workload("100 rows, Zipfian", f"\\set k random_zipfian(1, 100, 1.1)\n{MIXED}", 100, HALF),
+]
+ASYNCHRONOUS = replace(ONE_ROW, title="One row, asynchronous", synchronous_commit="off")
+REPLICATED = replace(ONE_ROW, title="One row, synchronous standby")
+
+# For each setting, its rate in each round.
+Rates = dict[str, list[float]]
+# By number of clients.
+Curve = dict[int, Rates]
+
+
+def create_tables(cluster: Cluster, workload: Workload) -> None:
+    if not workload.script:
+        cluster.pgbench("--initialize", "--quiet")
+        return
+    cluster.psql(f"""
+        DROP TABLE IF EXISTS t;
+        CREATE TABLE t (k int PRIMARY KEY, v int) WITH (autovacuum_enabled = off);
+        INSERT INTO t SELECT generate_series(1, {workload.rows}), 0""")
+
+
+def switch(cluster: Cluster, setting: str) -> None:
+    early, queue = SETTINGS[setting]
+    cluster.configure({"pglockext.early_lock_release": early, "pglockext.row_queue": queue})
+    os.kill(cluster.pid, signal.SIGHUP)
+
+
+@contextmanager
+def traffic(cluster: Cluster, workload: Workload, clients: int) -> Iterator[Session]:
+    create_tables(cluster, workload)
+    options = ("--protocol=prepared", "--jobs=2", "--no-vacuum", "--time=3600")
+    settings = {"synchronous_commit": workload.synchronous_commit}
+    with cluster.connect() as session, ThreadPoolExecutor(1) as pool:
+        running = pool.submit(
+            cluster.pgbench,
+            *(*options, "--client", clients),
+            script=workload.script,
+            settings=settings,
+            check=False,
+        )
+        try:
+            yield session
+            if running.done():
+                sys.exit(running.result().output)
+        finally:
+            session.wait_for("""SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
+                                WHERE application_name = 'pgbench'""")
+
+
+@contextmanager
+def busy_cores(count: int) -> Iterator[None]:
+    # In sessions of their own, as backends are, since the kernel may share the cores by session.
+    loop = ["sh", "-c", "while :; do :; done"]
+    hogs = [subprocess.Popen(loop, start_new_session=True) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
+def measure(
+    cluster: Cluster, workload: Workload, clients: int, settings: Sequence[str], hogs: int
+) -> Rates:
+    """Switches the setting under one running pgbench, faster than the machine's speed drifts."""
+    print(workload.title, clients, file=sys.stderr)
+    is_crowd = clients > 100
+    rounds, seconds = (2, 1.5) if is_crowd else (5, 0.4)
+    rates: Rates = {each: [] for each in settings}
+    switch(cluster, BOTH)
+    with traffic(cluster, workload, clients) as session:
+
+        def count() -> tuple[int, float]:
+            return int(session.value(workload.transactions)), time.monotonic()
+
+        def let_each_client_run(times: int) -> None:
+            enough = count()[0] + times * clients
+            time.sleep(0.1 + clients / 1000)
+            wait_until(lambda: count()[0] > enough, "transactions")
+
+        let_each_client_run(10)
+        with busy_cores(hogs):
+            for setting in list(settings) * rounds:
+                switch(cluster, setting)
+                let_each_client_run(1 if setting == STOCK else 2)
+                before, start = count()
+                time.sleep(seconds)
+                after, end = count()
+                rates[setting].append((after - before) / (end - start))
+    return rates
+
+
+def curve(
+    cluster: Cluster,
+    workload: Workload,
+    settings: Sequence[str] = (STOCK, BOTH),
+    clients: Sequence[int] = tuple(ONE_ROW_TARGETS),
+    hogs: int = 0,
+) -> Curve:
+    return {each: measure(cluster, workload, each, settings, hogs) for each in clients}
+
+
+def uncontended(cluster: Cluster, clients: int, rows: int) -> Rates:
+    """Each client draws the setting for each UPDATE, so that both meet the same noise."""
+    create_tables(cluster, replace(ONE_ROW, rows=100_000))
+    switch(cluster, BOTH)
+    branch = "SET pglockext.early_lock_release = {};\nUPDATE t SET v = v + 1 WHERE k >= :k AND k < :k + {};"
+    script = (
+        f"\\set k random(1, {100_001 - rows})\n\\if random(0, 1) = 0\n"
+        f"{branch.format('off', rows)}\n\\else\n{branch.format('on', rows)}\n\\endif\n"
+    )
+    rates: Rates = {STOCK: [], BOTH: []}
+    for _ in range(9):
+        options = ("--protocol=prepared", "--time=1", "--client", clients, "-r")
+        output = cluster.pgbench(*options, script=script).output
+        latencies = re.findall(r"^\s*([\d.]+)\s+(?:\d+\s+)*UPDATE", output, re.MULTILINE)
+        for each, millis in zip(rates.values(), latencies, strict=True):
+            each.append(1000 * clients / float(millis))
+    return rates
+
+
+def ratio(rates: Rates, setting: str = BOTH) -> float:
+    """Within a round, since the machine's speed drifts between rounds."""
+    return statistics.median(a / b for a, b in zip(rates[setting], rates[STOCK], strict=True))
+
+
+def table(heading: list[str], lines: list[tuple[list[object], Rates]]) -> str:
+    def cell(rates: Rates, setting: str) -> str:
+        tps = f"{statistics.median(rates[setting]):,.0f}"
+        return tps if setting == STOCK else f"{tps} ({ratio(rates, setting):.2f}x)"
+
+    settings = list(lines[0][1])
+    rows = ([*first, *(cell(rates, each) for each in settings)] for first, rates in lines)
+    return figures.table([*heading, *(f"{each}, tps" for each in settings)], rows)
+
+
+def by_clients(points: Curve) -> str:
+    return table(["Clients"], [([f"{clients:,}"], rates) for clients, rates in points.items()])
+
+
+def by_workload(curves: dict[Workload, Curve]) -> str:
+    lines: list[tuple[list[object], Rates]] = [
+        ([workload.title, f"{clients:,}"], rates)
+        for workload, points in curves.items()
+        for clients, rates in points.items()
+    ]
+    return table(["Workload", "Clients"], lines)
+
+
+def plot(points: Curve) -> str:
+    series = {
+        each.strip("`"): {n: statistics.median(rates[each]) for n, rates in points.items()}
+        for each in SETTINGS
+    }
+    return figures.plot("hot-row", "One row: tps", "clients", series)
+
+
+def main() -> None:
+    allow_many_connections()
+    server = {"fsync": True, "max_connections": 1100, "checkpoint_timeout": "1h"}
+    with Cluster(server | {"max_wal_size": "8GB"}, preload=["pglockext"]) as cluster:
+        # Every backend reads it at each switch.
+        (cluster.data_dir / "postgresql.conf").write_text("include 'harness.conf'\n")
+        machine, cores = figures.machine(cluster), os.cpu_count() or 1
+        alone = {size: uncontended(cluster, *size) for size in [(1, 1), (1, 100), (8, 1)]}
+        one_row = curve(cluster, ONE_ROW, list(SETTINGS))
+        others = {each: curve(cluster, each) for each in OTHERS}
+        others[ASYNCHRONOUS] = curve(cluster, ASYNCHRONOUS, clients=(8, 400))
+        busy_row = curve(cluster, ONE_ROW, list(SETTINGS), (8, 64, 400), cores)
+        busy = {each: curve(cluster, each, clients=(8, 64, 400), hogs=cores) for each in OTHERS}
+        cluster.standby()
+        cluster.reload({"synchronous_standby_names": "*"})
+        others[REPLICATED] = curve(cluster, REPLICATED)
+    figures.rewrite(
+        {
+            "hot-rows-machine": machine,
+            "one-row": f"{plot(one_row)}\n\n{by_clients(one_row)}",
+            "other-workloads": by_workload(others),
+            "busy-row": by_clients(busy_row),
+            "busy-workloads": by_workload(busy),
+            "uncontended": table(
+                ["Clients", "Rows a statement"], [([*size], it) for size, it in alone.items()]
+            ),
+        }
+    )
+
+    checks = [(f"one row, {n} clients", one_row[n], it) for n, it in ONE_ROW_TARGETS.items()]
+    checks += [(f"uncontended {size}", it, UNCONTENDED_FLOOR) for size, it in alone.items()]
+    for state, curves in {"quiet": others, "busy": busy | {ONE_ROW: busy_row}}.items():
+        for workload, points in curves.items():
+            checks += [(f"{workload.title}, {state}, {n}", it, FLOOR) for n, it in points.items()]
+    misses = [
+        f"{name}: {ratio(it):.2f}x is below {least}x"
+        for name, it, least in checks
+        if ratio(it) < least
+    ]
+    sys.exit("\n".join(misses) or 0)
+
+
+if __name__ == "__main__":
+    main()
