@@ -9,15 +9,22 @@ use crate::pg::{lifecycle, process, report};
 use crate::store::lock_stats;
 use crate::store::slot::{self, Slot};
 
-/// A hooked backend's places in shared memory.
+/// A hooked backend's place in shared memory. It is one word, since every lock passes it around.
 #[derive(Clone, Copy)]
 pub struct Backend {
-    pub number: usize,
     pub slot: &'static Slot,
+}
+
+impl Backend {
+    /// That of its `PGPROC`.
+    pub fn number(self) -> usize {
+        NUMBER.get()
+    }
 }
 
 locals! {
     static BACKEND: Option<Backend> = None;
+    static NUMBER: usize = 0;
     /// Whether this backend is hooked, or has been found unfit.
     static IS_DECIDED: bool = false;
     static AFTER_ATTACH: Option<fn()> = None;
@@ -61,8 +68,8 @@ fn attach() {
 }
 
 fn own_places() -> Option<Backend> {
-    let number = process::my_number()?;
-    Some(Backend { number, slot: slot::all().get(number)? })
+    NUMBER.set(process::my_number()?);
+    Some(Backend { slot: slot::all().get(NUMBER.get())? })
 }
 
 fn start(backend: Backend) {

@@ -6,6 +6,10 @@ use super::locals;
 pub(super) enum Detour {
     Trace = 1,
     Notice = 2,
+    /// The locks are our own, and are not counted.
+    Probe = 4,
+    /// PREPARE TRANSACTION has yet to remove the first entry.
+    Prepare = 8,
 }
 
 locals! {

@@ -87,7 +87,7 @@ pub(super) fn not_serializable(report: &OpenReport) {
 /// Runs after `statement::defer_work`, once the server has let go of its locks.
 pub(super) fn flush(backend: Backend) {
     let Some((conflict, failed_at)) = CONFLICT.take() else { return };
-    let own = Process { proc: backend.number, pid: process::pid() };
+    let own = Process { proc: backend.number(), pid: process::pid() };
     let dbid = process::database();
     let query = conflict.other_step.map(|step| {
         example(StatementKey { userid: step.userid, dbid, queryid: step.queryid, toplevel: true })

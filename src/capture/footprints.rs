@@ -42,8 +42,9 @@ fn add(backend: Backend, step: Step, object: u32) {
 #[inline(never)]
 fn publish_name(backend: Backend) {
     NAME_ADDRESS.set(process::application_name_address());
-    let name = process::application_name();
-    if NAME.replace(Some(name)) != Some(name) {
+    if !NAME.get().is_some_and(|name| process::has_application_name(&name)) {
+        let name = process::application_name();
+        NAME.set(Some(name));
         backend.slot.footprints.set_owner(process::pid(), process::login_role(), name);
     }
 }

@@ -1,5 +1,6 @@
 //! Publishes the locks that this backend holds, each with the record of the statement that took it.
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use pglockext_core::tag::LockType;
@@ -72,6 +73,7 @@ fn place_of(entry: LocalLock) -> Option<(usize, usize)> {
     if ENTRIES[home].get() == entry.address() {
         return Some((home, home));
     }
+    cold_path();
     if AWAY[home].get() == 0 {
         return None;
     }
@@ -84,6 +86,7 @@ fn claim_place(entry: LocalLock) -> Option<usize> {
     if ENTRIES[home].get() == 0 {
         return Some(home);
     }
+    cold_path();
     if OVERFLOWED.get() >= HOPELESS {
         return None;
     }
@@ -102,7 +105,7 @@ pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>
     let mut flags = 0;
     if let Some(since) = timed_since {
         GRANTED_AT[place].set(since);
-        if entry.tag().is(LockType::Advisory) {
+        if entry.is(LockType::Advisory) {
             backend.slot.holdings.locks[place].set_granted_at(since);
             flags = if entry.is_session_lock() { HeldLock::SESSION } else { 0 };
         }
@@ -114,13 +117,13 @@ pub fn insert(backend: Backend, entry: LocalLock, timed_since: Option<Timestamp>
 
 #[inline(always)]
 fn overflow(backend: Backend, entry: LocalLock, loses_hold_time: bool) {
+    if loses_hold_time {
+        backend.slot.dropped.add_own(1);
+    }
     if OVERFLOWED.replace(OVERFLOWED.get().wrapping_add(1)) == 0
         || COMMON.get() != records::current()
     {
         overflow_changes(backend, entry);
-    }
-    if loses_hold_time {
-        backend.slot.dropped.add_own(1);
     }
 }
 
@@ -177,6 +180,7 @@ pub fn remove(backend: Backend, entry: LocalLock) -> Option<Timestamp> {
 }
 
 /// The backend looked up a lock that it holds to write or row-lock a table.
+#[inline(always)]
 pub fn taken_again(backend: Backend, entry: LocalLock) {
     let Some((place, _)) = place_of(entry) else { return };
     let lock = &backend.slot.holdings.locks[place];

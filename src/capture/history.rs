@@ -73,7 +73,7 @@ fn set_aside(wait: &FinishedWait) {
         return count_dropped();
     };
     let room = NOTES.get(NOTES_END.get()..).unwrap_or_default();
-    let note = notes::copy(backend.number, wait.started_at, wait.ended_at, room);
+    let note = notes::copy(backend.number(), wait.started_at, wait.ended_at, room);
     match note.map(|note| note.length) {
         Some(0) => count_dropped(),
         length => NOTES_END.set(NOTES_END.get() + length.unwrap_or(0)),
@@ -107,7 +107,7 @@ pub fn flush() {
     let Some(backend) = attach::backend().filter(|_| count > 0 || deadlock.is_some()) else {
         return;
     };
-    let own = Process { proc: backend.number, pid: process::pid() };
+    let own = Process { proc: backend.number(), pid: process::pid() };
     let waiter = party::waiter(&Actors::default().read(own));
     if let Some(mut deadlock) = deadlock {
         for (party, _) in deadlock.members.iter_mut().filter(|it| it.0.pid == waiter.pid) {

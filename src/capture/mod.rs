@@ -42,11 +42,15 @@ pub use request::settle;
 use crate::pg::local::{Local, locals};
 use crate::pg::{self, catalog, lifecycle, query_hooks, transaction_events};
 use crate::store::segment;
+use detours::Detour;
 use observer::Hooks;
 
 pub fn install() {
     pg::statement::enable_query_ids();
-    catalog::around_probes(settle);
+    catalog::around_probes(|will_probe| {
+        settle();
+        Detour::Probe.set(will_probe);
+    });
     lifecycle::watch_resources::<Hooks>();
     transaction_events::register::<Hooks>();
     segment::after_creation(query_hooks::install::<Hooks>);

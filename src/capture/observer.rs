@@ -11,7 +11,7 @@ use crate::pg::lifecycle::BackendObserver;
 use crate::pg::object_access::{Change, ObjectObserver};
 use crate::pg::protocol::MayRaise;
 use crate::pg::query_hooks::StatementObserver;
-use crate::pg::statement::{PreparedName, Source, Stage};
+use crate::pg::statement::{Source, Stage};
 use crate::pg::transaction_events::TransactionObserver;
 use crate::store::footprints::Step;
 
@@ -43,13 +43,9 @@ impl StatementObserver for Hooks {
         statement::leave(frame, scope, stage);
     }
 
+    #[inline(always)]
     fn is_running() -> bool {
         statement::is_running()
-    }
-
-    #[inline(always)]
-    fn executing(name: PreparedName) {
-        statement::executing(name);
     }
 
     fn serializable() -> impl Fn(u32, CoarseScan) {

@@ -3,6 +3,7 @@
 use pglockext_core::Oid;
 use pglockext_core::counters::{Failure, Path, Tally};
 use pglockext_core::tag::LockMode;
+use pglockext_lockfree::cache::CacheCell;
 
 use super::attach::Backend;
 use super::{locals, statement, transaction, witness};
@@ -15,6 +16,7 @@ use crate::store::table::TableEntry;
 const QUEUE_LENGTH: usize = 65_536;
 const KNOWN_TEMPORARIES: usize = 1024;
 const KNOWN_TRANSIENTS: usize = 4096;
+const SHORTCUTS: usize = 1024;
 const KNOWN_NEW: usize = 16_384;
 
 #[derive(Clone, Copy)]
@@ -27,7 +29,16 @@ pub struct RelationEvent {
     pub ddl_mode: Option<LockMode>,
 }
 
+/// Where the grants on a relation of this database are counted, for as long as `entry` is current.
+#[derive(Clone, Copy)]
+struct Shortcut {
+    relid: Oid,
+    entry: TableEntry,
+    cell: &'static CacheCell,
+}
+
 locals! {
+    static SHORTCUT: [Option<Shortcut>; SHORTCUTS] = None;
     static QUEUE: [std::mem::MaybeUninit<RelationEvent>; QUEUE_LENGTH] = std::mem::MaybeUninit::uninit();
     static QUEUED: usize = 0;
     static TEMPORARIES: [u32; KNOWN_TEMPORARIES] = 0;
@@ -38,18 +49,44 @@ locals! {
     static NEW: [(u32, u32); KNOWN_NEW] = (0, 0);
 }
 
+/// [`count_grant`] for a relation of this database that has a shortcut. False if it did nothing.
 #[inline(always)]
-pub fn count_grant(backend: Backend, dbid: Oid, relid: Oid, path: Path) {
-    let entry = TABLE.find_at_home(relations::key(dbid, relid)).filter(TableEntry::is_described);
-    match entry {
-        Some(entry) => add_grant(backend, entry, path),
-        None => count_grant_away_from_home(backend, dbid, relid, path),
+pub fn try_count(relid: Oid, path: Path) -> bool {
+    let Some(it) = SHORTCUT[relid as usize % SHORTCUTS].get() else { return false };
+    let is_counted =
+        it.relid == relid && it.entry.is_current() && it.cell.try_add_one(path as usize);
+    if is_counted {
+        witness::granted(it.entry, path);
     }
+    is_counted
+}
+
+/// [`count_grant`] for a relation of this database, which gets a shortcut if it can.
+#[inline(always)]
+pub fn count_and_remember(backend: Backend, relid: Oid, path: Path) {
+    let dbid = process::database();
+    let Some(entry) = find(dbid, relid) else { return count_grant(backend, dbid, relid, path) };
+    if let Some(cell) = backend.slot.relations.cells().cell_for(entry) {
+        SHORTCUT[relid as usize % SHORTCUTS].set(Some(Shortcut { relid, entry, cell }));
+    }
+    add_grant(backend, entry, path);
+}
+
+/// Empties this backend's cache, whose cells then go to other relations.
+pub fn fold(backend: Backend) {
+    TABLE.fold(backend.slot);
+    SHORTCUT.iter().for_each(|shortcut| shortcut.set(None));
+}
+
+#[inline(always)]
+fn find(dbid: Oid, relid: Oid) -> Option<TableEntry> {
+    let key = relations::key(dbid, relid);
+    TABLE.find_at_home(key).or_else(|| TABLE.find(key)).filter(TableEntry::is_described)
 }
 
 #[inline(never)]
-fn count_grant_away_from_home(backend: Backend, dbid: Oid, relid: Oid, path: Path) {
-    match TABLE.find(relations::key(dbid, relid)).filter(TableEntry::is_described) {
+pub fn count_grant(backend: Backend, dbid: Oid, relid: Oid, path: Path) {
+    match find(dbid, relid) {
         Some(entry) => add_grant(backend, entry, path),
         None => count(
             backend,

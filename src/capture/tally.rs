@@ -5,10 +5,10 @@ use pglockext_core::tag::{AwaitedRow, FIRST_USER_OID, LockMode, LockTag, LockTyp
 use pglockext_lockfree::lock_counts::LockCell;
 
 use super::attach::Backend;
+use super::detours::{self, Detour};
 use super::history::{self, FinishedWait};
 use super::trace::{self, LockEvent};
-use super::{detours, held, locals, naming, relations, skipped_rows, statement, witness, written};
-use crate::pg::catalog;
+use super::{held, locals, naming, relations, skipped_rows, statement, witness, written};
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::LocalLock;
 use crate::pg::protocol::InLockCallback;
@@ -39,31 +39,44 @@ fn lifetime_totals(backend: Backend) -> LockTotals {
     totals
 }
 
-fn cell(backend: Backend, tag: LockTag, mode: LockMode) -> Option<&'static LockCell> {
-    if !backend.slot.locks.is_current() {
+/// Clears this backend's counts if they have been reset.
+#[inline(always)]
+fn catch_up(backend: Backend) {
+    #[cold]
+    #[inline(never)]
+    fn restart(backend: Backend) {
         BEFORE_RESET.set(Some(lifetime_totals(backend)));
         backend.slot.locks.restart();
     }
-    backend.slot.locks.cell(tag.kind, mode as u8)
+    if !backend.slot.locks.is_current() {
+        restart(backend);
+    }
 }
 
-/// Whether events need no more than [`granted_eligible`] and [`released_eligible`] do.
 #[inline(always)]
-pub fn is_plain() -> bool {
-    !catalog::is_probing() && detours::are_off()
+fn cell(backend: Backend, lock_type: u8, mode: u8) -> Option<&'static LockCell> {
+    catch_up(backend);
+    backend.slot.locks.cell(lock_type, mode)
 }
 
-/// [`granted`] for an eligible lock, when all [`is_plain`] and the slot has not been reset.
+/// [`count_grant`] for an eligible lock.
 #[inline(always)]
 pub fn granted_eligible(backend: Backend, entry: LocalLock, path: Path) {
-    let (tag, mode) = (entry.tag(), entry.raw_mode());
+    #[inline(never)]
+    fn without_shortcut(backend: Backend, entry: LocalLock, path: Path) {
+        held::insert(backend, entry, None);
+        relations::count_and_remember(backend, entry.relid(), path);
+    }
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(1));
-    if let Some(cell) = backend.slot.locks.cell(LockType::Relation as u8, mode) {
+    if let Some(cell) = backend.slot.locks.cell(LockType::Relation as u8, entry.raw_mode()) {
         cell.counters.grants[path as usize].add_own(1);
     }
     statement::count_grant(0, path);
-    held::insert(backend, entry, None);
-    relations::count_grant(backend, tag.field1, tag.field2, path);
+    if relations::try_count(entry.relid(), path) {
+        held::insert(backend, entry, None);
+    } else {
+        without_shortcut(backend, entry, path);
+    }
 }
 
 /// `since` is the time of the grant, for an ineligible lock.
@@ -74,54 +87,95 @@ pub fn granted(
     path: Path,
     since: Timestamp,
 ) {
-    let (tag, mode) = (entry.tag(), entry.mode());
-    let is_relation = tag.is(LockType::Relation);
-    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(is_relation.into()));
-    if catalog::is_probing() {
-        return;
+    if detours::are_off() || is_counted(entry, Some(path)) {
+        catch_up(backend);
+        count_grant(backend, entry, context_depth, path, since);
+    } else if entry.is(LockType::Relation) {
+        RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(1));
     }
-    cell(backend, tag, mode).inspect(|cell| cell.counters.grants[path as usize].add_own(1));
-    statement::count_grant(context_depth, path);
-    if is_relation {
-        relations::count_grant(backend, tag.field1, tag.field2, path);
-        if mode >= LockMode::ShareUpdateExclusive {
-            witness::ddl_got_through(tag.field1, tag.field2, mode);
-        }
-    } else if tag.is(LockType::Tuple) {
-        skipped_rows::holds_tuple_lock(Some(tag));
-    } else if tag.is(LockType::Transaction) && mode == LockMode::Exclusive {
-        super::footprints::got_xid(backend, tag.field1);
-    }
-    held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
-    trace::record(LockEvent::Granted { tag, mode, path });
 }
 
-/// [`released`] for an eligible lock, when all [`is_plain`].
+/// [`granted`], when there is no detour and the slot has not been reset.
+#[inline(always)]
+pub fn count_grant(
+    backend: Backend,
+    entry: LocalLock,
+    context_depth: u8,
+    path: Path,
+    since: Timestamp,
+) {
+    if let Some(cell) = backend.slot.locks.cell(entry.tag().kind, entry.raw_mode()) {
+        cell.counters.grants[path as usize].add_own(1);
+    }
+    statement::count_grant(context_depth, path);
+    held::insert(backend, entry, (path == Path::Ineligible).then_some(since));
+    if entry.is(LockType::Relation) {
+        granted_relation(backend, entry, path);
+    } else if entry.is(LockType::Tuple) {
+        skipped_rows::holds_tuple_lock(Some(entry.tag()));
+    } else if entry.is(LockType::Transaction) && entry.raw_mode() == LockMode::Exclusive as u8 {
+        super::footprints::got_xid(backend, entry.tag().field1);
+    }
+}
+
+#[inline(never)]
+fn granted_relation(backend: Backend, entry: LocalLock, path: Path) {
+    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_add(1));
+    let (tag, mode) = (entry.tag(), entry.mode());
+    relations::count_grant(backend, tag.field1, tag.field2, path);
+    if mode >= LockMode::ShareUpdateExclusive {
+        witness::ddl_got_through(tag.field1, tag.field2, mode);
+    }
+}
+
+/// False for our own locks. Any other is traced, as a grant by `path` or else as a release.
+#[cold]
+#[inline(never)]
+fn is_counted(entry: LocalLock, path: Option<Path>) -> bool {
+    if Detour::Probe.is_on() {
+        return false;
+    }
+    let (tag, mode) = (entry.tag(), entry.mode());
+    trace::record(match path {
+        Some(path) => LockEvent::Granted { tag, mode, path },
+        None => LockEvent::Released { tag, mode },
+    });
+    true
+}
+
+/// [`released`] for an eligible lock, when there is no detour and it is no catalog's early release.
 #[inline(always)]
 pub fn released_eligible(_: InLockCallback, backend: Backend, entry: LocalLock) {
     RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(1));
     held::remove(backend, entry);
 }
 
+#[inline(always)]
 pub fn released(_: InLockCallback, backend: Backend, entry: LocalLock, is_eligible: bool) {
-    let (tag, mode) = (entry.tag(), entry.mode());
-    RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(tag.is(LockType::Relation).into()));
-    if catalog::is_probing() {
+    if entry.is(LockType::Relation) {
+        RELATION_LOCKS.set(RELATION_LOCKS.get().wrapping_sub(1));
+    }
+    if !detours::are_off() && !is_counted(entry, None) {
         return;
     }
-    if tag.is(LockType::Tuple) {
+    if entry.is(LockType::Tuple) {
         skipped_rows::holds_tuple_lock(None);
-    } else if tag.is(LockType::Relation) && tag.field2 < FIRST_USER_OID && entry.holds() == 0 {
+    } else if entry.is(LockType::Relation) && entry.relid() < FIRST_USER_OID && entry.holds() == 0 {
         // A release before the transaction's end zeroes the count first.
-        match mode {
-            LockMode::RowExclusive => written::note(backend, tag),
-            _ => naming::catalog_was_read(tag.field2),
-        }
+        released_catalog(backend, entry);
     }
     if let Some(since) = held::remove(backend, entry).filter(|_| !is_eligible) {
-        cell(backend, tag, mode).inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
+        let cell = cell(backend, entry.tag().kind, entry.raw_mode());
+        cell.inspect(|cell| cell.held_for(clock::elapsed(since, clock::now())));
     }
-    trace::record(LockEvent::Released { tag, mode });
+}
+
+#[inline(never)]
+fn released_catalog(backend: Backend, entry: LocalLock) {
+    match entry.mode() {
+        LockMode::RowExclusive => written::note(backend, entry.tag()),
+        _ => naming::catalog_was_read(entry.relid()),
+    }
 }
 
 pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
@@ -130,7 +184,7 @@ pub fn waited(backend: Backend, wait: &FinishedWait, context_depth: u8) {
     }
     let micros = clock::elapsed(wait.started_at, wait.ended_at);
     RECENT_MAX_WAIT.set(RECENT_MAX_WAIT.get().max(micros));
-    cell(backend, wait.tag, wait.mode).inspect(|cell| cell.waited_for(micros));
+    cell(backend, wait.tag.kind, wait.mode as u8).inspect(|cell| cell.waited_for(micros));
     let tally = Tally { wait: Some(micros), failure: wait.outcome.failure(), path: None };
     conflicted(backend, wait.tag, wait.mode, wait.row, tally, context_depth);
     if wait.outcome != Outcome::Granted {
@@ -168,7 +222,7 @@ fn conflicted(
     context_depth: u8,
 ) {
     let counters = tally.counters();
-    cell(backend, tag, mode).inspect(|cell| cell.counters.add(&counters));
+    cell(backend, tag.kind, mode as u8).inspect(|cell| cell.counters.add(&counters));
     statement::count_conflict(context_depth, &counters);
     if tag.is(LockType::FrozenId) {
         frozen_xids::note_wait();

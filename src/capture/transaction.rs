@@ -2,6 +2,7 @@
 //! the server releases its lock or, at PREPARE, moves it out of the fast path.
 
 use super::attach::{self, Backend};
+use super::detours::Detour;
 use super::{
     locals, milestones, outside_wait, relations, renames, request, statement, witness, written,
 };
@@ -75,19 +76,19 @@ pub fn preparing(frame: MayRaise) {
     // It may yet be rolled back. Whoever commits it finds out what it changed.
     renames::forget_changes();
     committing(frame);
-    request::set_preparing(true);
+    Detour::Prepare.set(true);
 }
 
 #[inline(never)]
 pub fn prepared(frame: MayRaise) {
-    request::set_preparing(false);
+    Detour::Prepare.set(false);
     committed(frame);
 }
 
 #[inline(never)]
 pub fn aborted(frame: MayRaise) {
     LEVEL.set(1);
-    request::set_preparing(false);
+    Detour::Prepare.set(false);
     renames::forget_changes();
     // A procedure's ROLLBACK ends the transaction, but no statement.
     abort_level(

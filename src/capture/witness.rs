@@ -98,7 +98,8 @@ pub fn name(statement: StatementKey) {
     }
 }
 
-/// Runs before the commit, when the transaction has all its locks.
+/// Runs before the commit, when the transaction has all its locks. bench/overhead.py finds it by name.
+#[inline(never)]
 pub fn measure() {
     let mut missed = noted(0).filter(|&(_, trouble)| trouble == Trouble::Missed).peekable();
     // Older versions have 16 slots whatever the setting. After the commit, nothing may allocate.
@@ -106,9 +107,12 @@ pub fn measure() {
         return;
     }
     MEASURED.set((MEASURED.get().0 + 1, tally::relation_locks()));
-    let held = own_locks::all().unwrap_or_default().into_iter();
-    let eligible = held.filter(|it| it.tag.is_fastpath_eligible(it.mode, process::database()));
-    let locks: Vec<_> = eligible.map(|lock| (lock.tag.field2, lock.mode)).collect();
+    let mut locks = Vec::new();
+    own_locks::for_each(|lock| {
+        if lock.tag.is_fastpath_eligible(lock.mode, process::database()) {
+            locks.push((lock.tag.field2, lock.mode));
+        }
+    });
     let slots = process::fastpath_groups() * SLOTS_PER_GROUP as u32;
     let size = fit::size_for(&locks, slots).unwrap_or(u32::MAX);
     for witness in missed.filter_map(|(entry, trouble)| relations::witness(entry, trouble)) {

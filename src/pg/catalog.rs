@@ -3,8 +3,6 @@
 //! A cache miss opens a catalog and its index. [`Catalogs`] try-locks those first, so that the
 //! miss finds its locks already held.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
 use pglockext_core::Oid;
 use pglockext_core::tag::{LockMode, LockTag};
 use pgrx::pg_sys::{self, SysCacheIdentifier as Cache};
@@ -53,21 +51,15 @@ pub const MEMBERSHIPS: &[Catalog] =
 /// Partition trees are far shallower; the bound only guards against a damaged catalog.
 const MAX_LINEAGE: usize = 64;
 
-static OPEN_PROBES: AtomicU32 = AtomicU32::new(0);
-
 locals! {
-    static AROUND_PROBES: fn() = || {};
+    static OPEN_PROBES: u32 = 0;
+    static AROUND_PROBES: fn(bool) = |_| {};
 }
 
-/// Has `callback` called just before [`is_probing`] changes.
-pub fn around_probes(callback: fn()) {
+/// Has `callback` told whether the locks that are taken or released next are ours. The hook leaves
+/// those out of its counts.
+pub fn around_probes(callback: fn(bool)) {
     AROUND_PROBES.set(callback);
-}
-
-/// Whether the locks being taken now are ours. The hook leaves those out of its counts.
-#[inline]
-pub fn is_probing() -> bool {
-    OPEN_PROBES.load(Relaxed) != 0
 }
 
 /// Locks on some catalogs, released on drop. Keep it for a few lookups, not for a whole view.
@@ -104,8 +96,8 @@ impl Catalogs {
         if !process::in_live_transaction() {
             return None;
         }
-        AROUND_PROBES.get()();
-        OPEN_PROBES.fetch_add(1, Relaxed);
+        AROUND_PROBES.get()(true);
+        OPEN_PROBES.set(OPEN_PROBES.get() + 1);
         let mut open = Self { held: Vec::new() };
         for tag in tags {
             try_acquire(&tag, mode).then(|| open.held.push((tag, mode)))?;
@@ -235,8 +227,8 @@ impl Drop for Catalogs {
                 unsafe { pg_sys::LockRelease(std::ptr::from_ref(tag).cast(), *mode as i32, false) };
             }
         }
-        AROUND_PROBES.get()();
-        OPEN_PROBES.fetch_sub(1, Relaxed);
+        OPEN_PROBES.set(OPEN_PROBES.get() - 1);
+        AROUND_PROBES.get()(OPEN_PROBES.get() != 0);
     }
 }
 

@@ -234,6 +234,17 @@ impl LocalLock {
     }
 
     #[inline]
+    pub fn is(self, kind: LockType) -> bool {
+        field!(self, tag.lock.locktag_type) == kind as u8
+    }
+
+    /// For a lock on a relation.
+    #[inline]
+    pub fn relid(self) -> Oid {
+        field!(self, tag.lock.locktag_field2)
+    }
+
+    #[inline]
     pub fn raw_mode(self) -> u8 {
         field!(self, tag.mode) as u8
     }

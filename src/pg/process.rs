@@ -182,3 +182,12 @@ pub fn application_name() -> [u8; 64] {
     }
     name
 }
+
+/// Whether [`application_name`] would give `name`, at half its cost.
+#[inline]
+pub fn has_application_name(name: &[u8; 64]) -> bool {
+    let setting = global!(application_name);
+    // SAFETY: the setting is a terminated string, and the comparison ends within `name`.
+    !setting.is_null()
+        && unsafe { libc::strncmp(setting, name.as_ptr().cast(), name.len() - 1) } == 0
+}

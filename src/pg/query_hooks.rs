@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, NodeTag, PlannedStmt, Query, QueryDesc};
 use super::coarse_scans::{self, CoarseScan};
 use super::local::{Local, locals};
 use super::protocol::MayRaise;
-use super::statement::{PreparedName, Source, Stage};
+use super::statement::{EXECUTING, Source, Stage};
 use super::{awaited_key, object_access, utility_ids, writing_queries};
 
 /// Every statement calls these, so they are resolved at compile time.
@@ -27,7 +27,6 @@ pub trait StatementObserver: object_access::ObjectObserver {
     fn leave(frame: MayRaise, scope: Self::Scope, stage: Stage);
     /// Whether some statement has been entered and not left.
     fn is_running() -> bool;
-    fn executing(name: PreparedName);
     /// A query starts in a serializable transaction. The result is told of its coarse scans.
     fn serializable() -> impl Fn(u32, CoarseScan);
     /// That query writes a table.
@@ -189,7 +188,7 @@ unsafe fn prepare_keys(frame: MayRaise, plan: *const PlannedStmt) {
 
 /// # Safety
 /// `query` is valid for `'a`.
-#[inline]
+#[inline(always)]
 unsafe fn executed<'a>(query: *const QueryDesc) -> Source<'a> {
     // SAFETY: a `QueryDesc` owns a plan and its text.
     unsafe { Source::of_plan(&*(*query).plannedstmt, (*query).sourceText) }
@@ -267,13 +266,24 @@ unsafe extern "C-unwind" fn run<O: StatementObserver>(
 unsafe extern "C-unwind" fn finish<O: StatementObserver>(query: *mut QueryDesc) {
     // SAFETY: the server passes a valid query with its executor state, and it goes on unchanged.
     unsafe {
-        let previous = FINISH.get().unwrap_or(standard_ExecutorFinish);
         // All that there is to finish are writes in WITH, and triggers. A plain SELECT has neither.
         if (*(*query).estate).es_top_eflags & pg_sys::EXEC_FLAG_SKIP_TRIGGERS as c_int != 0 {
-            return previous(query);
+            return FINISH.get().unwrap_or(standard_ExecutorFinish)(query);
         }
-        let scope = enter_run::<O>(MayRaise::new(), query);
-        previous(query);
+        finish_writes::<O>(query);
+    }
+}
+
+/// Apart, so that a plain SELECT needs no stack frame.
+///
+/// # Safety
+/// As for [`finish`].
+#[inline(never)]
+unsafe fn finish_writes<O: StatementObserver>(query: *mut QueryDesc) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let scope = O::enter(MayRaise::new(), &executed(query), Stage::Run);
+        FINISH.get().unwrap_or(standard_ExecutorFinish)(query);
         O::leave(MayRaise::new(), scope, Stage::Run);
     }
 }
@@ -297,8 +307,8 @@ unsafe extern "C-unwind" fn utility<O: StatementObserver>(
         if wraps_statement(node)
             || context == pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
         {
-            if (*node).type_ == NodeTag::T_ExecuteStmt {
-                O::executing(PreparedName::new((*node.cast::<pg_sys::ExecuteStmt>()).name));
+            if (*node).type_ == NodeTag::T_ExecuteStmt && !O::is_running() {
+                EXECUTING.set((*node.cast::<pg_sys::ExecuteStmt>()).name);
             }
             return previous(
                 plan,
@@ -311,7 +321,8 @@ unsafe extern "C-unwind" fn utility<O: StatementObserver>(
                 completion,
             );
         }
-        let mut source = Source::of_plan(&*plan, string);
+        // Its plan is made without the planner.
+        let mut source = Source { plan: None, ..Source::of_plan(&*plan, string) };
         if read_only {
             source.queryid = utility_ids::recall(plan.addr(), source.queryid);
         }

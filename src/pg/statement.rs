@@ -1,7 +1,8 @@
 //! A statement as the server's hooks present it, and where in a session this backend stands.
 
+use std::cell::Cell;
 use std::ffi::c_char;
-use std::marker::PhantomData;
+use std::mem::offset_of;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 
@@ -9,6 +10,7 @@ use pglockext_core::sql_text::tags;
 use pgrx::pg_sys;
 
 use super::clock::{self, Timestamp};
+use super::local::Local;
 use super::process::global;
 
 unsafe extern "C" {
@@ -30,62 +32,72 @@ pub enum Stage {
     Utility,
 }
 
-/// A statement whose text is valid for `'a`.
+/// A statement, as long as its node lasts.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     /// 0 if it has none.
     pub queryid: i64,
-    pub is_utility: bool,
-    /// The address of its plan, if it has one yet.
+    /// The address of its plan, if the planner has made one.
     pub plan: Option<NonZeroUsize>,
-    string: *const c_char,
-    location: i32,
-    length: i32,
-    lifetime: PhantomData<&'a c_char>,
+    pub text: Text<'a>,
 }
+
+/// A statement's part of a query string. It is two words, which calls pass in registers.
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    string: *const c_char,
+    /// A node's `stmt_location` and `stmt_len`.
+    bounds: &'a [i32; 2],
+}
+
+const _: () = {
+    use pg_sys::{PlannedStmt, Query};
+    assert!(offset_of!(Query, stmt_len) == offset_of!(Query, stmt_location) + 4);
+    assert!(offset_of!(PlannedStmt, stmt_len) == offset_of!(PlannedStmt, stmt_location) + 4);
+};
 
 impl<'a> Source<'a> {
     /// # Safety
     /// `string` is null, or terminated and valid for `'a`.
-    #[inline]
-    pub unsafe fn of_query(query: &pg_sys::Query, string: *const c_char) -> Self {
-        Self {
-            queryid: query_id(query.queryId),
-            is_utility: !query.utilityStmt.is_null(),
-            plan: None,
-            string,
-            location: query.stmt_location,
-            length: query.stmt_len,
-            lifetime: PhantomData,
-        }
+    #[inline(always)]
+    pub unsafe fn of_query(query: &'a pg_sys::Query, string: *const c_char) -> Self {
+        // SAFETY: the offset is that of a field of this node.
+        let text = unsafe { Text::new(query, offset_of!(pg_sys::Query, stmt_location), string) };
+        Self { queryid: query_id(query.queryId), plan: None, text }
     }
 
     /// # Safety
     /// As for [`Self::of_query`].
-    #[inline]
-    pub unsafe fn of_plan(plan: &pg_sys::PlannedStmt, string: *const c_char) -> Self {
-        Self {
-            queryid: query_id(plan.queryId),
-            is_utility: !plan.utilityStmt.is_null(),
-            plan: Some(NonNull::from(plan).addr()),
-            string,
-            location: plan.stmt_location,
-            length: plan.stmt_len,
-            lifetime: PhantomData,
-        }
+    #[inline(always)]
+    pub unsafe fn of_plan(plan: &'a pg_sys::PlannedStmt, string: *const c_char) -> Self {
+        // SAFETY: as above.
+        let text =
+            unsafe { Text::new(plan, offset_of!(pg_sys::PlannedStmt, stmt_location), string) };
+        Self { queryid: query_id(plan.queryId), plan: Some(NonNull::from(plan).addr()), text }
+    }
+}
+
+impl<'a> Text<'a> {
+    /// # Safety
+    /// Two `i32` lie `offset` bytes into `node`, and `string` is as for [`Source::of_query`].
+    #[inline(always)]
+    unsafe fn new<T>(node: &'a T, offset: usize, string: *const c_char) -> Self {
+        // SAFETY: the caller's promise.
+        Self { string, bounds: unsafe { &*std::ptr::from_ref(node).byte_add(offset).cast() } }
     }
 
     /// The start of the statement's text, in whole characters and at most `max` bytes.
-    #[inline]
-    pub fn text(&self, max: usize) -> &'a [u8] {
+    #[inline(always)]
+    pub fn start(self, max: usize) -> &'a [u8] {
+        let [location, length] = *self.bounds;
         if self.string.is_null() {
             return &[];
         }
         // A few bytes more show whether the last character is whole.
-        let (start, mut limit) = (self.location.max(0) as usize, max + 4);
+        let (start, mut limit) = (location.max(0) as usize, max + 4);
         // Without a location or a length, the statement runs to the end of the string.
-        if self.location >= 0 && self.length > 0 {
-            limit = limit.min(self.length as usize);
+        if location >= 0 && length > 0 {
+            limit = limit.min(length as usize);
         }
         // SAFETY: the string is terminated, and no byte beyond its end is read. An extension may
         // pair a statement with another string, so the location is checked too.
@@ -100,41 +112,46 @@ impl<'a> Source<'a> {
             )
         }
     }
-}
 
-impl Source<'_> {
     /// Calls `keep` with at most `max` bytes of the text, including the comments around it.
     #[inline(always)]
-    pub fn with_comments(&self, max: usize, keep: impl FnOnce(&[u8])) {
-        let text = self.text(max);
+    pub fn with_comments(self, max: usize, keep: impl FnOnce(&[u8])) {
+        let text = self.start(max);
         // SAFETY: a text that is not empty lies in the terminated string, so a byte follows it; and
         // another follows that, unless it is the end.
         let is_all = text.is_empty()
-            || (self.location <= 0
+            || (self.bounds[0] <= 0
                 && text.len() + 4 < max
                 && unsafe {
                     let after = text.as_ptr().add(text.len());
                     *after == 0 || *after.add(1) == 0
                 });
-        if is_all { keep(text) } else { keep(self.gather(text, max, &mut [0; MOST_GATHERED])) }
+        let mut buffer;
+        keep(if is_all {
+            text
+        } else {
+            buffer = [0; MOST_GATHERED];
+            self.gather(text, max, &mut buffer)
+        });
     }
 
     /// The server's bounds leave out a comment after the semicolon and, from 18 on, one before the
     /// first word. And a cut would lose the one at the end.
     #[inline(never)]
-    fn gather<'b>(&self, text: &[u8], max: usize, buffer: &'b mut [u8; MOST_GATHERED]) -> &'b [u8] {
+    fn gather<'b>(self, text: &[u8], max: usize, buffer: &'b mut [u8; MOST_GATHERED]) -> &'b [u8] {
+        let [location, length] = *self.bounds;
         // SAFETY: `text` is not empty, and so lies in the terminated string, `location` bytes in.
         let (before, whole, after) = unsafe {
             let bytes = |start: *const u8, most| {
                 std::slice::from_raw_parts(start, libc::strnlen(start.cast(), most))
             };
-            let has_length = self.location >= 0 && self.length > 0;
+            let has_length = location >= 0 && length > 0;
             let whole = bytes(
                 text.as_ptr(),
-                if has_length { self.length as usize } else { isize::MAX as usize },
+                if has_length { length as usize } else { isize::MAX as usize },
             );
             let before =
-                std::slice::from_raw_parts(self.string.cast::<u8>(), self.location.max(0) as usize);
+                std::slice::from_raw_parts(self.string.cast::<u8>(), location.max(0) as usize);
             (before, whole, bytes(whole.as_ptr().add(whole.len()), 2 * tags::MAX_COMMENT))
         };
         let alone =
@@ -233,21 +250,29 @@ unsafe fn reaches(string: *const c_char, length: usize) -> bool {
     reaches
 }
 
-/// The name in an EXECUTE, copied so that it outlives a failure of the statement.
-#[derive(Clone, Copy)]
-pub struct PreparedName([c_char; pg_sys::NAMEDATALEN as usize]);
+/// The name in an EXECUTE, copied so that it outlives a failure of the statement. Empty if none.
+pub struct PreparedName([Cell<c_char>; pg_sys::NAMEDATALEN as usize]);
+
+/// The top-level EXECUTE, whose plan takes locks before any hook names the statement.
+pub static EXECUTING: Local<PreparedName> = Local::new(PreparedName([const { Cell::new(0) }; _]));
 
 impl PreparedName {
-    pub const NONE: Self = Self([0; _]);
-
     /// # Safety
     /// `name` is a terminated string.
-    #[inline]
-    pub unsafe fn new(name: *const c_char) -> Self {
-        let mut copy = Self::NONE;
-        // SAFETY: the last byte is left zero.
-        unsafe { libc::strncpy(copy.0.as_mut_ptr(), name, copy.0.len() - 1) };
-        copy
+    #[inline(always)]
+    pub(super) unsafe fn set(&self, name: *const c_char) {
+        let copy = self.0.as_ptr().cast::<c_char>().cast_mut();
+        // SAFETY: the name is cut to leave room for its terminator, and cells may be written.
+        unsafe {
+            let length = libc::strnlen(name, self.0.len() - 1);
+            copy.copy_from_nonoverlapping(name, length);
+            copy.add(length).write(0);
+        }
+    }
+
+    #[inline(always)]
+    pub fn clear(&self) {
+        self.0[0].set(0);
     }
 
     /// Calls `read` with the prepared statement, if there is one of this name.
@@ -255,11 +280,14 @@ impl PreparedName {
     /// # Safety
     /// `read` neither deallocates nor replans it.
     pub unsafe fn with_source<T>(&self, read: impl FnOnce(&Source<'_>) -> T) -> Option<T> {
+        (self.0[0].get() != 0).then_some(())?;
         // SAFETY: the lookup is told not to raise, and a plan source keeps its queries and text
         // whole also while it is invalid.
         unsafe {
-            let prepared =
-                FetchPreparedStatement(self.0.as_ptr(), false).as_ref()?.plansource.as_ref()?;
+            let prepared = FetchPreparedStatement(self.0.as_ptr().cast(), false)
+                .as_ref()?
+                .plansource
+                .as_ref()?;
             let query = (*prepared.query_list.as_ref()?.elements).ptr_value.cast::<pg_sys::Query>();
             Some(read(&Source::of_query(&*query, prepared.query_string)))
         }

@@ -135,6 +135,20 @@ def test_more_relations_than_a_backend_caches(new_cluster):
     assert session.column(taken, [worker.pid]) == ["LOCK parent IN ACCESS SHARE MODE"]
 
 
+def test_a_repeated_statement_counts_on_after_a_reset_and_after_its_cache_is_emptied(new_cluster):
+    cluster = new_cluster({"autovacuum": False})
+    session, worker = cluster.connect(), cluster.connect()
+    worker.execute("CREATE TABLE hot (); TABLE hot; TABLE hot; TABLE hot")
+    session.execute("SELECT pglockext.reset()")
+    worker.execute("TABLE hot")
+    for width in range(1, 300):
+        worker.execute(f"SELECT {', '.join(['1'] * width)}")
+    worker.execute("TABLE hot")
+
+    assert sums(session, "stat_relations", "relation_name = 'public.hot'").acquired == 2
+    assert statement(session, "TABLE hot").executions == 2
+
+
 def troubles(session):
     queries = [
         "SELECT * FROM pglockext.stat_statements WHERE waits + missed_strong_lock > 0",

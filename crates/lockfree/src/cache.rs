@@ -37,6 +37,11 @@ impl Increments {
     }
 
     #[inline(always)]
+    pub fn has_grants(self) -> bool {
+        self.0[0] | self.0[1] | u64::from(self.0[2] as u32) != 0
+    }
+
+    #[inline(always)]
     fn any_bits(self) -> u64 {
         self.0[0] | self.0[1] | self.0[2]
     }
@@ -65,7 +70,7 @@ impl<const N: usize> Cache<N> {
 }
 
 #[derive(FromZeros)]
-struct CacheCell {
+pub struct CacheCell {
     /// The entry's position plus one; 0 if the cell is free.
     owner: AtomicU32,
     generation: AtomicU32,
@@ -92,8 +97,9 @@ impl CacheCell {
         }
     }
 
+    /// For the owner. False if it is full, and then nothing was added.
     #[inline(always)]
-    fn try_add(&self, more: Increments) -> bool {
+    pub fn try_add(&self, more: Increments) -> bool {
         let sum = self.counts().plus(more);
         let fits = sum.any_bits() & TOO_HIGH == 0;
         if fits {
@@ -102,8 +108,9 @@ impl CacheCell {
         fits
     }
 
+    /// As [`Self::try_add`].
     #[inline(always)]
-    fn try_add_one(&self, column: usize) -> bool {
+    pub fn try_add_one(&self, column: usize) -> bool {
         let Some(word) = self.counts.get(column / 2) else { return false };
         let sum = word.load(Relaxed).wrapping_add(1 << (column % 2 * 32));
         let fits = sum & 1 << (column % 2 * 32 + 31) == 0;
@@ -134,12 +141,14 @@ impl<'a> Cells<'a> {
         self.cell_for(entry).is_some_and(|cell| cell.try_add_one(column))
     }
 
+    /// For the owner. The cell is the entry's until that is evicted or reset, or the cache cleared.
     #[inline(always)]
-    fn cell_for(self, entry: Handle<'_>) -> Option<&'a CacheCell> {
+    pub fn cell_for(self, entry: Handle<'_>) -> Option<&'a CacheCell> {
         let home = self.cells.get(entry.position as usize % self.cells.len())?;
         if home.is_for(entry) {
             return Some(home);
         }
+        std::hint::cold_path();
         // In a full cache the search would mostly fail, and make large transactions dearer.
         ((self.used.load(Relaxed) as usize) < self.cells.len())
             .then(|| claim_cell(self.cells, self.used, entry.position, entry.generation))?

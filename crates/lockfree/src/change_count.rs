@@ -13,7 +13,7 @@ impl ChangeCount {
     const READ_ATTEMPTS: usize = if cfg!(feature = "loom") { 2 } else { 1000 };
 
     /// A writer that died half-way left the count odd, and the next one goes on from there.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, change: impl FnOnce()) {
         let changing = self.0.load(Relaxed) | 1;
         self.0.store(changing, Relaxed);

@@ -101,8 +101,13 @@ impl Handle<'_> {
     }
 
     #[inline]
+    pub fn peak(&self) -> u32 {
+        self.head.peak_relations.load(Relaxed)
+    }
+
+    #[inline]
     pub fn raise_peak(&self, relations: u32) {
-        if relations > self.head.peak_relations.load(Relaxed) {
+        if relations > self.peak() {
             self.head.peak_relations.fetch_max(relations, Relaxed);
         }
     }

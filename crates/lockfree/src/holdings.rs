@@ -10,7 +10,7 @@ use zerocopy::FromZeros;
 use crate::Timestamp;
 use crate::atomic::{AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::*};
 use crate::change_count::ChangeCount;
-use crate::text_area::TextArea;
+use crate::text_area::{TextArea, WORD};
 
 const HOMES: usize = 1024;
 /// How far from its home a lock may stand.
@@ -192,7 +192,7 @@ impl Holdings {
                     None => to.clear(),
                 }
             }
-            let mut buffer = [0; MAX_TEXT];
+            let mut buffer = [0; MAX_TEXT.next_multiple_of(WORD)];
             let used = source.records.iter().take_while(|record| record.serial.load(Relaxed) != 0);
             for (to, from) in self.records.iter().zip(used) {
                 to.serial.store(from.serial.load(Relaxed), Relaxed);
@@ -201,10 +201,10 @@ impl Holdings {
                 to.flags.store(from.flags.load(Relaxed), Relaxed);
                 to.text_start.store(from.text_start.load(Relaxed), Relaxed);
                 to.text_end.store(from.text_end.load(Relaxed), Relaxed);
-                self.text.write(
-                    from.text_range().start,
-                    source.text.read(from.text_range(), &mut buffer),
-                );
+                // In whole words, since a record that is out of use can end inside another's text.
+                let Range { start, end } = from.text_range();
+                let words = source.text.read(start..end.next_multiple_of(WORD), &mut buffer);
+                self.text.write(start, words);
             }
         });
         self.dbid.store(source.dbid.load(Relaxed), Relaxed);

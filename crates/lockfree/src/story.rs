@@ -69,16 +69,19 @@ impl Story {
     }
 
     /// The number of the transaction's next statement after its first.
+    #[inline]
     pub fn next_seq(&self) -> u32 {
         let has_steps = self.steps_of.load(Relaxed) == self.transaction.load(Relaxed);
         if has_steps { self.last_seq.load(Relaxed).saturating_add(1) } else { 2 }
     }
 
+    #[inline]
     fn place(&self, seq: u32) -> &SharedStep {
         let index = seq.saturating_sub(1);
         &self.steps[if index < FIRST { index } else { FIRST + index % LATEST } as usize]
     }
 
+    #[inline(always)]
     pub fn add(&self, step: &StoryStep<&[u8]>) {
         let (transaction, place) = (self.transaction.load(Relaxed), self.place(step.seq));
         self.changes.write(|| {
@@ -102,6 +105,7 @@ impl Story {
     }
 
     /// The latest statement has ended.
+    #[inline]
     pub fn end(&self, at: Timestamp) {
         self.place(self.last_seq.load(Relaxed)).ended_at.store(at, Relaxed);
     }

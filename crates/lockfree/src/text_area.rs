@@ -6,40 +6,31 @@ use zerocopy::FromZeros;
 
 use crate::atomic::{AtomicU64, Ordering::Relaxed};
 
-const WORD: usize = size_of::<u64>();
+/// Each text starts at a multiple of this.
+pub const WORD: usize = size_of::<u64>();
 
 /// A copy can be torn, so a [`crate::change_count::ChangeCount`] must guard it.
 #[derive(FromZeros)]
 pub struct TextArea<const WORDS: usize>([AtomicU64; WORDS]);
 
 impl<const WORDS: usize> TextArea<WORDS> {
-    /// Writes nothing unless all of it fits.
+    /// Writes nothing unless all of it fits. The rest of the last word is zeroed.
     #[inline]
     pub fn write(&self, start: usize, bytes: &[u8]) {
-        if start > WORDS * WORD || bytes.len() > WORDS * WORD - start {
-            return;
-        }
-        let (head, rest) = bytes.split_at(bytes.len().min(start.wrapping_neg() % WORD));
-        let (whole, tail) = rest.as_chunks::<WORD>();
-        self.patch(start, head.len(), || packed(head));
-        for (word, chunk) in
-            self.0.get(start.div_ceil(WORD)..).unwrap_or_default().iter().zip(whole)
-        {
+        debug_assert!(start.is_multiple_of(WORD));
+        let place = start / WORD..start / WORD + bytes.len().div_ceil(WORD);
+        let Some(words) = self.0.get(place) else { return };
+        let (whole, tail) = bytes.as_chunks::<WORD>();
+        for (word, chunk) in words.iter().zip(whole) {
             word.store(u64::from_le_bytes(*chunk), Relaxed);
         }
-        self.patch(start + bytes.len() - tail.len(), tail.len(), || match bytes.last_chunk() {
-            // One load, where a byte at a time would cost as much as all the rest.
-            Some(&last) => u64::from_le_bytes(last) >> (8 * (WORD - tail.len())),
-            None => packed(tail),
-        });
-    }
-
-    /// Changes `length` bytes of one word, whose other bytes may belong to a neighbouring text.
-    #[inline(always)]
-    fn patch(&self, start: usize, length: usize, new: impl FnOnce() -> u64) {
-        if let Some(word) = self.0.get(start / WORD).filter(|_| length != 0) {
-            let (mask, shift) = (u64::MAX >> (8 * (WORD - length)), start % WORD * 8);
-            word.store(word.load(Relaxed) & !(mask << shift) | new() << shift, Relaxed);
+        if let Some(word) = words.get(whole.len()) {
+            let rest = match bytes.last_chunk() {
+                // One load, where a byte at a time would cost as much as all the rest.
+                Some(&last) => u64::from_le_bytes(last) >> (8 * (WORD - tail.len())),
+                None => packed(tail),
+            };
+            word.store(rest, Relaxed);
         }
     }
 
@@ -55,7 +46,7 @@ impl<const WORDS: usize> TextArea<WORDS> {
 }
 
 /// Fewer than eight bytes, as the low end of a word.
-#[inline]
+#[inline(never)]
 fn packed(bytes: &[u8]) -> u64 {
     bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
 }

@@ -20,13 +20,14 @@ use pglockext_lockfree::wakeup::{SleepSighting, Stamp};
 use zerocopy::FromZeros;
 
 #[test]
-fn a_text_area_acts_as_an_array_of_bytes() {
+fn a_text_area_acts_as_an_array_of_bytes_that_is_written_in_words() {
     let (area, mut array) = (TextArea::<3>::new_zeroed(), [0_u8; 24]);
-    for start in 0..26 {
+    for start in (0..=32).step_by(8) {
         for length in 0..26 {
             let text: Vec<u8> =
                 (0..length).map(|at| (start * 31 + length * 7 + at) as u8).collect();
             area.write(start, &text);
+            array.get_mut(start..start + length.next_multiple_of(8)).unwrap_or_default().fill(0);
             let place = array.get_mut(start..start + length).unwrap_or_default();
             place.copy_from_slice(&text[..place.len()]);
             assert_eq!(area.read(start..start + length, &mut [0; 30]), place);
@@ -74,9 +75,11 @@ fn a_prepared_transaction_gets_the_locks_and_their_statements() {
     hold(&backend, 1, 0, HeldLock::SESSION);
     hold(&backend, 2, 1, 0);
     backend.records.iter().zip(1..).for_each(|(record, n)| record.serial.store(n, Relaxed));
-    backend.records[1].text_start.store(3, Relaxed);
-    backend.records[1].text_end.store(9, Relaxed);
-    backend.text.write(3, b"LOCK t");
+    backend.records[1].text_start.store(8, Relaxed);
+    backend.records[1].text_end.store(14, Relaxed);
+    // One that is out of use, and ends inside that text.
+    backend.records[3].text_end.store(10, Relaxed);
+    backend.text.write(8, b"LOCK t");
     backend.current.store(2, Relaxed);
 
     prepared.copy_from(&backend, 777);

@@ -3,33 +3,38 @@
 //! A request opens when a search adds an entry, or finds one that holds nothing. Nothing calls us
 //! when it ends, so it is settled at the next event: a search, a statement hook or a transaction's end.
 //!
-//! This file is the path of nearly all locks: eligible ones that are granted at once. Every
-//! instruction on it counts, so all else is in `unusual`.
+//! This file is the path of nearly all locks: those that are granted at once. Every instruction on
+//! it counts, so all else is in `unusual`.
 
 mod unusual;
 mod use_counts;
 
+use std::hint::cold_path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pglockext_core::Oid;
 use pglockext_core::counters::Path;
-use pglockext_core::tag::LockMode;
+use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockType};
 
-pub use unusual::{find_row_wait_callback, set_preparing};
+pub use unusual::find_row_wait_callback;
 
 use super::attach::{self, Backend};
-use super::{locals, statement, tally};
-use crate::pg::clock::Timestamp;
+use super::detours::{self, Detour};
+use super::{held, locals, reliance, statement, tally};
+use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, LockObserver, SearchKey};
 use crate::pg::protocol::InLockCallback;
 use crate::pg::waiting::{self, ErrorWatch};
 use crate::pg::{process, protocol};
+use crate::store::status;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Closed,
     /// The request is eligible, and nothing more is known or needed.
     Plain,
+    /// It is ineligible, and all that is known is `OPENED_AT`.
+    Timed,
     /// `unusual` has the details.
     Detailed,
 }
@@ -37,6 +42,7 @@ enum State {
 locals! {
     static STATE: State = State::Closed;
     static ENTRY: LocalLock = LocalLock::NONE;
+    static OPENED_AT: Timestamp = 0;
     /// The backend's database, or an OID that no lock has.
     static DATABASE: Oid = u32::MAX;
     /// The slot's `Doings::requested`.
@@ -44,8 +50,6 @@ locals! {
     static COUNTED_SLEEP: Timestamp = 0;
     /// The entry that the latest search found held. `LockRelease` zeroes its count before removing it.
     static FOUND_HELD: usize = 0;
-    /// While PREPARE TRANSACTION has yet to remove the first entry.
-    static IS_PREPARING: bool = false;
 }
 
 static NOWHERE: AtomicU64 = AtomicU64::new(0);
@@ -74,9 +78,7 @@ impl LockObserver for Requests {
 
     #[inline(always)]
     fn added(entry: LocalLock) {
-        let is_known =
-            || statement::is_plain() || attach::backend().is_some_and(statement::try_first_lock);
-        if is_eligible(entry) && tally::is_plain() && is_known() {
+        if is_eligible(entry) && detours::are_off() && statement::try_requesting() {
             ERRORS.renew();
             open_eligible(entry);
         } else {
@@ -87,31 +89,62 @@ impl LockObserver for Requests {
     #[inline(always)]
     fn found(callback: InLockCallback, entry: LocalLock) {
         FOUND_HELD.set(entry.address());
-        if entry.holds() == 0
-            || entry.raw_mode() != LockMode::AccessShare as u8
-            || entry.awaited_modes() != 0
-        {
+        if entry.holds() == 0 || entry.awaited_modes() != 0 {
+            cold_path();
             unusual::found(callback, entry);
+        } else if entry.raw_mode() != LockMode::AccessShare as u8 {
+            looked_up(entry);
         }
     }
 
     #[inline(always)]
     fn removed(callback: InLockCallback, entry: LocalLock) {
-        match attach::backend() {
-            // The end of the transaction, which releases locks without zeroing their counts.
-            Some(backend)
-                if entry.holds() > 0
-                    && is_eligible(entry)
-                    && entry.awaited_modes() == 0
-                    && tally::is_plain()
-                    && !IS_PREPARING.get() =>
-            {
-                FOUND_HELD.set(0);
-                use_counts::forget(entry.tag().field2);
-                tally::released_eligible(callback, backend, entry);
+        let was_found = FOUND_HELD.replace(0) == entry.address();
+        let Some(backend) = attach::backend() else { return };
+        // The end of the transaction releases locks without zeroing their counts.
+        if entry.holds() == 0 {
+            cold_path();
+            if was_found {
+                released_early(callback, backend, entry);
             }
-            _ => unusual::removed(callback, entry),
+        } else if is_eligible(entry) && detours::are_off() && entry.awaited_modes() == 0 {
+            use_counts::forget(entry.relid());
+            tally::released_eligible(callback, backend, entry);
+        } else {
+            released(callback, backend, entry);
         }
+    }
+}
+
+#[inline(never)]
+fn looked_up(entry: LocalLock) {
+    if [LockMode::RowShare as u8, LockMode::RowExclusive as u8].contains(&entry.raw_mode()) {
+        attach::backend().inspect(|&backend| held::taken_again(backend, entry));
+    } else {
+        status::peek().inspect(|status| status.row_wait_callback.note_lookup());
+    }
+}
+
+#[inline(never)]
+fn released_early(callback: InLockCallback, backend: Backend, entry: LocalLock) {
+    if is_eligible(entry) && detours::are_off() && entry.relid() >= FIRST_USER_OID {
+        use_counts::released(entry.relid());
+        tally::released_eligible(callback, backend, entry);
+    } else {
+        released(callback, backend, entry);
+    }
+}
+
+#[inline(never)]
+fn released(callback: InLockCallback, backend: Backend, entry: LocalLock) {
+    if Detour::Prepare.is_on() || entry.awaited_modes() != 0 {
+        unusual::releasing(callback, backend, entry);
+    }
+    if is_eligible(entry) {
+        use_counts::released(entry.relid());
+        tally::released(callback, backend, entry, true);
+    } else {
+        tally::released(callback, backend, entry, false);
     }
 }
 
@@ -131,11 +164,25 @@ fn open_eligible(entry: LocalLock) {
 fn open(entry: LocalLock) {
     let Some(backend) = attach::backend() else { return };
     ERRORS.renew();
-    let context_depth = statement::requesting(backend, entry.tag());
-    if context_depth == 0 && is_eligible(entry) && tally::is_plain() {
-        open_eligible(entry);
+    let context_depth = statement::requesting(backend, entry);
+    if !is_eligible(entry) {
+        OPENED_AT.set(clock::now());
+    } else if context_depth == 0 && detours::are_off() {
+        return open_eligible(entry);
+    }
+    ENTRY.set(entry);
+    STATE.set(State::Timed);
+    if context_depth != 0 || is_eligible(entry) || unusual::has_suspended() {
+        unusual::add_details(context_depth);
+    }
+    // The first two are about no relation, and are by far the most common.
+    if entry.is(LockType::Advisory) {
+        REQUESTED.get().store(0, Relaxed);
+        reliance::requesting_advisory();
+    } else if entry.is(LockType::Transaction) && entry.raw_mode() != LockMode::Share as u8 {
+        REQUESTED.get().store(0, Relaxed);
     } else {
-        unusual::open(backend, entry, context_depth);
+        unusual::announce(backend, entry);
     }
 }
 
@@ -147,32 +194,46 @@ pub fn is_open() -> bool {
 /// Counts the open request, if it has ended.
 #[inline(always)]
 pub fn settle() {
-    #[inline(never)]
-    fn outside_search() {
-        protocol::in_lock_callback(|_| settle_open(None));
-    }
     if is_open() {
-        outside_search();
+        protocol::in_lock_callback(|_| settle_open(None));
     }
 }
 
 #[inline(always)]
 fn settle_open(key: Option<SearchKey>) {
+    if STATE.get() == State::Plain { settle_plain(key) } else { settle_timed(key) }
+}
+
+/// Each way out is a tail call, so that the usual one needs no stack frame.
+#[inline(never)]
+fn settle_plain(key: Option<SearchKey>) {
     let (entry, Some(backend)) = (ENTRY.get(), attach::backend()) else { return };
-    if STATE.get() != State::Plain || entry.holds() == 0 || !backend.slot.locks.is_current() {
+    if entry.holds() == 0 || !backend.slot.locks.is_current() {
         unusual::settle(backend, key);
     } else if entry.is_in_shared_table() {
         settle_miss(backend, entry);
     } else {
         STATE.set(State::Closed);
-        use_counts::granted(entry.tag().field2);
+        use_counts::granted(entry.relid());
         tally::granted_eligible(backend, entry, Path::Fastpath);
     }
 }
 
-#[inline(always)]
+#[inline(never)]
+fn settle_timed(key: Option<SearchKey>) {
+    let is_usual = !has_slept() && STATE.get() == State::Timed;
+    let (entry, Some(backend)) = (ENTRY.get(), attach::backend()) else { return };
+    if is_usual && entry.holds() > 0 && detours::are_off() && backend.slot.locks.is_current() {
+        STATE.set(State::Closed);
+        tally::count_grant(backend, entry, 0, Path::Ineligible, OPENED_AT.get());
+    } else {
+        unusual::settle(backend, key);
+    }
+}
+
+#[inline(never)]
 fn settle_miss(backend: Backend, entry: LocalLock) {
-    if use_counts::has_no_free_slot(entry.tag().field2) && !has_slept() {
+    if use_counts::has_no_free_slot(entry.relid()) && !has_slept() {
         STATE.set(State::Closed);
         tally::granted_eligible(backend, entry, Path::GroupFull);
     } else {

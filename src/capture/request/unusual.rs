@@ -1,4 +1,4 @@
-//! Requests that are ineligible, meet a strong lock, wait or fail, and releases before a transaction's end.
+//! Requests that meet a strong lock, wait or fail, and releases that others wait for.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -6,17 +6,16 @@ use pglockext_core::counters::{Failure, Outcome, Path};
 use pglockext_core::tag::{AwaitedRow, LockMode, LockTag, LockType};
 
 use super::{
-    COUNTED_SLEEP, ENTRY, FOUND_HELD, IS_PREPARING, Requests, STATE, State, has_slept, is_eligible,
+    COUNTED_SLEEP, ENTRY, FOUND_HELD, OPENED_AT, Requests, STATE, State, has_slept, is_eligible,
     use_counts,
 };
 use crate::capture::attach::{self, Backend};
+use crate::capture::detours::{self, Detour};
 use crate::capture::errors::{self, FailedRequest};
 use crate::capture::history::{self, FinishedWait};
 use crate::capture::{
-    detours, held, locals, milestones, outside_wait, reliance, row_waits, skipped_rows, statement,
-    tally,
+    held, locals, milestones, outside_wait, row_waits, skipped_rows, statement, tally,
 };
-use crate::pg::catalog;
 use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::{LocalLock, SearchKey};
 use crate::pg::protocol::InLockCallback;
@@ -31,7 +30,7 @@ struct Request {
     mode: LockMode,
     /// See [`statement::requesting`].
     context_depth: u8,
-    /// Known for an ineligible lock.
+    /// It means nothing for an eligible lock.
     opened_at: Timestamp,
     ending: Option<Ending>,
 }
@@ -82,29 +81,38 @@ fn keep_open(request: Request) {
     STATE.set(State::Detailed);
 }
 
+#[inline(always)]
+pub fn has_suspended() -> bool {
+    SUSPENDED.get().is_some()
+}
+
+/// Makes the request that has just opened one that [`settle`] must count.
 #[inline(never)]
-pub fn open(backend: Backend, entry: LocalLock, context_depth: u8) {
-    let request =
-        Request::new(entry, context_depth, if is_eligible(entry) { 0 } else { clock::now() });
-    let mut relation = request.tag.relation_key();
-    if request.tag.is(LockType::Transaction) && request.mode == LockMode::Share {
+pub fn add_details(context_depth: u8) {
+    keep_open(Request::new(ENTRY.get(), context_depth, OPENED_AT.get()));
+}
+
+/// Tells others which relation or row the request that has just opened is about.
+#[inline(never)]
+pub fn announce(backend: Backend, entry: LocalLock) {
+    let (tag, mode) = (entry.tag(), entry.mode());
+    let mut relation = tag.relation_key();
+    if tag.is(LockType::Transaction) && mode == LockMode::Share {
         AWAITED_ROW.set(status::peek().and_then(|status| status.row_wait_callback.awaited_row()));
-        backend.slot.awaited_row.publish(request.tag.field1, AWAITED_ROW.get().as_ref());
-        row_waits::requesting(backend, request.tag, AWAITED_ROW.get());
+        backend.slot.awaited_row.publish(tag.field1, AWAITED_ROW.get().as_ref());
+        row_waits::requesting(backend, tag, AWAITED_ROW.get());
         relation = AWAITED_ROW.get().map(|row| (row.dbid, row.relid));
-    } else if request.tag.is(LockType::Relation) && request.mode == LockMode::ShareUpdateExclusive {
-        milestones::maintaining(backend, request.tag.field2);
-    } else if request.tag.is(LockType::Advisory) {
-        reliance::requesting_advisory();
+    } else if tag.is(LockType::Relation) && mode == LockMode::ShareUpdateExclusive {
+        milestones::maintaining(backend, tag.field2);
     }
     let (dbid, relid) = relation.unwrap_or_default();
     backend.slot.doings.requested.store(LockTag::relation(dbid, relid).to_words()[0], Relaxed);
-    if request.tag.is(LockType::Relation) {
+    if tag.is(LockType::Relation) {
         detours::requesting_relation();
     }
-    keep_open(request);
 }
 
+/// The search found an entry that holds nothing, or a lock that others wait for.
 #[inline(never)]
 pub fn found(callback: InLockCallback, entry: LocalLock) {
     // After an error the server keeps the dead entry, so a retry adds none.
@@ -116,29 +124,17 @@ pub fn found(callback: InLockCallback, entry: LocalLock) {
     if entry.holds() == 1 {
         stamp_if_awaited(callback, entry);
     }
-    if matches!(entry.mode(), LockMode::RowShare | LockMode::RowExclusive) {
-        attach::backend().inspect(|&backend| held::taken_again(backend, entry));
-    } else {
-        status::peek().inspect(|status| status.row_wait_callback.note_lookup());
-    }
+    super::looked_up(entry);
 }
 
+/// The lock is awaited, or is passing to a prepared transaction.
+#[cold]
 #[inline(never)]
-pub fn removed(callback: InLockCallback, entry: LocalLock) {
-    let was_held = FOUND_HELD.replace(0) == entry.address() || entry.holds() > 0;
-    let Some(backend) = attach::backend().filter(|_| was_held) else { return };
-    if IS_PREPARING.get() {
-        IS_PREPARING.set(!held::copy_to_prepared(backend));
-    }
-    if is_eligible(entry) {
-        use_counts::released(entry.tag().field2);
+pub fn releasing(callback: InLockCallback, backend: Backend, entry: LocalLock) {
+    if Detour::Prepare.is_on() {
+        Detour::Prepare.set(!held::copy_to_prepared(backend));
     }
     stamp_if_awaited(callback, entry);
-    tally::released(callback, backend, entry, is_eligible(entry));
-}
-
-pub fn set_preparing(is_preparing: bool) {
-    IS_PREPARING.set(is_preparing);
 }
 
 /// Learns, once for the whole server, how to recognize a wait for a row. False if it must be retried.
@@ -167,7 +163,7 @@ fn stamp_if_awaited(_: InLockCallback, entry: LocalLock) {
 fn take_open(backend: Backend) -> Option<Request> {
     let open = match STATE.replace(State::Closed) {
         State::Closed => None,
-        State::Plain => Some(Request::new(ENTRY.get(), 0, 0)),
+        State::Plain | State::Timed => Some(Request::new(ENTRY.get(), 0, OPENED_AT.get())),
         State::Detailed => DETAILS.get(),
     };
     let is_inner = open
@@ -276,7 +272,7 @@ fn finish_sleep(backend: Backend, request: Request, started_at: Timestamp) -> Ti
     // A table that parse analysis or a cached plan has waited for is followed by a hook at once.
     let is_noticed = tag.is(LockType::Relation) && !statement::is_running();
     let ended_at = if can_wake_unnoticed(tag) && !is_noticed {
-        wakeups::granted_at(backend.number, request.entry.hashcode(), started_at, now)
+        wakeups::granted_at(backend.number(), request.entry.hashcode(), started_at, now)
     } else {
         now
     };
@@ -299,7 +295,7 @@ fn failed(backend: Backend, request: Request) {
     let (Request { tag, mode, context_depth, .. }, row) = (request, request.row());
     let (outcome, ended_at) = match request.ending {
         Some(Ending::LockTableFull) => return statement::found_lock_table_full(),
-        Some(Ending::Declined) if catalog::is_probing() => return,
+        Some(Ending::Declined) if Detour::Probe.is_on() => return,
         Some(Ending::Declined) => {
             return tally::refused(backend, tag, mode, row, Failure::Nowait, context_depth);
         }

@@ -4,15 +4,18 @@
 use std::cell::Cell;
 
 use pglockext_core::Oid;
-use pglockext_core::fastpath::{self, MAX_GROUPS};
+use pglockext_core::fastpath::{self, MAX_GROUPS, SLOTS_PER_GROUP};
 
 use crate::capture::locals;
 use crate::pg::locallock::FastPathBits;
 
+/// Each slot has three lock bits.
+const GRANT: u64 = 1 << (3 * SLOTS_PER_GROUP);
+
 locals! {
     static BITS: FastPathBits = FastPathBits::NONE;
-    /// How many lock bits each group would have if none had been moved since the last release.
-    static EXPECTED: [u32; MAX_GROUPS] = 0;
+    /// Each group's lock bits after its last release and, above those, the grants since then.
+    static EXPECTED: [u64; MAX_GROUPS] = 0;
 }
 
 pub fn start() {
@@ -20,17 +23,18 @@ pub fn start() {
 }
 
 #[inline(always)]
-fn expected(relid: Oid) -> &'static Cell<u32> {
+fn expected(relid: Oid) -> &'static Cell<u64> {
     &EXPECTED[BITS.get().group_of(relid) % MAX_GROUPS]
 }
 
 #[inline(always)]
 pub fn granted(relid: Oid) {
-    expected(relid).set(expected(relid).get().wrapping_add(1));
+    expected(relid).set(expected(relid).get().wrapping_add(GRANT));
 }
 
+#[inline(always)]
 pub fn released(relid: Oid) {
-    expected(relid).set(BITS.get().of(relid).count_ones());
+    expected(relid).set(BITS.get().of(relid));
 }
 
 /// A release at the end of the transaction, after which the group is empty.
@@ -45,5 +49,6 @@ pub fn has_no_free_slot(relid: Oid) -> bool {
 }
 
 pub fn counts_as_full(relid: Oid) -> bool {
-    fastpath::counts_as_full(BITS.get().of(relid), expected(relid).get())
+    let (grants, bits) = (expected(relid).get() / GRANT, expected(relid).get() % GRANT);
+    fastpath::counts_as_full(BITS.get().of(relid), grants as u32 + bits.count_ones())
 }

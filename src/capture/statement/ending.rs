@@ -1,12 +1,12 @@
 //! What becomes of the statement, and of unclaimed counts, when a transaction or savepoint ends.
 
 use super::{
-    EXECUTING, HAS_DEFERRED_WORK, MESSAGE, PHASE, Phase, RUNNING_AT, TOP, do_deferred_work,
-    is_nested, is_running, leaders_account, ledger, nested, records, resume, top_key,
+    HAS_DEFERRED_WORK, MESSAGE, PHASE, Phase, RUNNING_AT, TOP, do_deferred_work, is_nested,
+    is_running, leaders_account, ledger, nested, records, resume, top_key,
 };
 use crate::capture::attach::Backend;
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, Source};
+use crate::pg::statement::{self as server, EXECUTING, Source};
 use crate::pg::{clock, process};
 
 /// The transaction is about to commit or be prepared, and the catalog can still be read.
@@ -83,7 +83,7 @@ pub fn aborted(frame: MayRaise, backend: Backend, level: i32) {
     if !is_nested() {
         super::story::failed(backend);
         fail_top(frame, backend);
-        EXECUTING.set(None);
+        EXECUTING.clear();
         MESSAGE.set(0);
     }
     do_deferred_work(frame, backend, !is_running());
@@ -110,11 +110,12 @@ fn name_failed(frame: MayRaise, backend: Backend) {
         return records::set_key(backend, TOP.get().key);
     }
     let open = |source: &Source<'_>| {
-        ledger::open(frame, top_key(process::outer_user(), source.queryid), source)
+        ledger::open(frame, &TOP, top_key(process::outer_user(), source.queryid), source.text);
     };
     // SAFETY: opening an account runs no SQL.
-    let executed = EXECUTING.get().and_then(|name| unsafe { name.with_source(open) });
-    TOP.set(executed.unwrap_or_else(|| ledger::reopen(top_key(process::outer_user(), reported))));
+    if unsafe { EXECUTING.with_source(open) }.is_none() {
+        TOP.set(ledger::reopen(top_key(process::outer_user(), reported)));
+    }
     records::set_key(backend, TOP.get().key);
     ledger::count_execution();
 }

@@ -1,7 +1,9 @@
 //! Counts that no statement has claimed yet, and their way into the shared table.
 
 use std::cell::Cell;
+use std::hint::cold_path;
 
+use pglockext_core::Oid;
 use pglockext_core::counters::{Counters, Path};
 use pglockext_core::saved::StatementKey;
 
@@ -9,7 +11,7 @@ use super::{cache_is_full, defer_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::{locals, tally};
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, Source};
+use crate::pg::statement::{self as server, Text};
 use crate::pg::text;
 use crate::store::statements::{self, TABLE};
 use crate::store::table::{EXECUTIONS, EntryKey, Increments, TableEntry};
@@ -35,6 +37,15 @@ impl Account {
         entry: None,
         is_tracked: false,
     };
+
+    /// Whether [`open`] would change nothing for this top-level statement.
+    #[inline(always)]
+    pub fn is_open_for(&self, userid: Oid, queryid: i64) -> bool {
+        self.key.queryid == queryid
+            && self.key.userid == userid
+            && self.entry.is_some_and(|entry| entry.is_current() && entry.is_described())
+            && is_tracked(true)
+    }
 }
 
 locals! {
@@ -73,22 +84,23 @@ pub fn count_conflict(depth: u8, counters: &Counters) {
     HAS_MORE.set(true);
 }
 
-/// The account of a statement, which is entered in the table with its text if it is new.
+/// Makes `account` that of a statement, which is entered in the table with its text if it is new.
 #[inline(always)]
-pub fn open(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Account {
-    if !is_tracked(key.toplevel) {
-        return Account { key, ..Account::NONE };
-    }
+pub fn open(frame: MayRaise, account: &Cell<Account>, key: StatementKey, text: Text<'_>) {
+    let is_tracked = is_tracked(key.toplevel);
     let is_complete = |entry: &TableEntry| entry.is_described() || !settings::keeps_examples();
-    let entry = statements::find(key).filter(is_complete).or_else(|| enter(frame, key, source));
-    Account { key, entry, is_tracked: true }
+    let entry = if is_tracked { statements::find(key).filter(is_complete) } else { None };
+    account.set(Account { key, entry, is_tracked });
+    if is_tracked && entry.is_none() {
+        enter(frame, account, text);
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn enter(frame: MayRaise, key: StatementKey, source: &Source<'_>) -> Option<TableEntry> {
-    let text = settings::keeps_examples().then(|| source.text(MAX_READ));
-    frame.guarded(|| statements::enter(key, text))
+fn enter(frame: MayRaise, cell: &Cell<Account>, text: Text<'_>) {
+    let (account, text) = (cell.get(), settings::keeps_examples().then(|| text.start(MAX_READ)));
+    cell.set(Account { entry: frame.guarded(|| statements::enter(account.key, text)), ..account });
 }
 
 /// The account of a top-level statement whose text is no longer at hand.
@@ -104,24 +116,46 @@ pub fn is_empty() -> bool {
 /// Moves what was counted at `depth` and deeper to a statement.
 #[inline(always)]
 pub fn claim(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: usize) {
-    if depth != 0 || HAS_MORE.get() {
-        return claim_slowly(frame, backend, account, depth);
+    if depth != 0 || HAS_MORE.get() || !(COUNTS[0].get().is_zero() || try_claim(backend, account)) {
+        cold_path();
+        claim_slowly(frame, backend, account, depth);
     }
-    if !COUNTS[0].get().is_zero() {
-        match account.get().entry.filter(TableEntry::is_current) {
-            Some(entry) => transfer(backend, entry, COUNTS[0].take()),
-            None => claim_slowly(frame, backend, account, depth),
-        }
+}
+
+/// [`transfer`] of `COUNTS[0]`, if the entry has its place in the cache. False if it did nothing.
+#[inline(always)]
+fn try_claim(backend: Backend, account: &Cell<Account>) -> bool {
+    let Some(entry) = account.get().entry.filter(TableEntry::is_current) else { return false };
+    let Some(cell) = backend.slot.statements.cells().cell_for(entry) else { return false };
+    if tally::relation_locks() > entry.peak() {
+        cold_path();
+        raise_peak(entry, COUNTS[0].get());
+    }
+    let fits = cell.try_add(COUNTS[0].get());
+    if fits {
+        COUNTS[0].set(Increments::ZERO);
+    }
+    fits
+}
+
+#[inline(always)]
+fn raise_peak(entry: TableEntry, counts: Increments) {
+    if counts.has_grants() {
+        entry.raise_peak(tally::relation_locks());
     }
 }
 
 #[inline(never)]
 fn claim_slowly(frame: MayRaise, backend: Backend, account: &Cell<Account>, depth: usize) {
     let is_empty = |depth: usize| COUNTS[depth].get().is_zero() && CONFLICTS[depth].get().is_zero();
-    if !(depth..DEPTHS).all(is_empty) {
+    if !(depth..depths_in_use()).all(is_empty) {
         let entry = account.get().entry.filter(TableEntry::is_current);
         transfer_all(backend, entry.or_else(|| find_again(frame, backend, account)), depth);
     }
+}
+
+fn depths_in_use() -> usize {
+    if HAS_MORE.get() { DEPTHS } else { 1 }
 }
 
 /// As [`claim`], for a lock callback: if the entry is gone, the counts stay.
@@ -157,16 +191,15 @@ fn find_again(frame: MayRaise, backend: Backend, cell: &Cell<Account>) -> Option
 
 #[inline(always)]
 fn transfer(backend: Backend, entry: TableEntry, counts: Increments) {
-    if counts != Increments::one(EXECUTIONS) {
-        entry.raise_peak(tally::relation_locks());
-    }
+    raise_peak(entry, counts);
     if !TABLE.add(backend.slot, entry, counts) {
         cache_is_full();
     }
 }
 
 fn transfer_all(backend: Backend, entry: Option<TableEntry>, depth: usize) {
-    for (counts, conflicts) in COUNTS.iter().zip(CONFLICTS.iter()).skip(depth) {
+    for (counts, conflicts) in COUNTS.iter().zip(CONFLICTS.iter()).take(depths_in_use()).skip(depth)
+    {
         if let (counts, Some(entry)) = (counts.take(), entry)
             && !counts.is_zero()
         {
@@ -202,7 +235,7 @@ pub fn forgo_example() {
 
 /// `None` if its text may include other statements, which the entry's role may not be allowed to see.
 fn own_statement(backend: Backend, key: StatementKey) -> Option<published::PublishedStatement> {
-    let own = published::current_statement(backend.number).filter(|own| own.key == key)?;
+    let own = published::current_statement(backend.number()).filter(|own| own.key == key)?;
     let is_whole_message = own.is_message && own.login_role != key.userid;
     (!is_whole_message && !server::is_parallel_worker()).then_some(own)
 }

@@ -9,24 +9,26 @@ mod nested;
 pub mod records;
 mod story;
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
-use pglockext_core::tag::LockTag;
 
 pub use ending::{aborted, committed, committing, is_quiet, leave_transaction, try_commit_fast};
 pub use ledger::{count_conflict, count_grant};
 
 use super::attach::{self, Backend};
-use super::{history, locals, naming, request, transaction, witness};
+use super::detours::Detour;
+use super::{history, locals, naming, relations, request, transaction, witness};
 use crate::lookup::files;
 use crate::pg::clock::{self, Timestamp};
+use crate::pg::locallock::LocalLock;
 use crate::pg::process;
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, PreparedName, Source, Stage};
+use crate::pg::statement::{self as server, EXECUTING, Source, Stage, Text};
 use crate::store::settings::{self, Track};
-use crate::store::{lock_table, published, relations, statements};
+use crate::store::{lock_table, published, statements};
 use ledger::Account;
 
 /// A backend whose cache is too small for its workload empties it at most this often, in microseconds.
@@ -52,7 +54,7 @@ pub enum HookScope {
     /// The statement counts as part of the one around it.
     Merged,
     Top,
-    Nested(usize),
+    Nested(u8),
 }
 
 locals! {
@@ -62,8 +64,6 @@ locals! {
     static MESSAGE: Timestamp = 0;
     /// The transaction level at which a hook of the top-level statement was entered; 0 outside them.
     static RUNNING_AT: i32 = 0;
-    /// The top-level EXECUTE, whose plan takes locks before any hook names the statement.
-    static EXECUTING: Option<PreparedName> = None;
     static HAS_DEFERRED_WORK: bool = false;
     static CACHE_IS_FULL: bool = false;
     static FOUND_LOCK_TABLE_FULL: bool = false;
@@ -104,36 +104,42 @@ pub fn is_between_statements() -> bool {
     !is_running() && PHASE.get() == Phase::Over && !server::is_in_trigger()
 }
 
-/// Whether a request that opens now needs no call of [`requesting`], and counts at depth 0.
+/// [`requesting`] in the usual cases, in which the depth is 0. False if it did nothing.
 #[inline(always)]
-pub fn is_plain() -> bool {
-    (is_running() || PHASE.get() == Phase::Unnamed) && !is_tracked(false)
+pub fn try_requesting() -> bool {
+    if is_tracked(false) {
+        cold_path();
+        return false;
+    }
+    is_running() || try_first_lock()
 }
 
-/// Does the work of [`requesting`] for a statement's first lock, in the usual case. False if it did nothing.
 #[inline(always)]
-pub fn try_first_lock(backend: Backend) -> bool {
-    let is_usual = PHASE.get() == Phase::Over
-        && !is_running()
-        && !is_tracked(false)
-        && !records::may_have_lost_comment()
-        && records::reuse(backend);
-    if is_usual {
-        PHASE.set(Phase::Unnamed);
+fn try_first_lock() -> bool {
+    match (PHASE.get(), attach::backend()) {
+        (Phase::Over, Some(backend))
+            if !records::may_have_lost_comment() && records::reuse(backend) =>
+        {
+            PHASE.set(Phase::Unnamed);
+            true
+        }
+        (phase, _) => {
+            cold_path();
+            phase == Phase::Unnamed
+        }
     }
-    is_usual
 }
 
 /// A lock request opens. Returns the depth under which to count it; see `nested`.
 #[inline(always)]
-pub fn requesting(backend: Backend, tag: LockTag) -> u8 {
+pub fn requesting(backend: Backend, entry: LocalLock) -> u8 {
     if !is_running() && PHASE.get() != Phase::Unnamed {
         requesting_outside_hooks(backend);
     }
-    nested::context_depth(tag)
+    nested::context_depth(entry)
 }
 
-#[inline(always)]
+#[inline(never)]
 fn requesting_outside_hooks(backend: Backend) {
     if PHASE.get() != Phase::Over {
         if MESSAGE.get() == clock::message_start() {
@@ -142,7 +148,7 @@ fn requesting_outside_hooks(backend: Backend) {
         // What the rewriter locked after a Parse message is that statement's, not the next one's.
         ledger::claim_if_entered(backend, &TOP);
     }
-    if !crate::pg::catalog::is_probing() && process::has_user() {
+    if !Detour::Probe.is_on() && process::has_user() {
         PHASE.set(Phase::Unnamed);
         records::begin(backend);
         if records::may_have_lost_comment() {
@@ -164,18 +170,11 @@ fn resume(backend: Backend) {
     }
 }
 
-#[inline]
-pub fn executing(name: PreparedName) {
-    if !is_running() {
-        EXECUTING.set(Some(name));
-    }
-}
-
 /// Parse analysis has ended.
-#[inline]
+#[inline(always)]
 pub fn analyzed(frame: MayRaise, source: &Source<'_>) {
-    let Some(backend) = attach::backend() else { return };
     request::settle();
+    let Some(backend) = attach::backend() else { return };
     if is_nested() {
         resume_in_trigger(backend);
         nested::analyzed(frame, backend, source);
@@ -217,8 +216,8 @@ pub fn goes_on(queryid: i64) -> bool {
 
 #[inline(always)]
 pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> HookScope {
-    let Some(backend) = attach::backend() else { return HookScope::Merged };
     request::settle();
+    let Some(backend) = attach::backend() else { return HookScope::Merged };
     if stage == Stage::Plan {
         records::forget_plan();
     }
@@ -242,25 +241,24 @@ pub fn enter(frame: MayRaise, source: &Source<'_>, stage: Stage) -> HookScope {
 
 #[inline(always)]
 pub fn leave(frame: MayRaise, scope: HookScope, stage: Stage) {
-    let Some(backend) = attach::backend() else { return };
     request::settle();
-    match scope {
-        HookScope::Merged => {}
-        HookScope::Nested(depth) => nested::leave(frame, backend, depth),
-        HookScope::Top => {
-            RUNNING_AT.set(0);
-            nested::leave_top();
-            let has_ended = matches!(stage, Stage::Run | Stage::Utility);
-            if has_ended {
-                ledger::claim(frame, backend, &TOP, 0);
-            }
-            do_deferred_work(frame, backend, has_ended);
-            if has_ended {
-                story::ended(backend);
-                EXECUTING.set(None);
-                PHASE.set(Phase::Over);
-            }
+    let Some(backend) = attach::backend() else { return };
+    if let HookScope::Top = scope {
+        RUNNING_AT.set(0);
+        nested::leave_top();
+        let has_ended = matches!(stage, Stage::Run | Stage::Utility);
+        if has_ended {
+            ledger::claim(frame, backend, &TOP, 0);
         }
+        do_deferred_work(frame, backend, has_ended);
+        if has_ended {
+            story::ended(backend);
+            EXECUTING.clear();
+            PHASE.set(Phase::Over);
+        }
+    } else if let HookScope::Nested(nesting) = scope {
+        cold_path();
+        nested::leave(frame, backend, nesting.into());
     }
 }
 
@@ -283,22 +281,31 @@ fn switch_top(frame: MayRaise, backend: Backend, source: &Source<'_>) {
     if PHASE.replace(Phase::Named) != Phase::Unnamed {
         leave_previous(frame, backend);
     }
-    let key = top_key(process::user(), source.queryid);
-    records::name(backend, key, source);
+    let (userid, queryid) = (process::user(), source.queryid);
+    records::name(backend, userid, source);
     if backend.slot.doings.is_asked.load(Relaxed) {
-        answer_sampler(backend, key);
+        answer_sampler(backend, userid, queryid);
     }
-    TOP.set(if server::is_parallel_worker() {
-        leaders_account(frame, key)
+    if !TOP.get().is_open_for(userid, queryid) {
+        cold_path();
+        open_top(frame, userid, queryid, source.text);
+    }
+}
+
+#[inline(never)]
+fn open_top(frame: MayRaise, userid: Oid, queryid: i64, text: Text<'_>) {
+    let key = top_key(userid, queryid);
+    if server::is_parallel_worker() {
+        TOP.set(leaders_account(frame, key));
     } else {
-        ledger::open(frame, key, source)
-    });
+        ledger::open(frame, &TOP, key, text);
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn answer_sampler(backend: Backend, key: StatementKey) {
-    backend.slot.doings.answer(clock::message_start(), key);
+fn answer_sampler(backend: Backend, userid: Oid, queryid: i64) {
+    backend.slot.doings.answer(clock::message_start(), top_key(userid, queryid));
     if backend.slot.doings.has_file_question.swap(false, Relaxed) {
         HAS_FILE_QUESTION.set(true);
         defer_work();
@@ -346,14 +353,14 @@ fn deferred_work(frame: MayRaise, backend: Backend, is_final: bool) {
             files::answer_questions();
         }
         if FOUND_LOCK_TABLE_FULL.take() {
-            lock_table::name_failure(published::current_statement(backend.number));
+            lock_table::name_failure(published::current_statement(backend.number()));
         }
         if CACHE_IS_FULL.take()
             && clock::elapsed(FOLDED_AT.get(), clock::message_start()) >= FOLD_INTERVAL
         {
             FOLDED_AT.set(clock::message_start());
             statements::TABLE.fold(backend.slot);
-            relations::TABLE.fold(backend.slot);
+            relations::fold(backend);
         }
     });
 }

@@ -7,18 +7,20 @@
 //! of context or deeper, and the outer statement claims the rest.
 
 use std::cell::Cell;
+use std::hint::cold_path;
 
 use pglockext_core::saved::StatementKey;
-use pglockext_core::tag::{LockTag, LockType};
+use pglockext_core::tag::LockType;
 
 use super::ledger::{self, Account, DEPTHS};
 use super::{HookScope, TOP, do_deferred_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::request::ERRORS;
 use crate::capture::{locals, transaction};
+use crate::pg::locallock::LocalLock;
 use crate::pg::process;
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, Source, Stage};
+use crate::pg::statement::{self as server, Source, Stage, Text};
 
 /// Statements that are nested deeper count as the one at this depth.
 const MAX_NESTING: usize = 64;
@@ -38,8 +40,8 @@ locals! {
 }
 
 #[inline(always)]
-pub fn context_depth(tag: LockTag) -> u8 {
-    if is_tracked(false) && (tag.is(LockType::Relation) || tag.is(LockType::Object)) {
+pub fn context_depth(entry: LocalLock) -> u8 {
+    if is_tracked(false) && (entry.is(LockType::Relation) || entry.is(LockType::Object)) {
         current_depth() as u8
     } else {
         0
@@ -54,6 +56,7 @@ fn current_depth() -> usize {
 #[inline(always)]
 pub fn enter_top() {
     if is_tracked(false) {
+        cold_path();
         CONTEXT.set(ERRORS.mark());
     }
 }
@@ -72,25 +75,31 @@ pub fn claim_for_innermost(frame: MayRaise, backend: Backend) {
     ledger::claim(frame, backend, innermost(), 0);
 }
 
-#[inline]
+#[inline(always)]
 pub fn analyzed(frame: MayRaise, backend: Backend, source: &Source<'_>) {
     if is_tracked(false) {
-        split(frame, backend, source);
+        cold_path();
+        split(frame, backend, source.queryid, source.text);
     }
 }
 
 /// Divides the unclaimed counts, and returns the nested statement's account if it has its own.
 #[inline(never)]
-fn split(frame: MayRaise, backend: Backend, source: &Source<'_>) -> Option<&'static Cell<Account>> {
-    let is_own = source.queryid != 0 && !server::is_parallel_worker();
+fn split(
+    frame: MayRaise,
+    backend: Backend,
+    queryid: i64,
+    text: Text<'_>,
+) -> Option<&'static Cell<Account>> {
+    let is_own = queryid != 0 && !server::is_parallel_worker();
     let account = ACCOUNTS.get(NESTING.get()).filter(|_| is_own)?;
     let key = StatementKey {
         userid: process::user(),
         dbid: process::database(),
-        queryid: source.queryid,
+        queryid,
         toplevel: false,
     };
-    account.set(ledger::open(frame, key, source));
+    ledger::open(frame, account, key, text);
     // At depth 0 it is the query of an EXPLAIN, a COPY or the like, whose locks that statement took.
     ledger::claim(frame, backend, account, current_depth().max(1));
     claim_for_innermost(frame, backend);
@@ -99,16 +108,27 @@ fn split(frame: MayRaise, backend: Backend, source: &Source<'_>) -> Option<&'sta
 
 #[inline(always)]
 pub fn enter(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> HookScope {
-    let scope =
-        if is_tracked(false) { push(frame, backend, source, stage) } else { HookScope::Merged };
+    let scope = if is_tracked(false) {
+        cold_path();
+        push(frame, backend, source.queryid, source.text, stage)
+    } else {
+        HookScope::Merged
+    };
     do_deferred_work(frame, backend, false);
     scope
 }
 
 #[inline(never)]
-fn push(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) -> HookScope {
+fn push(
+    frame: MayRaise,
+    backend: Backend,
+    queryid: i64,
+    text: Text<'_>,
+    stage: Stage,
+) -> HookScope {
     let nesting = NESTING.get();
-    let (Some(_), Some(nesting_frame)) = (split(frame, backend, source), FRAMES.get(nesting))
+    let (Some(_), Some(nesting_frame)) =
+        (split(frame, backend, queryid, text), FRAMES.get(nesting))
     else {
         return HookScope::Merged;
     };
@@ -118,7 +138,7 @@ fn push(frame: MayRaise, backend: Backend, source: &Source<'_>, stage: Stage) ->
     if matches!(stage, Stage::Start | Stage::Utility) {
         ledger::count_execution();
     }
-    HookScope::Nested(nesting)
+    HookScope::Nested(nesting as u8)
 }
 
 #[inline(never)]

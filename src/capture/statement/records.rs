@@ -5,11 +5,13 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use pglockext_core::Oid;
 use pglockext_core::saved::StatementKey;
+use pglockext_lockfree::text_area::WORD;
 
 use crate::capture::attach::Backend;
 use crate::capture::{locals, transaction};
-use crate::pg::statement::{ReportEnd, Source};
+use crate::pg::statement::{ReportEnd, Source, Text};
 use crate::store::holdings::{NO_RECORD, RECORDS, Record, TEXT_BYTES};
 use crate::store::settings;
 use crate::store::statements::MAX_TEXT;
@@ -108,7 +110,9 @@ fn make_room(backend: Backend) -> (u8, u16) {
     let records = &backend.slot.holdings.records;
     let below = |number: usize| (0..number).rfind(|&it| is_in_use(it));
     let end_of = |number: Option<usize>| {
-        number.and_then(|it| records.get(it)).map_or(0, |it| it.text_range().end)
+        number
+            .and_then(|it| records.get(it))
+            .map_or(0, |it| it.text_range().end.next_multiple_of(WORD))
     };
     let top = below(HEIGHT.get()).map_or(0, |number| number + 1);
     let room_at = |number: usize| {
@@ -130,25 +134,35 @@ fn make_room(backend: Backend) -> (u8, u16) {
 
 /// Says which statement the current record stands for.
 #[inline(always)]
-pub fn name(backend: Backend, key: StatementKey, source: &Source<'_>) {
+pub fn name(backend: Backend, userid: Oid, source: &Source<'_>) {
     debug_assert!(backend.slot.is_own());
-    let (holdings, Some(record)) = (&backend.slot.holdings, current_record(backend)) else {
-        return;
-    };
-    let savepoint = if transaction::level() > 1 { Record::IN_SAVEPOINT } else { 0 };
-    // A utility statement's plan is made without the planner.
-    let plan = source.plan.filter(|_| !source.is_utility && settings::tracks_query_text());
-    if plan.is_some() && NAMED_PLAN.get() == plan && record.userid.load(Relaxed) == key.userid {
-        return record.flags.store(savepoint, Relaxed);
+    let Some(record) = current_record(backend) else { return };
+    let is_named = source.plan.is_some()
+        && NAMED_PLAN.get() == source.plan
+        && record.userid.load(Relaxed) == userid
+        && settings::tracks_query_text();
+    if is_named {
+        record.flags.store(named_flags(), Relaxed);
+    } else {
+        NAMED_PLAN.set(source.plan.filter(|_| settings::tracks_query_text()));
+        write(backend, record, userid, source.queryid, source.text);
     }
-    NAMED_PLAN.set(plan);
-    let (start, room) =
-        (record.text_range().start, if settings::tracks_query_text() { ROOM.get() } else { 0 });
-    source.with_comments(room, |text| {
+}
+
+#[inline(always)]
+fn named_flags() -> u8 {
+    if transaction::level() > 1 { Record::IN_SAVEPOINT } else { 0 }
+}
+
+#[inline(never)]
+fn write(backend: Backend, record: &Record, userid: Oid, queryid: i64, text: Text<'_>) {
+    let holdings = &backend.slot.holdings;
+    text.with_comments(if settings::tracks_query_text() { ROOM.get() } else { 0 }, |text| {
+        let start = usize::from(record.text_start.load(Relaxed));
         holdings.changes.write(|| {
-            record.flags.store(savepoint, Relaxed);
-            record.queryid.store(key.queryid, Relaxed);
-            record.userid.store(key.userid, Relaxed);
+            record.flags.store(named_flags(), Relaxed);
+            record.queryid.store(queryid, Relaxed);
+            record.userid.store(userid, Relaxed);
             record.text_end.store((start + text.len()) as u16, Relaxed);
             holdings.text.write(start, text);
         });

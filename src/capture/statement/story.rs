@@ -7,7 +7,7 @@ use crate::capture::attach::Backend;
 use crate::capture::locals;
 use crate::pg::activity;
 use crate::pg::clock::{self, Timestamp};
-use crate::pg::statement::{Source, Stage};
+use crate::pg::statement::{Source, Stage, Text};
 use crate::store::settings;
 
 locals! {
@@ -22,26 +22,23 @@ locals! {
 pub fn started(backend: Backend, source: &Source<'_>, stage: Stage) {
     let (story, transaction) = (&backend.slot.story, activity::own_local_xid());
     if story.is_of(transaction) {
-        return write(backend, source, story.next_seq());
+        return write(backend, source.queryid, source.text, story.next_seq());
     }
     story.begin(transaction, source.queryid);
-    if stage == Stage::Utility { write(backend, source, 1) } else { IS_WRITTEN.set(false) }
+    if stage == Stage::Utility {
+        write(backend, source.queryid, source.text, 1)
+    } else {
+        IS_WRITTEN.set(false)
+    }
 }
 
 #[inline(never)]
-fn write(backend: Backend, source: &Source<'_>, seq: u32) {
+fn write(backend: Backend, queryid: i64, text: Text<'_>, seq: u32) {
     IS_WRITTEN.set(true);
     // One message can bring several statements.
     let (started_at, serial) = (clock::message_start().max(LAST_END.get()), records::serial());
-    source.with_comments(if settings::tracks_query_text() { STEP_TEXT } else { 0 }, |text| {
-        backend.slot.story.add(&StoryStep {
-            seq,
-            queryid: source.queryid,
-            serial,
-            started_at,
-            ended_at: 0,
-            text,
-        });
+    text.with_comments(if settings::tracks_query_text() { STEP_TEXT } else { 0 }, |text| {
+        backend.slot.story.add(&StoryStep { seq, queryid, serial, started_at, ended_at: 0, text });
     });
 }
 
