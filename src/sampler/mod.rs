@@ -13,10 +13,10 @@ pub mod picture;
 mod spent;
 mod timekeeper;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use pglockext_history::pile_ups::Sample;
+use rustc_hash::FxHashSet;
 
 pub use consumer::{Consumer, Tick, add_consumer};
 pub use spent::{Renamed, Spent};
@@ -68,7 +68,7 @@ struct Sampler {
     consumers: Vec<Box<dyn Consumer>>,
     timekeeper: Timekeeper,
     /// The `PGPROC` numbers of those who slept at the last look.
-    asleep: HashSet<usize>,
+    asleep: FxHashSet<usize>,
     looked_at: Timestamp,
     /// The start of the oldest wait at the last look.
     horizon: Timestamp,
@@ -87,7 +87,7 @@ impl Sampler {
         Self {
             consumers: consumer::make_all(),
             timekeeper: Timekeeper::default(),
-            asleep: HashSet::new(),
+            asleep: FxHashSet::default(),
             looked_at: now,
             horizon: now,
             unsampled: 0,
@@ -145,7 +145,7 @@ impl Sampler {
 
     fn look(&mut self, before: Timestamp) -> Vec<Sleeper> {
         let sleepers = sleepers::sleepers();
-        let asleep: HashSet<_> = sleepers.iter().map(|it| it.process.proc).collect();
+        let asleep: FxHashSet<_> = sleepers.iter().map(|it| it.process.proc).collect();
         let after = clock::now();
         asleep.iter().for_each(|&proc| wakeups::saw_asleep(proc, before));
         self.asleep.difference(&asleep).for_each(|&proc| wakeups::saw_awake(proc, after));

@@ -3,7 +3,9 @@
 //! A hot page usually stays in its buffer, or is the latest of a growing table or index, which
 //! gets the next buffer that the server hands out. So the search starts there.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::pg::buffers::{self, Page, SharedBuffer};
 
@@ -22,7 +24,7 @@ pub struct PageWaiter {
 struct HotBuffer {
     number: usize,
     page: Page,
-    statements: HashSet<i64>,
+    statements: FxHashSet<i64>,
     /// At this tick: its pins that no known waiter accounts for, and whether a waiter has been woken.
     spare_pins: u32,
     has_woken: bool,
@@ -38,7 +40,7 @@ pub struct PageSearch {
 
 impl PageSearch {
     /// Fills in the page of each of `waiters`, which are by `PGPROC` number, as far as it can.
-    pub fn find(&mut self, waiters: &mut HashMap<usize, PageWaiter>) {
+    pub fn find(&mut self, waiters: &mut FxHashMap<usize, PageWaiter>) {
         self.hot.retain(|it| SharedBuffer::at(it.number).page() == it.page);
         let known: Vec<_> = self.hot.iter().map(|it| it.number).collect();
         known.iter().rev().for_each(|&number| self.visit(number, waiters));
@@ -65,13 +67,13 @@ impl PageSearch {
         self.hot.truncate(REMEMBERED);
     }
 
-    fn visit(&mut self, number: usize, waiters: &mut HashMap<usize, PageWaiter>) {
+    fn visit(&mut self, number: usize, waiters: &mut FxHashMap<usize, PageWaiter>) {
         let buffer = SharedBuffer::at(number);
         let position = self.hot.iter().position(|it| it.number == number);
         let mut hot = position.and_then(|it| self.hot.remove(it)).unwrap_or_else(|| HotBuffer {
             number,
             page: buffer.page(),
-            statements: HashSet::new(),
+            statements: FxHashSet::default(),
             spare_pins: 0,
             has_woken: false,
         });

@@ -1,7 +1,6 @@
 //! One sample: the wait queues, with each waiter assigned to one root.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
 use pglockext_core::RelationKey;
 use pglockext_core::saved::StatementKey;
@@ -11,6 +10,7 @@ use pglockext_history::pile_ups::{Participant, RootSighting};
 use pglockext_history::records::{
     Blame, Culprit, LockRecord, Party, QueuedRequest, RootStory, StatementRecord,
 };
+use rustc_hash::FxHashMap;
 
 use crate::graph::{Actors, Reason, Snapshot, Wait, party, story};
 use crate::pg::clock::{self, Timestamp};
@@ -53,8 +53,8 @@ pub struct Picture {
     /// Largest first.
     pub roots: Vec<PartyId>,
     /// Hundreds can wait for one blocker, which is read once.
-    described: RefCell<HashMap<Conflict, Party>>,
-    charged: RefCell<HashMap<Conflict, Option<StatementKey>>>,
+    described: RefCell<FxHashMap<Conflict, Party>>,
+    charged: RefCell<FxHashMap<Conflict, Option<StatementKey>>>,
 }
 
 impl Picture {
@@ -74,7 +74,7 @@ impl Picture {
             })
             .collect();
         // A root that is never the chief one, such as the second of two readers, is no pile-up.
-        let mut groups: HashMap<_, _> = waiters.iter().map(|it| (it.root, 0)).collect();
+        let mut groups: FxHashMap<_, _> = waiters.iter().map(|it| (it.root, 0)).collect();
         let roots = graph.roots().iter().map(|root| root.party);
         let roots: Vec<_> = roots.filter(|root| groups.contains_key(root)).collect();
         groups.extend(roots.iter().copied().zip(0..));

@@ -1,9 +1,9 @@
 //! Where each active session's time goes: its wait event, its statement and the relation.
 
-use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pglockext_core::{Oid, RelationKey};
+use rustc_hash::FxHashMap;
 
 use super::backlog::Backlog;
 use super::pages::{PageSearch, PageWaiter};
@@ -23,9 +23,9 @@ const ROOT_LIFETIME: u64 = 10_000_000;
 
 #[derive(Default)]
 pub struct Timekeeper {
-    backlogs: HashMap<Process, Backlog>,
+    backlogs: FxHashMap<Process, Backlog>,
     pages: PageSearch,
-    roots: HashMap<RelationKey, Oid>,
+    roots: FxHashMap<RelationKey, Oid>,
     roots_since: Timestamp,
 }
 
@@ -38,7 +38,7 @@ impl Timekeeper {
     pub fn look(&mut self, at: Timestamp, micros: u64, queued: &[QueuedForRow]) -> Harvest {
         let mut harvest = Harvest::default();
         self.backlogs.retain(|&process, backlog| !backlog.take_answer(process, &mut harvest));
-        let rows: HashMap<_, _> =
+        let rows: FxHashMap<_, _> =
             queued.iter().map(|it| (it.waiter, it.row.relation_key())).collect();
         let mut seen: Vec<_> = active::sessions()
             .map(|session| {
@@ -80,15 +80,15 @@ impl Timekeeper {
         let is_for_page = |it| it == WaitEvent::BUFFER_CONTENT || it == WaitEvent::BUFFER_PIN;
         let waiters = seen.iter().filter(|(session, ..)| is_for_page(session.event));
         let waiter = |it: &Spent| PageWaiter { queryid: it.queryid, page: None };
-        let mut pages: HashMap<_, _> =
+        let mut pages: FxHashMap<_, _> =
             waiters.map(|(it, _, spent)| (it.process.proc, waiter(spent))).collect();
         if !pages.is_empty() {
             self.pages.find(&mut pages);
         }
         if clock::elapsed(self.roots_since, at) >= ROOT_LIFETIME {
-            (self.roots, self.roots_since) = (HashMap::new(), at);
+            (self.roots, self.roots_since) = (FxHashMap::default(), at);
         }
-        let mut owners = HashMap::new();
+        let mut owners = FxHashMap::default();
         for (session, _, spent) in seen {
             if let Some(page @ Page { file, .. }) =
                 pages.get(&session.process.proc).and_then(|it| it.page)

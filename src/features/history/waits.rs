@@ -1,11 +1,10 @@
 //! Follows each wait: leaves a note for a hooked backend, and records the wait of any other process.
 
-use std::collections::HashMap;
-
 use pglockext_core::counters::Outcome;
 use pglockext_history::pile_ups::Sample;
 use pglockext_history::records::{Blame, Party, WaitRecord};
 use pglockext_history::tenure::Tenure;
+use rustc_hash::FxHashMap;
 
 use crate::graph::party;
 use crate::pg::activity::ProcessKind;
@@ -41,7 +40,7 @@ struct Unhooked {
 
 /// By the `PGPROC` number of the process that sleeps.
 #[derive(Default)]
-pub struct Waits(HashMap<usize, Watch>);
+pub struct Waits(FxHashMap<usize, Watch>);
 
 impl Waits {
     /// `pile_ups` has one for each root.
@@ -53,6 +52,7 @@ impl Waits {
         sleepers: &[Sleeper],
     ) {
         let mut earlier = std::mem::take(&mut self.0);
+        self.0.reserve(picture.waiters.len());
         for (waiter, process, since) in picture.sleeps(sleepers) {
             let Some(&pile_up) = pile_ups.get(waiter.group) else { continue };
             let is_same = |it: &Watch| (it.pid, it.since) == (process.pid, since);

@@ -1,7 +1,8 @@
 //! Adds the sampler's looks to the shared tables. While a reader has one, the samples wait here.
 
-use std::collections::HashMap;
 use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
 
 use crate::pg::buffers::Page;
 use crate::pg::clock::Timestamp;
@@ -13,11 +14,11 @@ use crate::store::sampled::{PAGES, SampledTable, WAITS, WaitKey};
 const MOST_PENDING: usize = 100_000;
 
 /// Samples, microseconds, and the time of the last.
-struct Pending<K>(HashMap<K, (u64, u64, Timestamp)>);
+struct Pending<K>(FxHashMap<K, (u64, u64, Timestamp)>);
 
 impl<K> Default for Pending<K> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(FxHashMap::default())
     }
 }
 

@@ -7,9 +7,8 @@
 
 mod pile_up;
 
-use std::collections::HashMap;
-
 use pglockext_core::tag::LockTag;
+use rustc_hash::FxHashMap;
 
 use crate::records::{Culprit, Incident};
 use crate::{Timestamp, elapsed};
@@ -80,11 +79,11 @@ struct Seen {
 pub struct PileUps {
     open: Vec<PileUp>,
     /// The waiters of the last sample, and of those within a [`GAP`] before it.
-    waiters: HashMap<Participant, Seen>,
+    waiters: FxHashMap<Participant, Seen>,
     /// The roots of the last sample, and since when each has been one.
-    roots: HashMap<Participant, Timestamp>,
+    roots: FxHashMap<Participant, Timestamp>,
     /// For each subject, when its last incident ended and how many came in succession.
-    recent: HashMap<LockTag, (Timestamp, u32)>,
+    recent: FxHashMap<LockTag, (Timestamp, u32)>,
     last_id: u64,
 }
 
@@ -175,7 +174,7 @@ impl PileUps {
 
     /// For each sighting, the pile-up that it continues.
     fn place(&self, sample: &Sample, sightings: &[RootSighting]) -> Vec<Option<usize>> {
-        let by_id: HashMap<_, _> = self.open.iter().map(|it| it.incident.id).zip(0..).collect();
+        let by_id: FxHashMap<_, _> = self.open.iter().map(|it| it.incident.id).zip(0..).collect();
         let place = |sighting: &RootSighting| {
             let is_stuck = self.is_stuck(sample, sighting);
             let may_join = |&place: &usize| !(is_stuck && self.open[place].keeps_changing());
