@@ -7,9 +7,22 @@ Callgrind counts instructions, so the result does not depend on the machine's lo
 import pytest
 
 from harness import Cluster
-from overhead import BASELINE, OURS, PRELOADS, SETTINGS, SETUP, WORKLOADS, measure
+from overhead import (
+    ADVISORY_LOCK_BUDGET,
+    BASELINE,
+    OURS,
+    PRELOADS,
+    SETTINGS,
+    SETUP,
+    STATEMENT_BUDGET,
+    WORKLOADS,
+    advisory_locks,
+    measure,
+)
 
 pytestmark = pytest.mark.timeout(1200)
+LOCKS = 1000
+MEASURED = [*WORKLOADS, advisory_locks(LOCKS)]
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +30,8 @@ def costs():
     with Cluster(SETTINGS, preload=[]) as cluster:
         cluster.psql(SETUP)
         cluster.stop()
-        without, with_us = (measure(cluster, PRELOADS[it], WORKLOADS) for it in (BASELINE, OURS))
-    return dict(zip(WORKLOADS, zip(without, with_us, strict=True), strict=True))
+        without, with_us = (measure(cluster, PRELOADS[it], MEASURED) for it in (BASELINE, OURS))
+    return dict(zip(MEASURED, zip(without, with_us, strict=True), strict=True))
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
@@ -26,8 +39,16 @@ def test_a_statement_stays_within_its_budget(costs, workload, capsys):
     without, with_us = costs[workload]
     added = 100 * (with_us.instructions / without.instructions - 1)
     with capsys.disabled():
-        print(f"\n{workload.name}: {added:+.2f}% of a budget of {workload.budget:g}%", end=" ")
+        print(f"\n{workload.name}: {added:+.2f}% of a budget of {STATEMENT_BUDGET}%", end=" ")
     assert with_us.own_instructions > 0
-    assert added <= workload.budget
+    assert added <= STATEMENT_BUDGET
     # Zero, but for an occasional fold of the backend's cache.
     assert with_us.lwlocks < 0.01
+
+
+def test_an_advisory_lock_stays_within_its_budget(costs, capsys):
+    without, with_us = costs[advisory_locks(LOCKS)]
+    added = (with_us.instructions - without.instructions) / LOCKS
+    with capsys.disabled():
+        print(f"\nadvisory lock: {added:+.0f} of a budget of {ADVISORY_LOCK_BUDGET}", end=" ")
+    assert added <= ADVISORY_LOCK_BUDGET
