@@ -115,7 +115,7 @@ def test_the_startup_process_is_reported_as_unhooked(new_cluster):
 
 @pytest.fixture
 def shared_memory(new_cluster):
-    """A cluster, and a function that copies each cache line of our part of its shared memory."""
+    """A cluster, and a function that copies our parts of its shared memory."""
     cluster = new_cluster(
         {"shared_memory_type": "sysv", "autovacuum": False, "shared_buffers": "16MB"}
         # Our workers write their own lines all the time.
@@ -129,35 +129,41 @@ def shared_memory(new_cluster):
     assert base != ctypes.c_void_p(-1).value
     ours = cluster.connect().rows("SELECT * FROM pg_shmem_allocations WHERE name LIKE 'pglockext%'")
 
-    def lines():
-        copies = {part.off: ctypes.string_at(base + part.off, part.size) for part in ours}
-        return {
-            offset + at: copy[at : at + 128]
-            for offset, copy in copies.items()
-            for at in range(0, len(copy), 128)
-        }
+    def copy():
+        return {part.off: ctypes.string_at(base + part.off, part.size) for part in ours}
 
-    yield cluster, lines
+    yield cluster, copy
     libc.shmdt(ctypes.c_void_p(base))
 
 
+def changed_lines(before, after):
+    return {
+        offset + at
+        for offset, old in before.items()
+        if old != (new := after[offset])
+        for at in range(0, len(old), 128)
+        if old[at : at + 128] != new[at : at + 128]
+    }
+
+
 def test_steady_backends_write_no_cache_line_in_common(shared_memory):
-    cluster, lines = shared_memory
+    cluster, copy = shared_memory
     cluster.psql("CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0);")
     cluster.psql("CREATE INDEX ON t (k);" * 80)
     sessions = [cluster.connect(), cluster.connect()]
 
-    def written_by(session):
-        before = lines()
+    def copy_after(session):
         for _ in range(20):
             session.execute("SELECT v FROM t WHERE k = 1")
             session.execute(
                 "BEGIN; UPDATE t SET v = v + 1; SELECT pg_advisory_xact_lock(1); COMMIT"
             )
-        return {offset for offset, line in lines().items() if line != before[offset]}
+        return copy()
 
     def write_apart():
-        first, second = map(written_by, sessions)
+        # Comparing is slow, so it comes after both have run.
+        copies = [copy(), *map(copy_after, sessions)]
+        first, second = map(changed_lines, copies, copies[1:])
         return first and second and first.isdisjoint(second)
 
     # They warm up first, and whoever misses the fast path notes the time once a second.
