@@ -75,7 +75,7 @@ impl TransactionObserver for Hooks {
     #[inline(always)]
     fn committing(frame: MayRaise) {
         transaction::committing(frame);
-        reliance::committing(frame);
+        reliance::finishing(frame, false);
     }
 
     #[inline(always)]
@@ -85,6 +85,7 @@ impl TransactionObserver for Hooks {
 
     fn preparing(frame: MayRaise) {
         transaction::preparing(frame);
+        reliance::finishing(frame, true);
     }
 
     fn prepared(frame: MayRaise) {

@@ -41,8 +41,9 @@ pub fn note(backend: Backend, catalog: LockTag) {
     }
 }
 
-pub fn any() -> bool {
-    HAS_ANY.get()
+pub fn all() -> impl Iterator<Item = u32> {
+    let places = CATALOGS.iter().take(if HAS_ANY.get() { WRITTEN } else { 0 });
+    places.map(|catalog| catalog.get().0).filter(|&relid| relid != 0)
 }
 
 /// What was written at this transaction level or deeper passes to the level above.

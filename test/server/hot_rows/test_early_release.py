@@ -13,6 +13,7 @@ WARNED = "WARNING: canceling wait for synchronous replication due to user reques
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster({"synchronous_commit": "local", "wal_writer_delay": "10s"}) as cluster:
+        cluster.psql("SELECT lo_from_bytea(7, 'x')")
         cluster.demand_absent_standby()
         yield cluster
         assert not cluster.crashes()
@@ -57,6 +58,8 @@ def it(cluster):
     server.observer.wait_for("""
         SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity
         WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()""")
+    for gid in server.observer.column("SELECT gid FROM pg_prepared_xacts"):
+        server.observer.execute(f"ROLLBACK PREPARED '{gid}'")
     cluster.close_sessions()
 
 
@@ -143,6 +146,8 @@ DEPENDANTS = {
     "caught": "DO 'BEGIN INSERT INTO t VALUES (1); EXCEPTION WHEN unique_violation THEN END'",
     "procedure": f"DO 'BEGIN {UPSERT}; COMMIT; END'",
     "unlogged": f"{UPSERT}; INSERT INTO unlogged VALUES (1)",
+    "unlogged_and_row_lock": "SELECT FROM t FOR KEY SHARE; INSERT INTO unlogged VALUES (1)",
+    "large_object_read": "SELECT lo_get(7) FROM t FOR KEY SHARE",
 }
 
 
@@ -157,6 +162,36 @@ def test_a_dependant_waits_for_the_standby_whatever_its_own_settings(it, stateme
         it.cancel(session)
     assert dependants[0].value("SHOW synchronous_commit") == "off"
     assert not it.hangs(dependants[0], statement)
+
+
+def test_a_dependant_waits_at_its_prepare(it):
+    it.commit()
+    session = it.connect()
+    assert it.hangs(session, f"BEGIN; {UPSERT}; PREPARE TRANSACTION 'p'")
+    it.cancel(session)
+    assert session.value("SHOW synchronous_commit") == "local"
+    assert not it.hangs(session, "COMMIT PREPARED 'p'")
+
+
+def test_an_upsert_that_loses_a_race_is_a_dependant(it):
+    # The first index holds the loser up after it has inserted its row, and before the unique one.
+    it.observer.execute("""
+        CREATE OR REPLACE FUNCTION gate(k int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM pg_advisory_xact_lock_shared(1) WHERE current_setting('application_name') = 'loser';
+            RETURN k;
+        END $$;
+        CREATE TABLE made (k int);
+        CREATE INDEX ON made (gate(k));
+        CREATE UNIQUE INDEX ON made (k);
+        SELECT pg_advisory_lock(1)""")
+    upsert = "INSERT INTO made VALUES (1) ON CONFLICT (k) DO NOTHING"
+    loser = it.connect(application_name="loser")
+    inserting = loser.send_blocked(f"BEGIN; {upsert}", it.observer)
+    it.commit(upsert)
+    it.observer.execute("SELECT pg_advisory_unlock(1)")
+    inserting.result()
+    assert loser.value("SELECT pg_stat_get_xact_tuples_deleted('made'::regclass)") == 1
+    assert it.hangs(loser, "COMMIT")
 
 
 def test_a_session_that_has_written_before_is_a_dependant_too(it):
@@ -175,7 +210,8 @@ OTHERS = {
     "write": BUMP,
     "insert": "INSERT INTO t VALUES (3)",
     "ddl": "CREATE TABLE made ()",
-    "vacuum": "VACUUM ANALYZE t",
+    "vacuum": "VACUUM ANALYZE t, unlogged",
+    "prepared_write": f"BEGIN; {BUMP}; PREPARE TRANSACTION 'w'",
 }
 
 
@@ -185,7 +221,7 @@ def test_others_get_what_they_asked_for(it, statement):
     session.execute("SELECT pg_advisory_lock(1)")
     it.commit()
     assert not it.hangs(session, statement)
-    assert session.error("INSERT INTO t VALUES (1)").sqlstate == "23505"
+    assert session.error("INSERT INTO t VALUES (2)").sqlstate == "23505"
 
 
 def test_a_commit_that_fails_leaves_nothing_behind(it):

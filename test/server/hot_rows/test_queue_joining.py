@@ -186,7 +186,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize(("definition", "one", "two"), TABLES.values(), ids=TABLES)
-def test_a_row_has_one_queue_in_all_its_versions(session, connect, major, definition, one, two):
+def test_a_row_has_one_queue_in_all_its_versions(session, connect, definition, one, two):
     line = Line(session, connect, "key_lock")
     session.execute(f"CREATE TABLE u {definition}; INSERT INTO u (a, v) VALUES ({one}, 0)")
     session.execute(f"INSERT INTO u (a, v) VALUES ({two}, 0)")
@@ -199,12 +199,22 @@ def test_a_row_has_one_queue_in_all_its_versions(session, connect, major, defini
     holder.execute("COMMIT")
     line.finish(owner, other_row)
     # A locking SELECT cannot tell which columns of a keyless table will stay.
-    has_key = "PRIMARY KEY" in definition or "UNIQUE" in definition
-    is_named = has_key and ("DEFERRABLE" not in definition or major >= 18)
+    is_named = "PRIMARY KEY" in definition or "UNIQUE" in definition
     later = line.queue(bump(one)), (line.queue if is_named else line.block)(lock(one))
     owner.execute("COMMIT")
     line.finish(*later)
     assert session.column("SELECT v FROM u ORDER BY v") == [2, 3]
+
+
+def test_rows_whose_only_unique_column_is_set_have_a_queue_each(chain):
+    chain.observer.execute(
+        "CREATE TABLE u (a int, v int UNIQUE); INSERT INTO u VALUES (1, 1), (2, 10)"
+    )
+    bump = "UPDATE u SET v = v + 1 WHERE a = {}".format
+    holder = chain.hold("UPDATE u SET v = v + 1")
+    members = chain.block(bump(1)), chain.block(bump(2)), chain.queue(bump(2))
+    holder.execute("COMMIT")
+    chain.finish(*members)
 
 
 def test_it_can_be_set_for_a_role_or_a_function(chain, connect):

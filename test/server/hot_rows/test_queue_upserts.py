@@ -62,6 +62,22 @@ def test_only_upserts_of_one_key_share_a_queue(chain, name):
     assert later.pending.result() == [{"v": 3}]
 
 
+def test_a_trigger_may_replace_the_proposed_row(chain):
+    """The server frees the new row before we run again. One this large is unmapped then."""
+    chain.observer.execute("""
+        CREATE TABLE u (a text PRIMARY KEY, v int, pad text) PARTITION BY HASH (a);
+        CREATE TABLE u0 PARTITION OF u FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+        CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v := 1; RETURN NEW; END';
+        CREATE TRIGGER touch BEFORE INSERT ON u FOR EACH ROW EXECUTE FUNCTION touch();
+        INSERT INTO u VALUES ('one')""")
+    upsert = """INSERT INTO u VALUES ('one', 0, repeat('x', {}))
+                ON CONFLICT (a) DO UPDATE SET v = u.v + 1""".format
+    owner = open_queue(chain, upsert(40_000_000))
+    later = chain.queue(f"{upsert(1)} RETURNING v")
+    owner.execute("COMMIT")
+    assert later.pending.result() == [{"v": 4}]
+
+
 def test_the_holder_of_the_row_does_not_queue_for_it(chain):
     chain.observer.execute("""
         CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS

@@ -20,7 +20,7 @@ use pg::SynchronousCommit;
 
 locals! {
     static IS_WATCHING: bool = false;
-    /// The setting, while it is turned off for this commit.
+    /// The setting, while this commit runs under another value.
     static SUSPENDED: Option<SynchronousCommit> = None;
     /// The level at which this commit is counted as undurable.
     static COUNTED: Option<Durability> = None;
@@ -29,11 +29,11 @@ locals! {
 }
 
 pub fn init() {
-    reliance::beside_undurable_commit(|frame| {
+    reliance::beside_undurable_commit(|frame, is_prepare| {
         // The server does not call a callback for the event during which it was registered.
         if !IS_WATCHING.get() {
             watch_commits();
-            Commits::committing(frame);
+            if is_prepare { Commits::preparing(frame) } else { Commits::committing(frame) }
         }
     });
 }
@@ -76,6 +76,23 @@ impl TransactionObserver for Commits {
         SUSPENDED.take().inspect(|own| own.apply());
     }
 
+    /// The server waits for the record of a PREPARE, so a dependant only has to ask for enough.
+    fn preparing(frame: MayRaise) {
+        let (theirs, own) = (undurable::highest(), SynchronousCommit::current());
+        if let Some(level) = theirs
+            && theirs > own.durability()
+            && pg::answers_for_commit()
+            && frame.guarded(is_dependant)
+        {
+            SUSPENDED.set(Some(own));
+            SynchronousCommit::of(level).apply();
+        }
+    }
+
+    fn prepared(frame: MayRaise) {
+        Self::committed(frame);
+    }
+
     fn aborted(frame: MayRaise) {
         Self::committed(frame);
         OWED.set(None);
@@ -107,19 +124,17 @@ fn asked_for_advisory_lock() -> bool {
 
 /// A row lock is logged too, and is no write.
 fn has_written() -> bool {
-    let mut locks = own_locks::all().into_iter().flatten();
-    changed_catalog() == Some(true)
-        || locks.any(|lock| {
-            lock.tag.is(LockType::Relation)
-                && lock.mode == LockMode::RowExclusive
-                && pg::has_written_rows(lock.tag.field2)
-        })
+    let locks = own_locks::all().into_iter().flatten();
+    let tables =
+        locks.filter(|it| it.tag.is(LockType::Relation) && it.mode == LockMode::RowExclusive);
+    let catalogs = reliance::catalogs_opened_to_write().into_iter().flatten();
+    tables.map(|lock| lock.tag.field2).chain(catalogs).any(pg::has_written_rows)
 }
 
 /// Such a commit stays as in stock. It invalidates caches and removes files, the server may insist on
 /// its flush, and a `CREATE ... IF NOT EXISTS` relies on it without a trace.
 fn changed_catalog() -> Option<bool> {
-    let mut has_changed = reliance::wrote_catalog()?;
+    let mut has_changed = reliance::catalogs_opened_to_write()?.next().is_some();
     own_locks::for_each(|lock| {
         has_changed |= lock.tag.is(LockType::Relation)
             && lock.tag.field2 < FIRST_USER_OID

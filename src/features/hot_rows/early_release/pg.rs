@@ -35,7 +35,7 @@ impl SynchronousCommit {
         Self(global!(synchronous_commit) as _)
     }
 
-    fn of(level: Durability) -> Self {
+    pub fn of(level: Durability) -> Self {
         Self(match level {
             Durability::LocalFlush => SyncCommitLevel::SYNCHRONOUS_COMMIT_LOCAL_FLUSH,
             Durability::RemoteWrite => SyncCommitLevel::SYNCHRONOUS_COMMIT_REMOTE_WRITE,
@@ -81,10 +81,11 @@ pub fn has_logged_changes() -> bool {
 /// Whether a statement could have written or locked a row, even in a savepoint that was rolled back.
 /// Each such statement uses up a command ID. So does VACUUM, which a standby must not hold up.
 pub fn ran_writing_statement() -> bool {
-    // SAFETY: the transaction is still in progress, so there is a PGPROC, and no statement is. The
+    // SAFETY: the active portal is null or valid. The transaction is still in progress, and its
     // counter moves only if its value was used, which the server allows outside parallel mode.
     unsafe {
-        if u32::from((*pg_sys::MyProc).statusFlags) & pg_sys::PROC_IN_VACUUM != 0 {
+        let portal = global!(ActivePortal).as_ref();
+        if portal.is_some_and(|it| it.commandTag == pg_sys::CommandTag::CMDTAG_VACUUM) {
             return false;
         }
         if pg_sys::GetCurrentCommandId(false) == 0 && !pg_sys::IsInParallelMode() {
@@ -94,7 +95,7 @@ pub fn ran_writing_statement() -> bool {
     }
 }
 
-/// By the transaction's own statistics; false if it keeps none.
+/// Whether this transaction has surely changed rows of a logged table, by its own statistics.
 pub fn has_written_rows(relid: Oid) -> bool {
     // SAFETY: the transaction is in progress. The entry is valid until it is closed, and its
     // statistics outlast the transaction. They have a part for it once it changes a row.
@@ -103,9 +104,14 @@ pub fn has_written_rows(relid: Oid) -> bool {
         if relation.is_null() {
             return false;
         }
-        let has_written = (*relation).pgstat_info.as_ref().is_some_and(|it| !it.trans.is_null());
+        let is_logged =
+            (*(*relation).rd_rel).relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT;
+        let counts = (*relation).pgstat_info.as_ref().and_then(|it| it.trans.as_ref());
+        // An upsert that loses a race inserts a row and deletes it.
+        let has_written = counts
+            .is_some_and(|it| it.tuples_updated > 0 || it.tuples_inserted != it.tuples_deleted);
         pg_sys::RelationClose(relation);
-        has_written
+        is_logged && has_written
     }
 }
 

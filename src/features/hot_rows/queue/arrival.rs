@@ -49,12 +49,11 @@ pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
     .then_some((key, sighting))
 }
 
-/// The same for an upsert. It cannot see whether its row is held, so it joins only a queue that exists.
-pub fn queue_for_upsert(upsert: &Upsert) -> Option<(QueueKey, Option<TransactionId>)> {
-    let relation = RelationHash::new(process::database(), upsert.relid());
-    let key = relation.may_have_queue().then(|| key_of_upsert(upsert))??;
+/// An upsert cannot see whether its row is held, so it joins only a queue that exists. The result is
+/// the row's holder, as far as that queue shows.
+pub fn upsert_joins(key: QueueKey) -> Option<Option<TransactionId>> {
     let holder = UnseenRow::holder_in(row_queues::status(key)?);
-    (!holder.is_some_and(transaction::is_own)).then_some((key, holder))
+    (!holder.is_some_and(transaction::is_own)).then_some(holder)
 }
 
 pub fn key_of_upsert(upsert: &Upsert) -> Option<QueueKey> {

@@ -19,6 +19,7 @@ mod wanted;
 
 use std::sync::Once;
 
+use pglockext_core::Oid;
 use pglockext_core::tag::LockTag;
 use pglockext_turns::{Joined, QueueKey};
 
@@ -71,24 +72,25 @@ unsafe impl Watcher for RowQueue {
     }
 
     /// An upsert keeps its turn under either method: without an owner there is no queue to find.
-    fn before_upsert(frame: MaySleep, upsert: &Upsert) {
-        if let Some((key, holder)) = arrival::queue_for_upsert(upsert) {
-            take_turn(frame, key, some_row_of(upsert), &UnseenRow, holder);
+    fn before_upsert(frame: MaySleep, upsert: &Upsert) -> Option<QueueKey> {
+        let key = arrival::key_of_upsert(upsert)?;
+        if let Some(holder) = arrival::upsert_joins(key) {
+            take_turn(frame, key, some_row_of(upsert.relid()), &UnseenRow, holder);
         }
+        Some(key)
     }
 
-    fn after_contended_upsert(upsert: &Upsert) {
-        if let Some(key) = arrival::key_of_upsert(upsert)
-            && row_queues::status(key).is_none()
-            && turns::join(key, some_row_of(upsert)) == Joined::Waiting
+    fn after_contended_upsert(key: QueueKey, relid: Oid) {
+        if row_queues::status(key).is_none()
+            && turns::join(key, some_row_of(relid)) == Joined::Waiting
         {
             turns::leave(key);
         }
     }
 }
 
-fn some_row_of(upsert: &Upsert) -> LockTag {
-    LockTag::tuple(process::database(), upsert.relid(), 0, 0)
+fn some_row_of(relid: Oid) -> LockTag {
+    LockTag::tuple(process::database(), relid, 0, 0)
 }
 
 /// True if it had to sleep.

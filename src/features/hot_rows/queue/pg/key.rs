@@ -88,10 +88,6 @@ impl ColumnSet {
         Self(unsafe { ExecGetUpdatedCols(table.cast(), state.cast()) })
     }
 
-    pub fn is_empty(self) -> bool {
-        self.0.is_null()
-    }
-
     /// # Safety
     /// The set has not been freed, and `column` is positive.
     pub unsafe fn has(self, column: i16) -> bool {

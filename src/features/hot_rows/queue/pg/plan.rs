@@ -8,6 +8,7 @@ use std::ffi::{c_int, c_void};
 use std::num::NonZeroU64;
 use std::ptr::null_mut;
 
+use pglockext_core::Oid;
 use pgrx::pg_sys::{self, CmdType, NodeTag, OnConflictAction, PlanState, TupleTableSlot};
 
 use super::shortcut::Shortcut;
@@ -26,9 +27,10 @@ pub unsafe trait Watcher {
     fn before_lock(frame: MaySleep, row: &ContendedRow) -> Option<Ticket>;
     /// `locked` is false if the locker is not known to have kept the row.
     fn after_lock(id: NonZeroU64, locked: bool);
-    fn before_upsert(frame: MaySleep, upsert: &Upsert);
+    /// The result names the row for `after_contended_upsert`, when its values may have been freed.
+    fn before_upsert(frame: MaySleep, upsert: &Upsert) -> Option<NonZeroU64>;
     /// The upsert has slept in the lock manager, and now has its row.
-    fn after_contended_upsert(upsert: &Upsert);
+    fn after_contended_upsert(id: NonZeroU64, relid: Oid);
 }
 
 /// Says that the caller is a [`Watcher`], which has promised that an error may jump over it.
@@ -60,7 +62,7 @@ struct Pair {
     processed: u64,
     shortcut: Shortcut,
     /// The row that an upsert is working on, and when this process had last slept on a lock before that.
-    proposed: Option<(*mut TupleTableSlot, Timestamp)>,
+    proposed: Option<(NonZeroU64, Oid, Timestamp)>,
     next: *mut Pair,
     on_free: pg_sys::MemoryContextCallback,
 }
@@ -218,8 +220,9 @@ unsafe extern "C-unwind" fn run_source<W: Watcher>(node: *mut PlanState) -> *mut
         let slot = step(node, &raw mut (*pair).source_step);
         let locker = (*pair).locker;
         if holds_row(slot) && inserts(locker) {
-            W::before_upsert(MaySleep(()), &Upsert::new(locker.cast(), slot));
-            (*pair).proposed = Some((slot, waiting::last_sleep_start()));
+            let upsert = Upsert::new(locker.cast(), slot);
+            (*pair).proposed = W::before_upsert(MaySleep(()), &upsert)
+                .map(|id| (id, upsert.relid(), waiting::last_sleep_start()));
         } else if holds_row(slot) {
             let target = match (*locker).type_ {
                 NodeTag::T_LockRowsState => target::of_lock_rows(locker.cast(), slot),
@@ -245,13 +248,12 @@ unsafe fn unwatched(node: *mut PlanState) -> *mut TupleTableSlot {
 }
 
 unsafe fn finish_row<W: Watcher>(pair: *mut Pair, returned: bool) {
-    // SAFETY: the caller found the pair in the list. The source has not run since it filled the slot.
+    // SAFETY: the caller found the pair in the list.
     unsafe {
-        if let Some((slot, slept)) = (*pair).proposed.take()
+        if let Some((id, relid, slept)) = (*pair).proposed.take()
             && slept != waiting::last_sleep_start()
-            && holds_row(slot)
         {
-            W::after_contended_upsert(&Upsert::new((*pair).locker.cast(), slot));
+            W::after_contended_upsert(id, relid);
         }
         if let Some(ticket) = (*pair).ticket.take() {
             Shortcut::undo(&raw mut (*pair).shortcut);

@@ -132,9 +132,12 @@ impl ContendedRow {
                     self.setter.map_or(ColumnSet::EMPTY, |it| ColumnSet::assigned(it.0, it.1)),
                 ),
             };
+            let mut all = 1..=(*(*self.relation).rd_att).natts as i16;
+            let keeps_unique =
+                primary.is_none() && all.any(|it| unique.has(it) && !assigned.has(it));
             let is_key = |column| match &primary {
                 Some(key) => key.columns().contains(&column),
-                None => (unique.is_empty() || unique.has(column)) && !assigned.has(column),
+                None => (!keeps_unique || unique.has(column)) && !assigned.has(column),
             };
             let hashed = self.read_page(self.ctid.0, |page| {
                 columns::hash(self.relation, &mut tuple_at(page, self.ctid.1)?, is_key, hasher);

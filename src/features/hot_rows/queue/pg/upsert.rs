@@ -17,7 +17,8 @@ pub struct Upsert {
 
 impl Upsert {
     /// # Safety
-    /// `node` is an INSERT, and `slot` holds its source's latest result for as long as this is used.
+    /// `node` is an INSERT, `slot` holds its source's latest result, and `node` does not run before the
+    /// last call of `hash_key`: a trigger can leave the slot pointing at freed memory.
     pub(super) unsafe fn new(node: *mut ModifyTableState, slot: *mut TupleTableSlot) -> Self {
         Self { node, slot }
     }
