@@ -39,12 +39,12 @@ pub struct Source<'a> {
     pub queryid: i64,
     /// The address of its plan, if the planner has made one.
     pub plan: Option<NonZeroUsize>,
-    pub text: Text<'a>,
+    pub text: TextPart<'a>,
 }
 
 /// A statement's part of a query string. It is two words, which calls pass in registers.
 #[derive(Clone, Copy)]
-pub struct Text<'a> {
+pub struct TextPart<'a> {
     string: *const c_char,
     /// A node's `stmt_location` and `stmt_len`.
     bounds: &'a [i32; 2],
@@ -62,7 +62,8 @@ impl<'a> Source<'a> {
     #[inline(always)]
     pub unsafe fn of_query(query: &'a pg_sys::Query, string: *const c_char) -> Self {
         // SAFETY: the offset is that of a field of this node.
-        let text = unsafe { Text::new(query, offset_of!(pg_sys::Query, stmt_location), string) };
+        let text =
+            unsafe { TextPart::new(query, offset_of!(pg_sys::Query, stmt_location), string) };
         Self { queryid: query_id(query.queryId), plan: None, text }
     }
 
@@ -72,12 +73,12 @@ impl<'a> Source<'a> {
     pub unsafe fn of_plan(plan: &'a pg_sys::PlannedStmt, string: *const c_char) -> Self {
         // SAFETY: as above.
         let text =
-            unsafe { Text::new(plan, offset_of!(pg_sys::PlannedStmt, stmt_location), string) };
+            unsafe { TextPart::new(plan, offset_of!(pg_sys::PlannedStmt, stmt_location), string) };
         Self { queryid: query_id(plan.queryId), plan: Some(NonNull::from(plan).addr()), text }
     }
 }
 
-impl<'a> Text<'a> {
+impl<'a> TextPart<'a> {
     /// # Safety
     /// Two `i32` lie `offset` bytes into `node`, and `string` is as for [`Source::of_query`].
     #[inline(always)]

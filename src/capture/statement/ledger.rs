@@ -11,7 +11,7 @@ use super::{cache_is_full, defer_work, is_tracked};
 use crate::capture::attach::Backend;
 use crate::capture::{locals, tally};
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, Text};
+use crate::pg::statement::{self as server, TextPart};
 use crate::pg::text;
 use crate::store::statements::{self, TABLE};
 use crate::store::table::{EXECUTIONS, EntryKey, Increments, TableEntry};
@@ -86,7 +86,7 @@ pub fn count_conflict(depth: u8, counters: &Counters) {
 
 /// Makes `account` that of a statement, which is entered in the table with its text if it is new.
 #[inline(always)]
-pub fn open(frame: MayRaise, account: &Cell<Account>, key: StatementKey, text: Text<'_>) {
+pub fn open(frame: MayRaise, account: &Cell<Account>, key: StatementKey, text: TextPart<'_>) {
     let is_tracked = is_tracked(key.toplevel);
     let is_complete = |entry: &TableEntry| entry.is_described() || !settings::keeps_examples();
     let entry = if is_tracked { statements::find(key).filter(is_complete) } else { None };
@@ -98,7 +98,7 @@ pub fn open(frame: MayRaise, account: &Cell<Account>, key: StatementKey, text: T
 
 #[cold]
 #[inline(never)]
-fn enter(frame: MayRaise, cell: &Cell<Account>, text: Text<'_>) {
+fn enter(frame: MayRaise, cell: &Cell<Account>, text: TextPart<'_>) {
     let (account, text) = (cell.get(), settings::keeps_examples().then(|| text.start(MAX_READ)));
     cell.set(Account { entry: frame.guarded(|| statements::enter(account.key, text)), ..account });
 }

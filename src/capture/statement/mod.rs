@@ -26,7 +26,7 @@ use crate::pg::clock::{self, Timestamp};
 use crate::pg::locallock::LocalLock;
 use crate::pg::process;
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, EXECUTING, Source, Stage, Text};
+use crate::pg::statement::{self as server, EXECUTING, Source, Stage, TextPart};
 use crate::store::settings::{self, Track};
 use crate::store::{lock_table, published, statements};
 use ledger::Account;
@@ -293,7 +293,7 @@ fn switch_top(frame: MayRaise, backend: Backend, source: &Source<'_>) {
 }
 
 #[inline(never)]
-fn open_top(frame: MayRaise, userid: Oid, queryid: i64, text: Text<'_>) {
+fn open_top(frame: MayRaise, userid: Oid, queryid: i64, text: TextPart<'_>) {
     let key = top_key(userid, queryid);
     if server::is_parallel_worker() {
         TOP.set(leaders_account(frame, key));

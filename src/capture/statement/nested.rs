@@ -20,7 +20,7 @@ use crate::capture::{locals, transaction};
 use crate::pg::locallock::LocalLock;
 use crate::pg::process;
 use crate::pg::protocol::MayRaise;
-use crate::pg::statement::{self as server, Source, Stage, Text};
+use crate::pg::statement::{self as server, Source, Stage, TextPart};
 
 /// Statements that are nested deeper count as the one at this depth.
 const MAX_NESTING: usize = 64;
@@ -89,7 +89,7 @@ fn split(
     frame: MayRaise,
     backend: Backend,
     queryid: i64,
-    text: Text<'_>,
+    text: TextPart<'_>,
 ) -> Option<&'static Cell<Account>> {
     let is_own = queryid != 0 && !server::is_parallel_worker();
     let account = ACCOUNTS.get(NESTING.get()).filter(|_| is_own)?;
@@ -123,7 +123,7 @@ fn push(
     frame: MayRaise,
     backend: Backend,
     queryid: i64,
-    text: Text<'_>,
+    text: TextPart<'_>,
     stage: Stage,
 ) -> HookScope {
     let nesting = NESTING.get();

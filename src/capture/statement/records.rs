@@ -11,7 +11,7 @@ use pglockext_lockfree::text_area::WORD;
 
 use crate::capture::attach::Backend;
 use crate::capture::{locals, transaction};
-use crate::pg::statement::{ReportEnd, Source, Text};
+use crate::pg::statement::{ReportEnd, Source, TextPart};
 use crate::store::holdings::{NO_RECORD, RECORDS, Record, TEXT_BYTES};
 use crate::store::settings;
 use crate::store::statements::MAX_TEXT;
@@ -155,7 +155,7 @@ fn named_flags() -> u8 {
 }
 
 #[inline(never)]
-fn write(backend: Backend, record: &Record, userid: Oid, queryid: i64, text: Text<'_>) {
+fn write(backend: Backend, record: &Record, userid: Oid, queryid: i64, text: TextPart<'_>) {
     let holdings = &backend.slot.holdings;
     text.with_comments(if settings::tracks_query_text() { ROOM.get() } else { 0 }, |text| {
         let start = usize::from(record.text_start.load(Relaxed));

@@ -7,7 +7,7 @@ use crate::capture::attach::Backend;
 use crate::capture::locals;
 use crate::pg::activity;
 use crate::pg::clock::{self, Timestamp};
-use crate::pg::statement::{Source, Stage, Text};
+use crate::pg::statement::{Source, Stage, TextPart};
 use crate::store::settings;
 
 locals! {
@@ -33,7 +33,7 @@ pub fn started(backend: Backend, source: &Source<'_>, stage: Stage) {
 }
 
 #[inline(never)]
-fn write(backend: Backend, queryid: i64, text: Text<'_>, seq: u32) {
+fn write(backend: Backend, queryid: i64, text: TextPart<'_>, seq: u32) {
     IS_WRITTEN.set(true);
     // One message can bring several statements.
     let (started_at, serial) = (clock::message_start().max(LAST_END.get()), records::serial());
