@@ -18,6 +18,9 @@ from .memory import ALLOWED_GROWTH_KB, MemoryWatch
 SETTINGS = {
     "deadlock_timeout": "50ms",
     "autovacuum_naptime": "5s",
+    # A backend that is cancelled just as DROP DATABASE signals it forgets that signal until its next
+    # harmless interrupt, on any server. The drop of a load run's database would wait for it for ever.
+    "client_connection_check_interval": "1s",
     "max_prepared_transactions": 50,
     "pglockext.history_min_wait": "10ms",
     "pglockext.sample_interval": "10ms",
