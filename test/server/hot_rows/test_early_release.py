@@ -245,6 +245,16 @@ def test_a_terminated_releaser_is_not_acknowledged(it):
     assert not it.hangs(it.connect(), UPSERT)
 
 
+def test_a_session_that_exits_waits_for_nobody(it):
+    """It drops its temporary table in a last transaction, and without statistics seems not to write."""
+    session = it.connect(track_counts="off")
+    session.execute("CREATE TEMP TABLE scratch ()")
+    it.commit()
+    session.send("SELECT pg_sleep(600)")
+    it.observer.execute("SELECT pg_terminate_backend(%s)", [session.pid])
+    it.observer.wait_until_gone(session)
+
+
 def test_a_blocking_timeout_leaves_the_wait_alone(it, cluster):
     session = it.connect(settings=EARLY | {"pglockext.blocking_timeout": "1ms"})
     session.execute("SELECT pg_advisory_lock(1)")

@@ -6,10 +6,11 @@
 
 mod pg;
 
-use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockType};
+use pglockext_core::tag::{FIRST_USER_OID, LockMode, LockTag, LockType};
 
 use super::settings;
 use crate::capture::reliance;
+use crate::pg::catalog::Catalogs;
 use crate::pg::lifecycle::{self, CommitObserver};
 use crate::pg::local::locals;
 use crate::pg::own_locks;
@@ -127,8 +128,13 @@ fn has_written() -> bool {
     let locks = own_locks::all().into_iter().flatten();
     let tables =
         locks.filter(|it| it.tag.is(LockType::Relation) && it.mode == LockMode::RowExclusive);
-    let catalogs = reliance::catalogs_opened_to_write().into_iter().flatten();
-    tables.map(|lock| lock.tag.field2).chain(catalogs).any(pg::has_written_rows)
+    let mut catalogs = reliance::catalogs_opened_to_write().into_iter().flatten();
+    tables.map(|lock| lock.tag.field2).any(pg::has_written_rows)
+        || catalogs.any(|relid| {
+            let tag = LockTag::relation(pg::database_of(relid), relid);
+            Catalogs::try_hold(tag, LockMode::AccessShare)
+                .is_some_and(|_held| pg::has_written_rows(relid))
+        })
 }
 
 /// Such a commit stays as in stock. It invalidates caches and removes files, the server may insist on

@@ -7,7 +7,7 @@ use std::ffi::{c_int, c_void};
 use pglockext_core::Oid;
 use pgrx::pg_sys::{self, BackendType, SyncCommitLevel};
 
-use crate::pg::process::global;
+use crate::pg::process::{self, global};
 use crate::pg::protocol::MayRaise;
 use crate::store::undurable::Durability;
 
@@ -69,6 +69,7 @@ pub fn answers_for_commit() -> bool {
     // SAFETY: it is set once, as a parallel worker starts.
     let is_parallel_worker = unsafe { ParallelWorkerNumber } >= 0;
     !is_parallel_worker
+        && !process::is_exiting()
         && global!(MyBackendType) != BackendType::B_AUTOVAC_WORKER
         && !IsLogicalWorker()
 }
@@ -81,10 +82,10 @@ pub fn has_logged_changes() -> bool {
 /// Whether a statement could have written or locked a row, even in a savepoint that was rolled back.
 /// Each such statement uses up a command ID. So does VACUUM, which a standby must not hold up.
 pub fn ran_writing_statement() -> bool {
-    // SAFETY: the active portal is null or valid. The transaction is still in progress, and its
-    // counter moves only if its value was used, which the server allows outside parallel mode.
+    // SAFETY: until the process exits, the active portal is null or valid. The transaction is still in
+    // progress, and its counter moves only if its value was used, which is allowed outside parallel mode.
     unsafe {
-        let portal = global!(ActivePortal).as_ref();
+        let portal = if process::is_exiting() { None } else { global!(ActivePortal).as_ref() };
         if portal.is_some_and(|it| it.commandTag == pg_sys::CommandTag::CMDTAG_VACUUM) {
             return false;
         }
@@ -95,7 +96,14 @@ pub fn ran_writing_statement() -> bool {
     }
 }
 
+/// 0 for a shared catalog.
+pub fn database_of(relid: Oid) -> Oid {
+    // SAFETY: it only compares the OID with constants.
+    if unsafe { pg_sys::IsSharedRelation(relid.into()) } { 0 } else { process::database() }
+}
+
 /// Whether this transaction has surely changed rows of a logged table, by its own statistics.
+/// The caller holds a lock on it.
 pub fn has_written_rows(relid: Oid) -> bool {
     // SAFETY: the transaction is in progress. The entry is valid until it is closed, and its
     // statistics outlast the transaction. They have a part for it once it changes a row.
