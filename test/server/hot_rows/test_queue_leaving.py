@@ -6,8 +6,6 @@ import signal
 import pytest
 from queue_line import BUMP, QUEUED, Line
 
-from harness import wait_until
-
 
 @pytest.mark.parametrize("position", range(4), ids=["turn", "first", "middle", "last"])
 @pytest.mark.parametrize(("signal", "sqlstate"), [("cancel", "57014"), ("terminate", "57P01")])
