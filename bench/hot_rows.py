@@ -89,6 +89,7 @@ def traffic(cluster: Cluster, workload: Workload, clients: int) -> Iterator[Sess
             check=False,
         )
         try:
+            wait_until(lambda: running.done() or count(session, workload) > clients, "pgbench")
             yield session
             if running.done():
                 sys.exit(running.result().output)
@@ -110,34 +111,39 @@ def busy_cores(count: int) -> Iterator[None]:
             hog.wait()
 
 
-def measure(
+def count(session: Session, workload: Workload) -> int:
+    return int(session.value(workload.transactions))
+
+
+def rate(session: Session, workload: Workload, seconds: float) -> float:
+    before, start = count(session, workload), time.monotonic()
+    time.sleep(seconds)
+    return (count(session, workload) - before) / (time.monotonic() - start)
+
+
+def alternating(
     cluster: Cluster, workload: Workload, clients: int, settings: Sequence[str], hogs: int
 ) -> Rates:
     """Switches the setting under one running pgbench, faster than the machine's speed drifts."""
-    print(workload.title, clients, file=sys.stderr)
-    is_crowd = clients > 100
-    rounds, seconds = (2, 1.5) if is_crowd else (5, 0.4)
     rates: Rates = {each: [] for each in settings}
-    switch(cluster, BOTH)
-    with traffic(cluster, workload, clients) as session:
+    with traffic(cluster, workload, clients) as session, busy_cores(hogs):
+        for setting in list(settings) * 5:
+            switch(cluster, setting)
+            time.sleep(0.1 + clients / 400)
+            rates[setting].append(rate(session, workload, 0.3))
+    return rates
 
-        def count() -> tuple[int, float]:
-            return int(session.value(workload.transactions)), time.monotonic()
 
-        def let_each_client_run(times: int) -> None:
-            enough = count()[0] + times * clients
-            time.sleep(0.1 + clients / 1000)
-            wait_until(lambda: count()[0] > enough, "transactions")
-
-        let_each_client_run(10)
-        with busy_cores(hogs):
-            for setting in list(settings) * rounds:
-                switch(cluster, setting)
-                let_each_client_run(1 if setting == STOCK else 2)
-                before, start = count()
-                time.sleep(seconds)
-                after, end = count()
-                rates[setting].append((after - before) / (end - start))
+def one_by_one(
+    cluster: Cluster, workload: Workload, clients: int, settings: Sequence[str], hogs: int
+) -> Rates:
+    """A crowd takes long to collapse and to recover, so each setting gets a pgbench of its own."""
+    rates: Rates = {}
+    for setting in settings:
+        switch(cluster, setting)
+        with traffic(cluster, workload, clients) as session, busy_cores(hogs):
+            time.sleep(1.5 + clients / 400)
+            rates[setting] = [rate(session, workload, 2.5)]
     return rates
 
 
@@ -148,7 +154,11 @@ def curve(
     clients: Sequence[int] = tuple(ONE_ROW_TARGETS),
     hogs: int = 0,
 ) -> Curve:
-    return {each: measure(cluster, workload, each, settings, hogs) for each in clients}
+    print(workload.title, file=sys.stderr)
+    return {
+        each: (alternating if each < 100 else one_by_one)(cluster, workload, each, settings, hogs)
+        for each in clients
+    }
 
 
 def uncontended(cluster: Cluster, clients: int, rows: int) -> Rates:

@@ -29,6 +29,9 @@ const TICKS_PER_DEADLOCK_TIMEOUT: u64 = 20;
 const PARTS_OF_LOCK_TIMEOUT: u64 = 10;
 /// By default, a sleeper is late if it runs more than 250 µs after it got the turn.
 const PROMPT_WAKES_PER_TICK: u64 = 200;
+/// It gets that long for each this many who wait. A crowd makes wake-ups late by itself, and those who
+/// were let go for that would make the next one later still.
+const CROWD: u32 = 40;
 /// About what it costs to wake a waiter that finds the row taken.
 const VAIN_WAKE: u64 = 16;
 const MOST_RELEASED: u32 = 64;
@@ -127,7 +130,8 @@ impl<R: Wanted> Sleeper<R> {
     /// A row that is not held through a flush has no need: running newcomers keep it busy.
     fn make_up_for_lateness(&self, key: QueueKey, queue: QueueStatus) {
         let late = clock::monotonic_micros().saturating_sub(queue.since);
-        if late > self.tick / PROMPT_WAKES_PER_TICK && flushes_under_lock() {
+        let prompt = self.tick / PROMPT_WAKES_PER_TICK * u64::from(queue.waiting / CROWD).max(1);
+        if late > prompt && flushes_under_lock() {
             release(key, (late / VAIN_WAKE).min(MOST_RELEASED.min(queue.waiting).into()) as u32);
         }
     }
