@@ -6,6 +6,8 @@ import signal
 import pytest
 from queue_line import BUMP, QUEUED, Line
 
+from harness import wait_until
+
 
 @pytest.mark.parametrize("position", range(4), ids=["turn", "first", "middle", "last"])
 @pytest.mark.parametrize(("signal", "sqlstate"), [("cancel", "57014"), ("terminate", "57P01")])
@@ -223,27 +225,36 @@ def test_a_slow_commit_does_not_dissolve_the_queue(server, chain, lock):
     chain.finish(first, sleeper)
 
 
-@pytest.mark.parametrize("releases_early", ["off", "on"])
-def test_one_who_wakes_late_lets_others_go_too(chain, releases_early):
+@pytest.mark.parametrize("case", ["idle_row", "held_row", "early_release"])
+def test_one_who_wakes_late_to_an_idle_row_lets_others_go_too(chain, case):
     """A stopped process stands in for one that waits for a core."""
     holder, first = chain.hold(), chain.block()
-    settings = {"pglockext.early_lock_release": releases_early, "pglockext.row_queue": "key_lock"}
-    late = chain.member(**settings, **{"pglockext.row_queue_patience": "20s"})
-    late, last = chain.queue(member=late), chain.queue()
+    settings = {
+        "pglockext.early_lock_release": case == "early_release",
+        "pglockext.row_queue": "key_lock",
+        "pglockext.row_queue_patience": "60s",
+    }
+    late = chain.queue(f"BEGIN; {BUMP}", chain.member(**settings))
+    last = chain.queue()
     os.kill(late.pid, signal.SIGSTOP)
     try:
         chain.observer.execute("SELECT pg_cancel_backend(%s)", [first.pid])
         first.pending.error()
+        if case != "held_row":
+            holder.execute("COMMIT")
         idle = (
-            "SELECT clock_timestamp() - state_change > '150ms' FROM pg_stat_activity WHERE pid = %s"
+            "SELECT clock_timestamp() - state_change > '400ms' FROM pg_stat_activity WHERE pid = %s"
         )
         chain.observer.wait_for(idle, [first.pid])
     finally:
         os.kill(late.pid, signal.SIGCONT)
-    chain.observer.wait_until_blocked(late)
-    if releases_early == "on":
-        assert chain.is_queued(last)
+    if case == "held_row":
+        chain.observer.wait_until_blocked(late)
+        holder.execute("COMMIT")
+    chain.finish(late)
+    if case == "idle_row":
+        wait_until(lambda: not chain.is_queued(last), "the last to leave the queue")
     else:
-        chain.observer.wait_until_blocked(last)
-    holder.execute("COMMIT")
-    chain.finish(late, last)
+        assert chain.is_queued(last)
+    late.execute("COMMIT")
+    chain.finish(last)

@@ -61,7 +61,7 @@ pub fn for_turn<R: Wanted>(frame: MaySleep, key: QueueKey, row: &R, sighting: R:
         }
     }
     if let Some(queue) = row_queues::status(key).filter(|it| it.owner == row_queues::me()) {
-        sleeper.make_up_for_lateness(key, queue);
+        sleeper.make_up_for_lateness(key, row, queue);
     }
 }
 
@@ -126,12 +126,14 @@ impl<R: Wanted> Sleeper<R> {
     }
 
     /// Where other work has the cores, one sleeper can wait long for one, while of a crowd somebody
-    /// soon runs. So who wakes late lets others go too, as many as could have tried in that time.
+    /// soon runs. So who wakes late to an idle row lets others go, as many as could have tried by then.
     /// A row that is not held through a flush has no need: running newcomers keep it busy.
-    fn make_up_for_lateness(&self, key: QueueKey, queue: QueueStatus) {
+    fn make_up_for_lateness(&self, key: QueueKey, row: &R, queue: QueueStatus) {
         let late = clock::monotonic_micros().saturating_sub(queue.since);
         let prompt = self.tick / PROMPT_WAKES_PER_TICK * u64::from(queue.waiting / CROWD).max(1);
-        if late > prompt && flushes_under_lock() {
+        let is_idle =
+            || R::holder(row.look_again(self.sighting, queue)).is_none_or(transaction::is_own);
+        if late > prompt && flushes_under_lock() && is_idle() {
             release(key, (late / VAIN_WAKE).min(MOST_RELEASED.min(queue.waiting).into()) as u32);
         }
     }
