@@ -92,7 +92,9 @@ def test_lock_manager_waits_name_the_root_table_of_each_statement(db, session):
             [list(tables)],
         )
         session.execute("SELECT pglockext.reset('statistics')")
-        rows = await_samples(session, "wait_event = 'LockManager'", 1000)
+        # Clients that are still planning their first statements do wait for catalogs.
+        not_catalog = "coalesce(relation_name, '') !~ '^pg_catalog'"
+        rows = await_samples(session, f"wait_event = 'LockManager' AND {not_catalog}", 1000)
     assert share(rows, lambda it: it.relation_name == tables.get(it.queryid, "")) >= 0.9
 
 
