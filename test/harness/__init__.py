@@ -22,7 +22,7 @@ In a script (`make bench` puts test/ on PYTHONPATH):
         print(cluster.pgbench("-S", "-T", 5).tps)
 
 Session      an autocommit psycopg connection: pid, notices, execute, rows, row, value, column,
-             error, send, send_blocked, wait_for, wait_until_blocked, wait_until_gone
+             error, send, send_blocked, wait_for, wait_until_blocked, wait_until_gone, freezing
 Database     name, cluster, connect, psql, pgbench, run
 Cluster      start, stop, restart, reload, configure, crash, standby, catch_up, promote,
              create_database, database, log, wait_for_log, pid, data_dir, socket_dir, major,

@@ -1,8 +1,11 @@
 """Connections, with helpers for statements that block."""
 
+import os
 import select
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -101,6 +104,29 @@ class Session(psycopg.Connection[tuple[Any, ...]]):
         waiting = "SELECT pid FROM pg_lock_status() WHERE waitstart IS NOT NULL"
         pids = _pids(waiters)
         wait_until(lambda: pids <= set(self.column(waiting)), f"{pids} to wait for a lock")
+
+    @contextmanager
+    def freezing(self, other: "Session | int") -> Iterator[None]:
+        """Keep a process stopped meanwhile, in a sleep: elsewhere it may hold a spinlock or LWLock."""
+        (pid,) = _pids([other])
+
+        def stopped_asleep() -> bool:
+            os.kill(pid, signal.SIGSTOP)
+            wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), f"{pid} to stop")
+            # The server retries for ever on a status that is half written.
+            asleep = f"""SET LOCAL statement_timeout = '5s';
+                         SELECT wait_event_type IN ('Client', 'Extension') FROM pg_stat_get_activity({pid})"""
+            with suppress(psycopg.errors.QueryCanceled):
+                if self.value(asleep):
+                    return True
+            os.kill(pid, signal.SIGCONT)
+            return False
+
+        try:
+            wait_until(stopped_asleep, f"{pid} to sleep")
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def wait_until_gone(self, *sessions: "Session | int") -> None:
         """Wait until these backends have left pg_stat_activity."""

@@ -1,8 +1,6 @@
 """blocking_timeout, against clients' errors, the server log and pg_locks."""
 
-import os
 import re
-import signal
 
 import pytest
 from scene import ALTER, QUERY_CANCELED, READ, Scene, update
@@ -174,14 +172,11 @@ def test_a_complaint_that_comes_late_is_dropped(scene, server):
     """The blocker is frozen until the sampler has complained, and the wait is over."""
     logged = len(server.log())
     blocker = scene.idle("BEGIN", "LOCK acct", **LIMITED)
-    os.kill(blocker.pid, signal.SIGSTOP)
-    try:
+    with scene.observer.freezing(blocker):
         waiter = scene.waiter(READ)
         server.wait_for_log(LOGGED, logged)
         scene.observer.execute("SELECT pg_cancel_backend(%s)", [waiter.pid])
         waiter.pending.error()
-    finally:
-        os.kill(blocker.pid, signal.SIGCONT)
     blocker.execute("COMMIT")
 
 

@@ -1,7 +1,5 @@
 """lock_priority = low, against pg_locks, the server log and pgbench. The specs have its rules."""
 
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -114,15 +112,12 @@ def test_a_long_wait_is_logged_once_and_goes_on_yielding(scene, server):
 
 def test_it_needs_no_sampler(scene):
     sampler = scene.observer.wait_for("SELECT sampler_pid FROM pglockext.info").sampler_pid
-    os.kill(sampler, signal.SIGSTOP)
-    try:
+    with scene.observer.freezing(sampler):
         reader = scene.idle("BEGIN", READ)
         alter = yielder(scene, ALTER)
         scene.idle(READ)
         reader.execute("COMMIT")
         alter.pending.result()
-    finally:
-        os.kill(sampler, signal.SIGCONT)
 
 
 def test_it_outlasts_a_prepared_transaction(scene):

@@ -108,19 +108,21 @@ def failovers(primary):
         primary.demand_absent_standby()
         primary.reload({"synchronous_standby_names": "*"})
         observer = primary.connect()
-        sender = observer.wait_for("SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync'")
+        observer.wait_for("SELECT pid FROM pg_stat_replication WHERE sync_state = 'sync'")
 
-        def cut_off(_, observer=observer, sender=sender.pid):
+        def cut_off(pid, observer=observer, standby=standby):
             """First the standby falls behind, until all clients hang or it is clear that they don't."""
-            os.kill(sender, signal.SIGSTOP)
-            hanging = "SELECT count(*) FROM pg_stat_get_activity(NULL) WHERE wait_event = 'SyncRep'"
-            many = clients.answers() + 10 * CLIENTS
             try:
+                standby.psql("ALTER SYSTEM SET primary_conninfo = ''")
+                standby.reload()
+                observer.wait_for("SELECT count(*) = 0 FROM pg_stat_replication")
+                hanging = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+                many = clients.answers() + 10 * CLIENTS
                 wait_until(
                     lambda: observer.value(hanging) == CLIENTS or clients.answers() > many, "a hang"
                 )
             finally:
-                os.kill(sender, signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
 
         clients.until_killed(primary, cut_off)
         standby.promote()

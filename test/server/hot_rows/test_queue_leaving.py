@@ -1,8 +1,5 @@
 """Every way out of a row's queue, and whom it must never hold up."""
 
-import os
-import signal
-
 import pytest
 from queue_line import BUMP, QUEUED, Line
 
@@ -236,8 +233,7 @@ def test_one_who_wakes_late_to_an_idle_row_lets_others_go_too(chain, case):
     }
     late = chain.queue(f"BEGIN; {BUMP}", chain.member(**settings))
     last = chain.queue()
-    os.kill(late.pid, signal.SIGSTOP)
-    try:
+    with chain.observer.freezing(late):
         chain.observer.execute("SELECT pg_cancel_backend(%s)", [first.pid])
         first.pending.error()
         if case != "held_row":
@@ -246,8 +242,6 @@ def test_one_who_wakes_late_to_an_idle_row_lets_others_go_too(chain, case):
             "SELECT clock_timestamp() - state_change > '400ms' FROM pg_stat_activity WHERE pid = %s"
         )
         chain.observer.wait_for(idle, [first.pid])
-    finally:
-        os.kill(late.pid, signal.SIGCONT)
     if case == "held_row":
         chain.observer.wait_until_blocked(late)
         holder.execute("COMMIT")
