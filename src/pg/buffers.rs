@@ -7,7 +7,7 @@ use pglockext_core::Oid;
 use pgrx::pg_sys::{self, BufferDesc};
 use zerocopy::FromZeros;
 
-use super::process::global;
+use super::process::{self, global};
 
 /// The files of a relation. A rewrite gives it another number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromZeros)]
@@ -128,14 +128,12 @@ impl SharedBuffer {
 
     /// The `PGPROC` numbers of those who wait for its content, or for others' pins to go.
     pub fn waiters(self) -> impl Iterator<Item = usize> {
-        // SAFETY: the header lasts as long as the server.
-        let (all, count) = unsafe {
-            ((*pg_sys::ProcGlobal).allProcs, (*pg_sys::ProcGlobal).allProcCount as usize)
-        };
+        let count = process::pgprocs().len();
         let valid = move |number: i32| usize::try_from(number).ok().filter(|&it| it < count);
         let next = move |&number: &usize| {
-            // SAFETY: the number lies in the array, and each field is an aligned word.
-            let link = unsafe { (&raw const (*all.add(number)).lwWaitLink).read_volatile() };
+            // SAFETY: the PGPROC is in shared memory, and each field is an aligned word.
+            let link =
+                unsafe { (&raw const (*process::pgproc(number)?).lwWaitLink).read_volatile() };
             // One that has left the list has zeros, and not the mark of its end.
             valid(link.next).filter(|_| link.next != 0 || link.prev != 0)
         };
@@ -148,7 +146,7 @@ impl SharedBuffer {
         {
             // SAFETY: as in `first_waiter`.
             let pid = unsafe { (&raw const (*self.0).wait_backend_pid).read_volatile() };
-            super::process::running().find(|&(_, other)| other == pid).map(|(number, _)| number)
+            process::running().find(|&(_, other)| other == pid).map(|(number, _)| number)
         }
         #[cfg(not(feature = "pg14"))]
         {

@@ -44,13 +44,29 @@ pub fn in_live_transaction() -> bool {
     IsTransactionState()
 }
 
+fn proc_array() -> (*const pg_sys::PGPROC, usize) {
+    // SAFETY: `ProcGlobal` is null or points at shared memory, which lasts as long as the server.
+    let header = unsafe { pg_sys::ProcGlobal.as_ref() };
+    header.map_or((std::ptr::null(), 0), |it| (it.allProcs.cast_const(), it.allProcCount as usize))
+}
+
+/// Every `PGPROC` but those of prepared transactions, by number.
+pub fn pgprocs() -> impl ExactSizeIterator<Item = *const pg_sys::PGPROC> {
+    let (first, count) = proc_array();
+    (0..count).map(move |number| first.wrapping_add(number))
+}
+
+/// One of [`pgprocs`]. `nth` would walk to it.
+pub fn pgproc(number: usize) -> Option<*const pg_sys::PGPROC> {
+    let (first, count) = proc_array();
+    (number < count).then(|| first.wrapping_add(number))
+}
+
 /// The index of a `PGPROC` in the server's array of them.
 pub fn number_of(proc: *const pg_sys::PGPROC) -> Option<usize> {
     // The logger has no `PGPROC`, and has unmapped shared memory, but it assigns settings.
     (!proc.is_null()).then_some(())?;
-    // SAFETY: `ProcGlobal` is null or points at the shared memory that `proc` is in.
-    let all = unsafe { pg_sys::ProcGlobal.as_ref() }?.allProcs;
-    let bytes = proc.addr().checked_sub(all.addr())?;
+    let bytes = proc.addr().checked_sub(proc_array().0.addr())?;
     Some(bytes / size_of::<pg_sys::PGPROC>())
 }
 
@@ -152,13 +168,9 @@ pub fn is_in_recovery() -> bool {
 
 /// The number and pid of each `PGPROC` that has a process, or had one a moment ago.
 pub fn running() -> impl Iterator<Item = (usize, i32)> {
-    // SAFETY: `ProcGlobal` is null or points at shared memory, which has `allProcCount` of them.
-    let all =
-        unsafe { pg_sys::ProcGlobal.as_ref() }.map(|it| (it.allProcs, it.allProcCount as usize));
-    let (first, count) = all.unwrap_or((std::ptr::null_mut(), 0));
-    // SAFETY: as above. Others write the word, so it is read once.
-    let pid = move |number| unsafe { (&raw const (*first.add(number)).pid).read_volatile() };
-    (0..count).map(move |number| (number, pid(number))).filter(|&(_, pid)| pid != 0)
+    // SAFETY: it is in shared memory. Others write the word, so it is read once.
+    let pids = pgprocs().map(|it| unsafe { (&raw const (*it).pid).read_volatile() });
+    pids.enumerate().filter(|&(_, pid)| pid != 0)
 }
 
 /// The role that logged in; 0 in a process without one.

@@ -1,7 +1,5 @@
 //! A look at who sleeps on a lock.
 
-use pgrx::pg_sys;
-
 use super::clock::Timestamp;
 use super::wait_queues::{self, Process};
 use super::{process, safe_snapshot};
@@ -18,18 +16,15 @@ pub struct Sleeper {
 
 /// Takes no lock, so the list is not of one moment.
 pub fn sleepers() -> Vec<Sleeper> {
-    // SAFETY: the header lasts as long as the server.
-    let count = unsafe { (*pg_sys::ProcGlobal).allProcCount };
-    (0..count as usize).filter_map(sleeper).collect()
+    (0..process::pgprocs().len()).filter_map(sleeper).collect()
 }
 
 /// The process in `PGPROC` number `proc`, if it is a [`Sleeper`]. Takes no lock.
 pub fn sleeper(proc: usize) -> Option<Sleeper> {
-    // SAFETY: the number is checked against the array, which lasts as long as the server. Others
-    // write the fields, which are aligned words, so each is read once and no pointer is followed.
+    let it = process::pgproc(proc)?;
+    // SAFETY: it is in shared memory. Others write the fields, which are aligned words, so each is
+    // read once and no pointer is followed.
     unsafe {
-        let header = pg_sys::ProcGlobal;
-        let it = (proc < (*header).allProcCount as usize).then(|| (*header).allProcs.add(proc))?;
         let process = Process { proc, pid: (&raw const (*it).pid).read_volatile() };
         let since = if (&raw const (*it).waitLock).read_volatile().is_null() {
             safe_snapshot::waits_since(process)?

@@ -19,15 +19,11 @@ pub fn busy_since(proc: usize, pid: i32) -> Option<i64> {
 }
 
 pub(super) fn live_proc(proc: usize, pid: i32) -> Option<*const PGPROC> {
-    // SAFETY: `allProcs` has `allProcCount` elements for the life of the server.
-    unsafe {
-        let header = pg_sys::ProcGlobal;
-        (pid != 0 && proc < (*header).allProcCount as usize)
-            .then(|| (*header).allProcs.add(proc).cast_const())
-    }
+    super::process::pgproc(proc).filter(|_| pid != 0)
 }
 
-fn status_slots() -> impl DoubleEndedIterator<Item = *const PgBackendStatus> + Clone {
+/// The first slot, and their number.
+fn status_slots() -> (*const PgBackendStatus, usize) {
     static ADDRESS: OnceLock<Option<usize>> = OnceLock::new();
     #[cfg(any(feature = "pg14", feature = "pg15", feature = "pg16"))]
     let auxiliary = pg_sys::AuxProcType::NUM_AUXPROCTYPES as usize;
@@ -38,8 +34,7 @@ fn status_slots() -> impl DoubleEndedIterator<Item = *const PgBackendStatus> + C
     let size = count * size_of::<PgBackendStatus>();
     let address = ADDRESS.get_or_init(|| super::server_shmem::find(c"Backend Status Array", size));
     let (base, count) = address.map_or((0, 0), |base| (base, count));
-    let base = std::ptr::with_exposed_provenance::<PgBackendStatus>(base);
-    (0..count).map(move |index| base.wrapping_add(index))
+    (std::ptr::with_exposed_provenance(base), count)
 }
 
 /// # Safety
@@ -55,12 +50,11 @@ pub(super) unsafe fn status_slot(
         let likely = usize::try_from((*pgproc).backendId - 1).unwrap_or(proc);
         #[cfg(not(any(feature = "pg14", feature = "pg15", feature = "pg16")))]
         let likely = usize::try_from((*pgproc).vxid.procNumber).unwrap_or(proc);
-        let is_its =
-            |slot: &*const PgBackendStatus| (&raw const (**slot).st_procpid).read_volatile() == pid;
-        let mut slots = status_slots();
+        let (first, count) = status_slots();
         // Auxiliary processes have slots of their own, at the end.
-        let direct = slots.clone().nth(likely).filter(is_its);
-        direct.or_else(|| slots.rfind(is_its))
+        let numbers = (likely < count).then_some(likely).into_iter().chain((0..count).rev());
+        let mut slots = numbers.map(|number| first.add(number));
+        slots.find(|&slot| (&raw const (*slot).st_procpid).read_volatile() == pid)
     }
 }
 

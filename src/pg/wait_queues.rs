@@ -15,7 +15,7 @@ use pgrx::pg_sys::{self, LOCK, PGPROC, PROCLOCK, dlist_node};
 
 use super::clock;
 use super::partitions::Partitions;
-use super::process;
+use super::process::{self, pgprocs};
 
 /// How many of a waiter's latest locks in each partition are searched for its [`Clue`].
 const CLUE_SEARCH: usize = 4;
@@ -74,7 +74,7 @@ impl WaitQueues {
             return Self::default();
         }
         let mut room = 2 * waiting_processes().count();
-        let mut holder_room = room + processes().count();
+        let mut holder_room = room + pgprocs().len();
         loop {
             let mut queues = Self {
                 locks: Vec::with_capacity(room),
@@ -90,7 +90,7 @@ impl WaitQueues {
             if filled.is_some() {
                 return queues;
             }
-            room = processes().count();
+            room = pgprocs().len();
             holder_room *= 4;
         }
     }
@@ -142,12 +142,12 @@ impl WaitQueues {
 /// Who has `PGPROC` number `proc` now. Takes no lock.
 pub fn occupant(proc: usize) -> Option<Process> {
     // SAFETY: the pointer is into `allProcs`.
-    unsafe { identify(processes().nth(proc)?) }.filter(|process| process.pid != 0)
+    unsafe { identify(process::pgproc(proc)?) }.filter(|process| process.pid != 0)
 }
 
 /// The `PGPROC` of `process`, if it still has it. Takes no lock.
 pub fn proc_of(process: Process) -> Option<*const PGPROC> {
-    processes().nth(process.proc).filter(|_| occupant(process.proc) == Some(process))
+    process::pgproc(process.proc).filter(|_| occupant(process.proc) == Some(process))
 }
 
 /// The backend that is running transaction or subtransaction `xid`. Takes no lock, and misses
@@ -159,7 +159,7 @@ pub fn backend_running(xid: TransactionId) -> Option<Process> {
 
 pub fn proc_running(xid: TransactionId) -> Option<*const PGPROC> {
     // SAFETY: the pointers are into `allProcs`.
-    processes().find(|&proc| unsafe { runs(proc, xid) })
+    pgprocs().find(|&proc| unsafe { runs(proc, xid) })
 }
 
 /// Misses subtransactions beyond the 64 that a backend advertises.
@@ -180,17 +180,9 @@ pub unsafe fn runs(pgproc: *const PGPROC, xid: TransactionId) -> bool {
     }
 }
 
-/// Every `PGPROC` but those of prepared transactions.
-fn processes() -> impl Iterator<Item = *const PGPROC> {
-    // SAFETY: the header and its array last as long as the server.
-    let (all, count) =
-        unsafe { ((*pg_sys::ProcGlobal).allProcs, (*pg_sys::ProcGlobal).allProcCount) };
-    (0..count as usize).map(move |index| all.wrapping_add(index).cast_const())
-}
-
 fn waiting_processes() -> impl Iterator<Item = *const PGPROC> {
     // SAFETY: the pointer is into `allProcs`, and the field is only compared.
-    processes().filter(|&proc| !unsafe { (&raw const (*proc).waitLock).read_volatile() }.is_null())
+    pgprocs().filter(|&proc| !unsafe { (&raw const (*proc).waitLock).read_volatile() }.is_null())
 }
 
 /// See [`LockTag::is_idle_wait`]. Takes no lock, so it can be wrong as a wait begins or ends.

@@ -3,7 +3,7 @@
 use pglockext_core::TransactionId;
 use pgrx::pg_sys;
 
-use crate::pg::text;
+use crate::pg::{process, text};
 
 #[derive(Clone, Copy)]
 pub struct Peer(*mut pg_sys::PGPROC);
@@ -18,11 +18,7 @@ macro_rules! peek {
 
 impl Peer {
     pub fn at(number: usize) -> Option<Self> {
-        // SAFETY: `ProcGlobal` is null or points at shared memory, with `allProcCount` entries.
-        unsafe {
-            let header = pg_sys::ProcGlobal.as_ref()?;
-            (number < header.allProcCount as usize).then(|| Self(header.allProcs.add(number)))
-        }
+        process::pgproc(number).map(|it| Self(it.cast_mut()))
     }
 
     /// Up to 16, a process that has exited leaves its pid here.

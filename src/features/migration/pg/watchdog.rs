@@ -157,10 +157,8 @@ unsafe fn wait_of(proc: *const PGPROC) -> Option<Request> {
 }
 
 fn is_in_the_way(now: Timestamp, own: Option<Request>) -> bool {
-    // SAFETY: the header and its array last as long as the server.
-    let (all, count) =
-        unsafe { ((*pg_sys::ProcGlobal).allProcs, (*pg_sys::ProcGlobal).allProcCount as usize) };
-    let others = (0..count).map(|at| all.wrapping_add(at)).filter(|&it| it != global!(MyProc));
+    let count = process::pgprocs().len();
+    let others = process::pgprocs().filter(|&it| it != global!(MyProc));
     // SAFETY: the pointers are into `allProcs`.
     let waits = others.filter_map(|proc| unsafe { wait_of(proc) });
     let (mut latest, budget) = ((std::ptr::null(), 0), BUDGET_MICROS.load(SeqCst));
