@@ -1,16 +1,17 @@
 """pgbench on hot rows, with early lock release and as in stock."""
 
 import os
-import re
 import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import figures
 from harness import Cluster, Session, wait_until
@@ -29,6 +30,12 @@ ONE_ROW_TARGETS = {8: 2.0, 64: 4.0, 400: 10.0, 1000: 10.0}
 FLOOR, UNCONTENDED_FLOOR = 0.9, 0.97
 
 UPDATE = "UPDATE t SET v = v + 1 WHERE k = :k;"
+SPREAD = {
+    "Update": "UPDATE t SET v = v + 1 WHERE k BETWEEN :k AND :last;",
+    "Upsert": "INSERT INTO t SELECT generate_series(:k::int, :last::int), 1"
+    " ON CONFLICT (k) DO UPDATE SET v = t.v + 1;",
+}
+UNCONTENDED = [(it, *size) for it in SPREAD for size in [(1, 1), (1, 100), (8, 1)]]
 MIXED = f"\\if random(0, 1) = 0\n{UPDATE}\n\\else\nSELECT v FROM t WHERE k = :k;\n\\endif"
 
 
@@ -40,13 +47,15 @@ class Workload:
     rows: int = 1
     transactions: str = "SELECT sum(v) FROM t"
     synchronous_commit: str = "on"
+    warm_up: float = 2.5
+    """Seconds for 1,000 clients, who all start at once."""
 
 
 HALF = "SELECT 2 * sum(v) FROM t"
 ONE_ROW = Workload("One row", f"\\set k 1\n{UPDATE}")
 OTHERS = [
     Workload("Upsert", "INSERT INTO t VALUES (1, 1) ON CONFLICT (k) DO UPDATE SET v = t.v + 1;"),
-    Workload("TPC-B, scale 1", "", transactions="SELECT count(*) FROM pgbench_history"),
+    Workload("TPC-B, scale 1", "", transactions="SELECT count(*) FROM pgbench_history", warm_up=12),
     Workload("100 rows, uniform", f"\\set k random(1, 100)\n{MIXED}", 100, HALF),
     Workload("100 rows, Zipfian", f"\\set k random_zipfian(1, 100, 1.1)\n{MIXED}", 100, HALF),
 ]
@@ -142,7 +151,7 @@ def one_by_one(
     for setting in settings:
         switch(cluster, setting)
         with traffic(cluster, workload, clients) as session, busy_cores(hogs):
-            time.sleep(1.5 + clients / 400)
+            time.sleep(1.5 + workload.warm_up * clients / 1000)
             rates[setting] = [rate(session, workload, 2.5)]
     return rates
 
@@ -161,23 +170,30 @@ def curve(
     }
 
 
-def uncontended(cluster: Cluster, clients: int, rows: int) -> Rates:
-    """Each client draws the setting for each UPDATE, so that both meet the same noise."""
+def uncontended(cluster: Cluster, statement: str, clients: int, rows: int) -> Rates:
+    """Each client draws the setting for each statement, so that both meet the same noise."""
     create_tables(cluster, replace(ONE_ROW, rows=100_000))
     switch(cluster, BOTH)
-    branch = "SET pglockext.early_lock_release = {};\nUPDATE t SET v = v + 1 WHERE k >= :k AND k < :k + {};"
-    script = (
-        f"\\set k random(1, {100_001 - rows})\n\\if random(0, 1) = 0\n"
-        f"{branch.format('off', rows)}\n\\else\n{branch.format('on', rows)}\n\\endif\n"
-    )
-    rates: Rates = {STOCK: [], BOTH: []}
-    for _ in range(9):
-        options = ("--protocol=prepared", "--time=1", "--client", clients, "-r")
-        output = cluster.pgbench(*options, script=script).output
-        latencies = re.findall(r"^\s*([\d.]+)\s+(?:\d+\s+)*UPDATE", output, re.MULTILINE)
-        for each, millis in zip(rates.values(), latencies, strict=True):
-            each.append(1000 * clients / float(millis))
-    return rates
+    with tempfile.TemporaryDirectory() as name:
+        scripts = [Path(name, value) for value in ("off", "on")]
+        for script in scripts:
+            script.write_text(
+                f"\\set k random(1, {100_001 - rows})\n\\set last :k + {rows - 1}\n"
+                f"SET pglockext.early_lock_release = {script.name};\n{SPREAD[statement]}\n"
+            )
+        options = ("--protocol=prepared", "--no-vacuum", "--time=6", "--client", clients)
+        log = ("--log", f"--log-prefix={name}/log")
+        cluster.pgbench(*options, *log, *(f"--file={script}" for script in scripts))
+        lines = [
+            it.split() for file in Path(name).glob("log*") for it in file.read_text().splitlines()
+        ]
+    # The median, since a few slow flushes outweigh all else in a mean.
+    return {
+        setting: [
+            1e6 * clients / statistics.median(int(it[2]) for it in lines if int(it[3]) == number)
+        ]
+        for number, setting in enumerate([STOCK, BOTH])
+    }
 
 
 def ratio(rates: Rates, setting: str = BOTH) -> float:
@@ -223,15 +239,16 @@ def main() -> None:
         # Every backend reads it at each switch.
         (cluster.data_dir / "postgresql.conf").write_text("include 'harness.conf'\n")
         machine, cores = figures.machine(cluster), os.cpu_count() or 1
-        alone = {size: uncontended(cluster, *size) for size in [(1, 1), (1, 100), (8, 1)]}
+        alone = {case: uncontended(cluster, *case) for case in UNCONTENDED}
         one_row = curve(cluster, ONE_ROW, list(SETTINGS))
         others = {each: curve(cluster, each) for each in OTHERS}
         others[ASYNCHRONOUS] = curve(cluster, ASYNCHRONOUS, clients=(8, 400))
-        busy_row = curve(cluster, ONE_ROW, list(SETTINGS), (8, 64, 400), cores)
-        busy = {each: curve(cluster, each, clients=(8, 64, 400), hogs=cores) for each in OTHERS}
+        busy_row = curve(cluster, ONE_ROW, list(SETTINGS), hogs=cores)
+        busy = {each: curve(cluster, each, hogs=cores) for each in OTHERS}
         cluster.standby()
         cluster.reload({"synchronous_standby_names": "*"})
         others[REPLICATED] = curve(cluster, REPLICATED)
+        busy[REPLICATED] = curve(cluster, REPLICATED, hogs=cores)
     figures.rewrite(
         {
             "hot-rows-machine": machine,
@@ -240,7 +257,7 @@ def main() -> None:
             "busy-row": by_clients(busy_row),
             "busy-workloads": by_workload(busy),
             "uncontended": table(
-                ["Clients", "Rows a statement"], [([*size], it) for size, it in alone.items()]
+                ["Statement", "Clients", "Rows"], [([*size], it) for size, it in alone.items()]
             ),
         }
     )
@@ -251,9 +268,10 @@ def main() -> None:
         for workload, points in curves.items():
             checks += [(f"{workload.title}, {state}, {n}", it, FLOOR) for n, it in points.items()]
     misses = [
-        f"{name}: {ratio(it):.2f}x is below {least}x"
-        for name, it, least in checks
-        if ratio(it) < least
+        f"{name}, {setting}: {ratio(rates, setting):.2f}x is below {floor}x"
+        for name, rates, least in checks
+        for setting in rates
+        if ratio(rates, setting) < (floor := least if setting == BOTH else FLOOR)
     ]
     sys.exit("\n".join(misses) or 0)
 

@@ -26,7 +26,7 @@ static WANTED: Segment<Wanted> = Segment::new(c"pglockext row queue rows");
 /// The number of queues for each value of a key's top bits.
 static QUEUE_COUNTS: Segment<AtomicU32> = Segment::new(c"pglockext row queue counts");
 
-/// The row that a member waits for, for the views. Only that member writes it.
+/// The row that a member waits for. Only that member writes it.
 #[derive(FromZeros)]
 struct Wanted {
     database: AtomicU32,
@@ -34,6 +34,8 @@ struct Wanted {
     /// The block number above the offset's 16 bits.
     ctid: AtomicU64,
     since: AtomicI64,
+    /// When it last stopped waiting, on the monotonic clock.
+    served: AtomicU64,
 }
 
 pub fn request() {
@@ -88,6 +90,22 @@ pub fn waits_in() -> Option<QueueKey> {
 /// Whether this backend, which waits, must notice if its queue stops moving.
 pub fn keeps_watch() -> bool {
     queues().keeps_watch(me())
+}
+
+/// This backend has stopped waiting in a queue.
+pub fn note_served() {
+    WANTED
+        .items()
+        .get(me() as usize)
+        .inspect(|it| it.served.store(clock::monotonic_micros(), Relaxed));
+}
+
+/// When `member` last got ahead in a queue, on the monotonic clock.
+pub fn last_progress(member: QueueMember) -> Option<u64> {
+    match queues().waits_in(member).and_then(status) {
+        Some(queue) => Some(queue.since),
+        None => Some(WANTED.items().get(member as usize)?.served.load(Relaxed)),
+    }
 }
 
 pub fn join(key: QueueKey, tuple: LockTag) -> Joined {

@@ -115,7 +115,7 @@ class Session(psycopg.Connection[tuple[Any, ...]]):
             wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), f"{pid} to stop")
             # The server retries for ever on a status that is half written.
             asleep = f"""SET LOCAL statement_timeout = '5s';
-                         SELECT wait_event_type IN ('Client', 'Extension') FROM pg_stat_get_activity({pid})"""
+                         SELECT wait_event_type IN ('Client', 'Extension', 'Lock') FROM pg_stat_get_activity({pid})"""
             with suppress(psycopg.errors.QueryCanceled):
                 if self.value(asleep):
                     return True

@@ -57,6 +57,7 @@ struct Queue {
     last: AtomicU32,
     waiting: AtomicU32,
     watchers: AtomicU32,
+    turns: AtomicU32,
 }
 
 /// The queues whose keys hash alike.
@@ -71,6 +72,8 @@ pub struct QueueStatus {
     /// When the owner got it.
     pub since: u64,
     pub waiting: u32,
+    /// How often the turn has passed on. It wraps around.
+    pub turns: u32,
 }
 
 /// The outcome of [`Queues::join`].
@@ -108,6 +111,7 @@ impl Queues<'_> {
             owner: queue.owner.load(Relaxed),
             since: queue.since.load(Relaxed),
             waiting: queue.waiting.load(Relaxed),
+            turns: queue.turns.load(Relaxed),
         })
     }
 
@@ -167,6 +171,7 @@ impl Queues<'_> {
         };
         queue.owner.store(first, Relaxed);
         queue.since.store(now, Relaxed);
+        queue.turns.fetch_add(1, Relaxed);
         Then { new_owner: Some(first), new_watcher: self.remove(queue, seat), is_closed: false }
     }
 
@@ -176,6 +181,7 @@ impl Queues<'_> {
         };
         queue.owner.store(owner, Relaxed);
         queue.since.store(now, Relaxed);
+        queue.turns.store(0, Relaxed);
         self.link(queue, NOBODY, NOBODY);
         queue.key.store(key.get(), Relaxed);
         Joined::Opened

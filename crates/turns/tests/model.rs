@@ -17,6 +17,7 @@ struct Model {
     /// For each key: when the turn last moved, and the members with the owner first.
     lines: BTreeMap<QueueKey, (u64, VecDeque<QueueMember>)>,
     watchers: BTreeSet<QueueMember>,
+    turns: BTreeMap<QueueKey, u32>,
 }
 
 impl Model {
@@ -31,6 +32,7 @@ impl Model {
             owner: line[0],
             since: *since,
             waiting: line.len() as u32 - 1,
+            turns: self.turns[&key],
         })
     }
 
@@ -48,6 +50,7 @@ impl Model {
             None if full => Joined::Refused,
             None => {
                 self.lines.insert(key, (now, [member].into()));
+                self.turns.insert(key, 0);
                 Joined::Opened
             }
         }
@@ -74,6 +77,7 @@ impl Model {
         };
         line.pop_front();
         *since = now;
+        *self.turns.entry(key).or_default() += 1;
         let Some(&next) = line.front() else {
             self.lines.remove(&key);
             return Then { is_closed: true, ..Then::default() };

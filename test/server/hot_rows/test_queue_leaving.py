@@ -1,5 +1,8 @@
 """Every way out of a row's queue, and whom it must never hold up."""
 
+import itertools
+import time
+
 import pytest
 from queue_line import BUMP, QUEUED, Line
 
@@ -222,33 +225,49 @@ def test_a_slow_commit_does_not_dissolve_the_queue(server, chain, lock):
     chain.finish(first, sleeper)
 
 
-@pytest.mark.parametrize("case", ["idle_row", "held_row", "early_release"])
-def test_one_who_wakes_late_to_an_idle_row_lets_others_go_too(chain, case):
-    """A stopped process stands in for one that waits for a core."""
-    holder, first = chain.hold(), chain.block()
-    settings = {
-        "pglockext.early_lock_release": case == "early_release",
-        "pglockext.row_queue": "key_lock",
-        "pglockext.row_queue_patience": "60s",
-    }
-    late = chain.queue(f"BEGIN; {BUMP}", chain.member(**settings))
-    last = chain.queue()
-    with chain.observer.freezing(late):
-        chain.observer.execute("SELECT pg_cancel_backend(%s)", [first.pid])
-        first.pending.error()
-        if case != "held_row":
-            holder.execute("COMMIT")
-        idle = (
-            "SELECT clock_timestamp() - state_change > '400ms' FROM pg_stat_activity WHERE pid = %s"
-        )
-        chain.observer.wait_for(idle, [first.pid])
-    if case == "held_row":
-        chain.observer.wait_until_blocked(late)
+def test_the_turn_moves_on_slowly_into_a_crowd(chain):
+    """A frozen outsider keeps the tuple's lock, while another one wins the row again and again."""
+    frozen, winner = (chain.member(**{"pglockext.row_queue": "off"}) for _ in range(2))
+    watcher = chain.member(**{"pglockext.row_queue_patience": "200ms"})
+    holder = chain.hold()
+    chain.block(member=frozen)
+    first, moves = chain.block(), [time.monotonic()]
+
+    def has_left():
+        winner.execute(BUMP)
+        moves.append(time.monotonic())
+        return not chain.is_queued(watcher)
+
+    with chain.observer.freezing(frozen):
+        watcher.pending = watcher.send(BUMP)
+        wait_until(lambda: chain.is_queued(watcher) or stalled(moves), "a place in the queue")
         holder.execute("COMMIT")
-    chain.finish(late)
-    if case == "idle_row":
-        wait_until(lambda: not chain.is_queued(last), "the last to leave the queue")
-    else:
-        assert chain.is_queued(last)
-    late.execute("COMMIT")
-    chain.finish(last)
+        wait_until(has_left, "the watcher's turn")
+        assert time.monotonic() - moves[0] > 8 * 0.2 or stalled(moves)
+    chain.finish(frozen, first, watcher)
+
+
+def test_a_holder_that_gets_ahead_in_another_queue_dissolves_nothing(chain):
+    other = "UPDATE t SET v = v + 1 WHERE k = 2"
+    ahead = [chain.hold(other), chain.block(f"BEGIN; {other}")]
+    ahead += [chain.queue(f"BEGIN; {other}") for _ in range(8)]
+    holder = chain.queue(other, chain.hold())
+    first, sleeper = chain.block(), chain.member(**{"pglockext.row_queue_patience": "200ms"})
+    moves = [time.monotonic()]
+    sleeper.pending = sleeper.send(BUMP)
+    wait_until(lambda: chain.is_queued(sleeper) or stalled(moves), "a place in the queue")
+    for member, following in itertools.pairwise(ahead):
+        moves.append(time.monotonic())
+        member.execute("SELECT pg_sleep(0.05); COMMIT")
+        following.pending.result()
+        assert chain.is_queued(sleeper) or stalled(moves)
+    chain.observer.wait_until_blocked(holder, sleeper)
+    ahead[-1].execute("COMMIT")
+    chain.finish(holder)
+    holder.execute("COMMIT")
+    chain.finish(first, sleeper)
+
+
+def stalled(moves):
+    """On a machine that holds the test up for half of a patience, a queue is right to dissolve."""
+    return any(b - a > 0.1 for a, b in itertools.pairwise([*moves, time.monotonic()]))

@@ -4,10 +4,11 @@
 //! order would leave the row idle for a context switch each time. Order comes first only once a
 //! turn is overdue.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 
 use pglockext_core::TransactionId;
 use pglockext_turns::{QueueKey, QueueStatus};
+use rustc_hash::FxHasher;
 
 use super::pg::{ContendedRow, RowSighting, Standing, Upsert, transaction};
 use super::wanted::UnseenRow;
@@ -51,17 +52,15 @@ pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
 
 /// An upsert cannot see whether its row is held, so it joins only a queue that exists. The result is
 /// the row's holder, as far as that queue shows.
-pub fn upsert_joins(key: QueueKey) -> Option<Option<TransactionId>> {
+pub fn upsert_joins(upsert: &Upsert, key: QueueKey) -> Option<Option<TransactionId>> {
+    // The key's bucket is seldom in the cache.
+    RelationHash::new(process::database(), upsert.relid()).may_have_queue().then_some(())?;
     let holder = UnseenRow::holder_in(row_queues::status(key)?);
     (!holder.is_some_and(transaction::is_own)).then_some(holder)
 }
 
 pub fn key_of_upsert(upsert: &Upsert) -> Option<QueueKey> {
-    let (relation, mut hasher) =
-        (RelationHash::new(process::database(), upsert.relid()), DefaultHasher::new());
-    upsert.hash_key(&mut hasher)?;
-    relation.hash(&mut hasher);
-    relation.key(hasher.finish())
+    key(RelationHash::new(process::database(), upsert.relid()), |hasher| upsert.hash_key(hasher))
 }
 
 fn is_overdue(queue: QueueStatus) -> bool {
@@ -69,9 +68,16 @@ fn is_overdue(queue: QueueStatus) -> bool {
 }
 
 fn key_of(relation: RelationHash, row: &ContendedRow) -> Option<QueueKey> {
-    let mut hasher = DefaultHasher::new();
-    row.hash_key(&mut hasher)?;
-    // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
-    (relation, row.excludes_key_sharers()).hash(&mut hasher);
+    key(relation, |hasher| {
+        // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
+        row.excludes_key_sharers().hash(hasher);
+        row.hash_key(hasher)
+    })
+}
+
+fn key(relation: RelationHash, feed: impl FnOnce(&mut FxHasher) -> Option<()>) -> Option<QueueKey> {
+    let mut hasher = FxHasher::default();
+    feed(&mut hasher)?;
+    relation.hash(&mut hasher);
     relation.key(hasher.finish())
 }

@@ -74,7 +74,7 @@ unsafe impl Watcher for RowQueue {
     /// An upsert keeps its turn under either method: without an owner there is no queue to find.
     fn before_upsert(frame: MaySleep, upsert: &Upsert) -> Option<QueueKey> {
         let key = arrival::key_of_upsert(upsert)?;
-        if let Some(holder) = arrival::upsert_joins(key) {
+        if let Some(holder) = arrival::upsert_joins(upsert, key) {
             take_turn(frame, key, some_row_of(upsert.relid()), &UnseenRow, holder);
         }
         Some(key)

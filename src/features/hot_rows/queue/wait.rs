@@ -6,7 +6,8 @@
 //!
 //! - If it has the same holder as a tick ago, the queue is dissolved and all wait as usual.
 //!   A holder that is committing is part of no deadlock, and gets a whole `deadlock_timeout`:
-//!   a slow disk is the worst moment to set a crowd loose.
+//!   a slow disk is the worst moment to set a crowd loose. So does one that is getting ahead in
+//!   another row's queue.
 //! - If it is changing hands outside the queue, the turn moves on by one. Dissolving the queue
 //!   would add to that crowd, and the crowd would then keep the next queue from moving.
 //!
@@ -27,28 +28,32 @@ const SHORTEST_TICK: u64 = 1_000;
 const TICKS_PER_DEADLOCK_TIMEOUT: u64 = 20;
 /// A sleeper gives up on a turn that has lasted this part of its `lock_timeout`.
 const PARTS_OF_LOCK_TIMEOUT: u64 = 10;
-/// By default, a sleeper is late if it runs more than 250 µs after it got the turn.
-const PROMPT_WAKES_PER_TICK: u64 = 200;
-/// It gets that long for each this many who wait. A crowd makes wake-ups late by itself, and those who
-/// were let go for that would make the next one later still.
-const CROWD: u32 = 40;
-/// About what it costs to wake a waiter that finds the row taken.
-const VAIN_WAKE: u64 = 16;
-const MOST_RELEASED: u32 = 64;
+/// If the one with the turn waits in a crowd, the next joins it only after the row has changed hands this
+/// often. Otherwise the queue would feed the crowd as fast as that drains, and it would never go.
+const CHANGES_IN_CROWD: u32 = 8;
+/// A newcomer *stirs*: it wakes this often, for so many turns and at most so long. On busy cores the
+/// kernel lets a flush go on only at its next tick, unless some wake-up makes it choose sooner.
+const STIR_INTERVAL: u64 = 1_000;
+const STIRRED_TURNS: u32 = 4;
+const LONGEST_STIRRING: u64 = 16_000;
 
 struct Sleeper<R: Wanted> {
     arrived: u64,
+    /// The count of turns at its arrival.
+    first_turn: u32,
     tick: u64,
     lock_timeout: Option<u64>,
     sighting: R::Sighting,
     /// When the row was first seen as in `sighting`.
     first_sighted: u64,
     last_sighted: u64,
+    /// How often the row was seen to change hands during this turn.
+    changes: u32,
 }
 
 /// Returns when this backend no longer waits in the queue. `sighting` is from just before it joined.
 pub fn for_turn<R: Wanted>(frame: MaySleep, key: QueueKey, row: &R, sighting: R::Sighting) {
-    let mut sleeper = Sleeper::<R>::new(sighting);
+    let mut sleeper = Sleeper::<R>::new(sighting, row_queues::status(key).map_or(0, |it| it.turns));
     while let Some(queue) = row_queues::waits_in().and_then(row_queues::status) {
         let now = clock::monotonic_micros();
         let give_up = sleeper.time_to_give_up(queue);
@@ -60,18 +65,16 @@ pub fn for_turn<R: Wanted>(frame: MaySleep, key: QueueKey, row: &R, sighting: R:
             sleep::sleep(frame, sleeper.time_to_wake(queue, now).min(give_up) - now);
         }
     }
-    if let Some(queue) = row_queues::status(key).filter(|it| it.owner == row_queues::me()) {
-        sleeper.make_up_for_lateness(key, row, queue);
-    }
+    row_queues::note_served();
 }
 
 fn flushes_under_lock() -> bool {
     transaction::commits_synchronously() && !settings::releases_early()
 }
 
-/// Sends that many sleepers on, to wait as usual.
-fn release(key: QueueKey, count: u32) {
-    for _ in 0..count {
+/// Sends the sleepers on, to wait as usual.
+fn dissolve(key: QueueKey, queue: QueueStatus) {
+    for _ in 0..=queue.waiting {
         if !row_queues::advance(key) {
             break;
         }
@@ -79,13 +82,22 @@ fn release(key: QueueKey, count: u32) {
 }
 
 impl<R: Wanted> Sleeper<R> {
-    fn new(sighting: R::Sighting) -> Self {
+    fn new(sighting: R::Sighting, first_turn: u32) -> Self {
         let now = clock::monotonic_micros();
         let tick = (sleep::deadlock_timeout() / TICKS_PER_DEADLOCK_TIMEOUT)
             .min(PATIENCE.get() as u64 * 1_000)
             .max(SHORTEST_TICK);
         let lock_timeout = sleep::lock_timeout();
-        Self { arrived: now, tick, lock_timeout, sighting, first_sighted: now, last_sighted: now }
+        Self {
+            arrived: now,
+            first_turn,
+            tick,
+            lock_timeout,
+            sighting,
+            first_sighted: now,
+            last_sighted: now,
+            changes: 0,
+        }
     }
 
     /// Leaving starts the real `lock_timeout`, so that it comes a little late and never early.
@@ -101,7 +113,11 @@ impl<R: Wanted> Sleeper<R> {
     }
 
     fn time_to_wake(&self, queue: QueueStatus, now: u64) -> u64 {
-        if row_queues::keeps_watch() {
+        let is_new = queue.turns.wrapping_sub(self.first_turn) < STIRRED_TURNS
+            && now < self.arrived + LONGEST_STIRRING;
+        if is_new && flushes_under_lock() {
+            now + STIR_INTERVAL
+        } else if row_queues::keeps_watch() {
             self.time_to_look(queue)
         } else {
             // In case the watchers have been stopped, or have longer ticks.
@@ -116,30 +132,25 @@ impl<R: Wanted> Sleeper<R> {
         if sighting != self.sighting {
             (self.sighting, self.first_sighted) = (sighting, now);
             // An older sighting says nothing about this turn, and each watcher would restart it.
-            if was_in_this_turn {
+            self.changes = if was_in_this_turn { self.changes + 1 } else { 0 };
+            let is_in_crowd = transaction::waits_for_row(queue.owner as usize);
+            if self.changes >= if is_in_crowd { CHANGES_IN_CROWD } else { 1 } {
                 row_queues::advance(key);
+                self.changes = 0;
                 self.last_sighted = clock::monotonic_micros();
             }
-        } else if !self.may_await_commit(now) {
-            release(key, queue.waiting + 1);
+        } else if !self.may_await_holder(now) {
+            dissolve(key, queue);
         }
     }
 
-    /// Where other work has the cores, one sleeper can wait long for one, while of a crowd somebody
-    /// soon runs. So who wakes late to an idle row lets others go, as many as could have tried by then.
-    /// A row that is not held through a flush has no need: running newcomers keep it busy.
-    fn make_up_for_lateness(&self, key: QueueKey, row: &R, queue: QueueStatus) {
-        let late = clock::monotonic_micros().saturating_sub(queue.since);
-        let prompt = self.tick / PROMPT_WAKES_PER_TICK * u64::from(queue.waiting / CROWD).max(1);
-        let is_idle =
-            || R::holder(row.look_again(self.sighting, queue)).is_none_or(transaction::is_own);
-        if late > prompt && flushes_under_lock() && is_idle() {
-            release(key, (late / VAIN_WAKE).min(MOST_RELEASED.min(queue.waiting).into()) as u32);
-        }
-    }
-
-    fn may_await_commit(&self, now: u64) -> bool {
+    fn may_await_holder(&self, now: u64) -> bool {
+        let gets_ahead = |xid| {
+            let progress = transaction::unblocked_member(xid).and_then(row_queues::last_progress);
+            progress.is_some_and(|at| now < at + self.tick)
+        };
         now < self.first_sighted + sleep::deadlock_timeout()
-            && R::holder(self.sighting).is_some_and(transaction::is_committing)
+            && R::holder(self.sighting)
+                .is_some_and(|it| transaction::is_committing(it) || gets_ahead(it))
     }
 }

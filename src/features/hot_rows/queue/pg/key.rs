@@ -18,6 +18,7 @@ unsafe extern "C-unwind" {
 }
 
 /// The numbers of an index's key columns; 0 stands for an expression.
+#[derive(Clone, Copy)]
 pub struct IndexKey {
     columns: [i16; pg_sys::INDEX_MAX_KEYS as usize],
     count: usize,

@@ -11,8 +11,9 @@ use std::ptr::null_mut;
 use pglockext_core::Oid;
 use pgrx::pg_sys::{self, CmdType, NodeTag, OnConflictAction, PlanState, TupleTableSlot};
 
+use super::key::IndexKey;
 use super::shortcut::Shortcut;
-use super::{ContendedRow, Upsert, target};
+use super::{ContendedRow, Upsert, target, upsert};
 use crate::pg::clock::Timestamp;
 use crate::pg::local::locals;
 use crate::pg::plan_walk::walk_children;
@@ -63,6 +64,8 @@ struct Pair {
     shortcut: Shortcut,
     /// The row that an upsert is working on, and when this process had last slept on a lock before that.
     proposed: Option<(NonZeroU64, Oid, Timestamp)>,
+    /// An upsert's conflict target, looked up at its first row.
+    arbiter: Option<IndexKey>,
     next: *mut Pair,
     on_free: pg_sys::MemoryContextCallback,
 }
@@ -145,6 +148,7 @@ unsafe fn wrap<W: Watcher>(locker: *mut PlanState) {
             processed: 0,
             shortcut: Shortcut::default(),
             proposed: None,
+            arbiter: None,
             next,
             on_free,
         });
@@ -220,7 +224,9 @@ unsafe extern "C-unwind" fn run_source<W: Watcher>(node: *mut PlanState) -> *mut
         let slot = step(node, &raw mut (*pair).source_step);
         let locker = (*pair).locker;
         if holds_row(slot) && inserts(locker) {
-            let upsert = Upsert::new(locker.cast(), slot);
+            (*pair).arbiter = (*pair).arbiter.or_else(|| upsert::arbiter_of(locker.cast()));
+            let Some(arbiter) = (*pair).arbiter else { return slot };
+            let upsert = Upsert::new(locker.cast(), slot, arbiter);
             (*pair).proposed = W::before_upsert(MaySleep(()), &upsert)
                 .map(|id| (id, upsert.relid(), waiting::last_sleep_start()));
         } else if holds_row(slot) {

@@ -13,14 +13,31 @@ use super::{columns, target};
 pub struct Upsert {
     node: *mut ModifyTableState,
     slot: *mut TupleTableSlot,
+    arbiter: IndexKey,
+}
+
+/// The columns of the conflict target.
+///
+/// # Safety
+/// `node` is a running INSERT, and an error may jump over the caller.
+pub(super) unsafe fn arbiter_of(node: *mut ModifyTableState) -> Option<IndexKey> {
+    // SAFETY: the list holds the OIDs of the target's indexes, and is null if it is empty.
+    unsafe {
+        let plan = (*node).ps.plan.cast::<pg_sys::ModifyTable>();
+        IndexKey::of((*(*plan).arbiterIndexes.as_ref()?.elements).oid_value.to_u32())
+    }
 }
 
 impl Upsert {
     /// # Safety
     /// `node` is an INSERT, `slot` holds its source's latest result, and `node` does not run before the
     /// last call of `hash_key`: a trigger can leave the slot pointing at freed memory.
-    pub(super) unsafe fn new(node: *mut ModifyTableState, slot: *mut TupleTableSlot) -> Self {
-        Self { node, slot }
+    pub(super) unsafe fn new(
+        node: *mut ModifyTableState,
+        slot: *mut TupleTableSlot,
+        arbiter: IndexKey,
+    ) -> Self {
+        Self { node, slot, arbiter }
     }
 
     /// The table that the statement names, partitioned or not.
@@ -32,13 +49,11 @@ impl Upsert {
     /// Feeds `hasher` the columns of the conflict target. `None` if one is an expression or is NULL,
     /// as a generated column still is: unrelated rows would share a queue.
     pub fn hash_key(&self, hasher: &mut impl Hasher) -> Option<()> {
-        // SAFETY: the list holds the OIDs of the target's indexes, and the source's result begins
-        // with the target's columns. A number is checked against the slot before it is read.
+        // SAFETY: the source's result begins with the target's columns. A number is checked against
+        // the slot before it is read.
         unsafe {
-            let plan = (*self.node).ps.plan.cast::<pg_sys::ModifyTable>();
-            let arbiter = (*(*plan).arbiterIndexes.as_ref()?.elements).oid_value;
             let desc = (*self.slot).tts_tupleDescriptor;
-            for &number in IndexKey::of(arbiter.to_u32())?.columns() {
+            for &number in self.arbiter.columns() {
                 let number = Some(number).filter(|&it| i32::from(it) <= (*desc).natts)?;
                 let value = target::column(self.slot, number)?;
                 hasher.write(columns::bytes(&value, columns::storage(desc, number as usize - 1)));
