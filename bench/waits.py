@@ -1,5 +1,6 @@
 """Whether sampled time agrees with pg_wait_sampling's and names the right place, and what it costs."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,32 +36,40 @@ WORKLOADS = {
     "Updates of a row each": ("UPDATE t SET v = 1 WHERE k = :client_id;", ["WALWrite"], ""),
     "Updates of one row": ("UPDATE t SET v = 1 WHERE k = 1;", ["transactionid", "tuple"], ""),
 }
-OURS = """SELECT coalesce(sum(wait_time) FILTER (WHERE wait_event = ANY (%s)), 0) / sum(wait_time)
-          FROM pglockext.stat_waits WHERE wait_event <> 'ClientRead'"""
+OURS = """SELECT coalesce(sum(wait_time), 0) / 1000
+          FROM pglockext.stat_waits WHERE wait_event = ANY (%s)"""
 THEIRS = """SELECT coalesce(sum(count) FILTER (WHERE event = ANY (%s)), 0)::float / sum(count)
             FROM pg_wait_sampling_profile JOIN pg_stat_activity USING (pid)
-            WHERE application_name = 'pgbench' AND event IS DISTINCT FROM 'ClientRead'"""
+            WHERE application_name = 'pgbench'"""
+CLIENTS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"
+TOLERANCE = 0.05
 
 
-def compare(cluster: Cluster, session: Session, name: str) -> list[object]:
+def compare(cluster: Cluster, session: Session, name: str) -> tuple[list[object], float]:
+    """A line of the table, and how far the shares are apart."""
     script, events, placed = WORKLOADS[name]
     with crowd(cluster.database("postgres"), script, "--protocol=prepared"):
         time.sleep(3 if script == COUNTS else 1)
         session.execute("SELECT pglockext.reset(), pg_wait_sampling_reset_profile()")
+        start = time.monotonic()
         time.sleep(SECONDS)
-        ours, theirs = (session.value(query, [events]) for query in (OURS, THEIRS))
+        ours = session.value(OURS, [events]) / (time.monotonic() - start) / session.value(CLIENTS)
+        theirs = session.value(THEIRS, [events])
         right = f"{session.value(placed):.0%}" if placed else ""
-    return [name, ", ".join(f"`{it}`" for it in events), f"{ours:.1%}", f"{theirs:.1%}", right]
+    waits = ", ".join(f"`{it}`" for it in events)
+    return [name, waits, f"{ours:.1%}", f"{theirs:.1%}", right], abs(ours - theirs)
 
 
-def agreement() -> str:
+def agreement() -> None:
     preload = ["pg_stat_statements", "pg_wait_sampling", "pglockext"]
     with Cluster({"fsync": True, "pg_wait_sampling.sample_cpu": True}, preload) as cluster:
         machine, session = figures.machine(cluster), cluster.connect()
         session.execute(f"CREATE EXTENSION pg_wait_sampling; {SETUP}")
-        rows = [compare(cluster, session, name) for name in WORKLOADS]
+        rows, gaps = zip(*(compare(cluster, session, name) for name in WORKLOADS), strict=True)
     heading = ["32 clients", "Wait", "Our share", "pg_wait_sampling's", "Placed"]
-    return f"{figures.table(heading, rows)}\n\n{machine}"
+    figures.rewrite({"wait-shares": f"{figures.table(heading, rows)}\n\n{machine}"})
+    if max(gaps) > TOLERANCE:
+        sys.exit(f"The shares differ by up to {100 * max(gaps):.1f} points.")
 
 
 @contextmanager
@@ -99,7 +108,7 @@ def main() -> None:
     if reason := build_wait_sampling(Installation.current()):
         print(f"The comparison is left out: {reason}. Try PG=17.")
     else:
-        figures.rewrite({"wait-shares": agreement()})
+        agreement()
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ static WANTED: Segment<Wanted> = Segment::new(c"pglockext row queue rows");
 /// The number of queues for each value of a key's top bits.
 static QUEUE_COUNTS: Segment<AtomicU32> = Segment::new(c"pglockext row queue counts");
 
-/// The row that a member waits for. Only that member writes it.
+/// The row that a member waits for. Only that member writes which it is.
 #[derive(FromZeros)]
 struct Wanted {
     database: AtomicU32,
@@ -34,7 +34,7 @@ struct Wanted {
     /// The block number above the offset's 16 bits.
     ctid: AtomicU64,
     since: AtomicI64,
-    /// When it last stopped waiting, on the monotonic clock.
+    /// When it last got a turn, on the monotonic clock. Whoever passed it on writes this.
     served: AtomicU64,
 }
 
@@ -92,14 +92,6 @@ pub fn keeps_watch() -> bool {
     queues().keeps_watch(me())
 }
 
-/// This backend has stopped waiting in a queue.
-pub fn note_served() {
-    WANTED
-        .items()
-        .get(me() as usize)
-        .inspect(|it| it.served.store(clock::monotonic_micros(), Relaxed));
-}
-
 /// When `member` last got ahead in a queue, on the monotonic clock.
 pub fn last_progress(member: QueueMember) -> Option<u64> {
     match queues().waits_in(member).and_then(status) {
@@ -140,6 +132,9 @@ pub fn advance(key: QueueKey) -> bool {
 fn change(key: QueueKey, apply: impl FnOnce(Queues, u64) -> Then) -> Then {
     let now = clock::monotonic_micros();
     let then = LOCK.exclusive().map_or(Then::default(), |_held| apply(queues(), now));
+    if let Some(wanted) = then.new_owner.and_then(|it| WANTED.items().get(it as usize)) {
+        wanted.served.store(now, Relaxed);
+    }
     then.new_owner.iter().chain(&then.new_watcher).for_each(|&it| latch::wake(it as usize));
     if let Some(count) = queue_count(key.get()).filter(|_| then.is_closed) {
         count.fetch_sub(1, Relaxed);

@@ -37,7 +37,10 @@ class Line:
         return member
 
     def is_queued(self, member):
-        return bool(self.observer.rows(QUEUED, [member.pid]))
+        """Looks until the member is asleep somewhere, since it wakes now and then in a queue."""
+        asleep = """SELECT wait_event_type AS kind FROM pg_stat_get_activity(%s)
+                    WHERE wait_event_type IN ('Extension', 'Lock', 'Client')"""
+        return self.observer.wait_for(asleep, [member.pid]).kind == "Extension"
 
     def finish(self, *members):
         for member in members:

@@ -55,7 +55,7 @@ def test_the_wait_event(chain, major):
     chain.hold()
     chain.block()
     event = "SELECT wait_event FROM pg_stat_activity WHERE pid = %s"
-    name = chain.observer.value(event, [chain.queue().pid])
+    name = chain.observer.wait_for(event, [chain.queue().pid]).wait_event
     assert name == ("RowQueue" if major >= 17 else "Extension")
 
 

@@ -260,7 +260,7 @@ def test_a_holder_that_gets_ahead_in_another_queue_dissolves_nothing(chain):
         moves.append(time.monotonic())
         member.execute("SELECT pg_sleep(0.05); COMMIT")
         following.pending.result()
-        assert chain.is_queued(sleeper) or stalled(moves)
+        assert following is ahead[-1] or chain.is_queued(sleeper) or stalled(moves)
     chain.observer.wait_until_blocked(holder, sleeper)
     ahead[-1].execute("COMMIT")
     chain.finish(holder)

@@ -87,8 +87,9 @@ def test_the_holder_of_the_row_does_not_queue_for_it(chain):
     first = open_queue(chain, SIGN(1, "a"))
     owner = chain.queue(SIGN(1, "c").replace("0", "7"))
     first.execute("COMMIT")
-    # The trigger holds the next owner back while another takes the row.
-    holder = chain.hold(BUMP)
+    # The trigger holds the next owner back while another takes the row. That turn is overdue by then,
+    # which would stop an UPDATE that shared the queue.
+    holder = chain.hold(f"SELECT pg_sleep(0.02); {BUMP}")
     chain.observer.execute("SELECT pg_advisory_unlock(1)")
     awaits = (
         "SELECT true FROM pg_locks WHERE pid = %s AND locktype = 'transactionid' AND NOT granted"

@@ -22,6 +22,14 @@ const OVERTAKING_TIME: u64 = 10_000;
 /// How long a newcomer waits on the processor for a running holder: about the cost of a sleep.
 const SPIN_TIME: u64 = 30;
 
+/// Each has queues of its own, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
+#[derive(Hash)]
+enum Claim {
+    WithKey,
+    WithoutKey,
+    Upsert,
+}
+
 /// The queue to join, and how the row stood. `None` to go ahead as with the setting off.
 pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
     let relation = RelationHash::new(process::database(), row.relid());
@@ -60,7 +68,8 @@ pub fn upsert_joins(upsert: &Upsert, key: QueueKey) -> Option<Option<Transaction
 }
 
 pub fn key_of_upsert(upsert: &Upsert) -> Option<QueueKey> {
-    key(RelationHash::new(process::database(), upsert.relid()), |hasher| upsert.hash_key(hasher))
+    let relation = RelationHash::new(process::database(), upsert.relid());
+    key(relation, Claim::Upsert, |hasher| upsert.hash_key(hasher))
 }
 
 fn is_overdue(queue: QueueStatus) -> bool {
@@ -68,16 +77,18 @@ fn is_overdue(queue: QueueStatus) -> bool {
 }
 
 fn key_of(relation: RelationHash, row: &ContendedRow) -> Option<QueueKey> {
-    key(relation, |hasher| {
-        // Two queues, or an UPDATE could be stuck behind a DELETE that waits for a foreign key's lock.
-        row.excludes_key_sharers().hash(hasher);
-        row.hash_key(hasher)
-    })
+    let claim = if row.excludes_key_sharers() { Claim::WithKey } else { Claim::WithoutKey };
+    key(relation, claim, |hasher| row.hash_key(hasher))
 }
 
-fn key(relation: RelationHash, feed: impl FnOnce(&mut FxHasher) -> Option<()>) -> Option<QueueKey> {
+fn key(
+    relation: RelationHash,
+    claim: Claim,
+    feed: impl FnOnce(&mut FxHasher) -> Option<()>,
+) -> Option<QueueKey> {
     let mut hasher = FxHasher::default();
+    // These go first, since this hasher ignores leading zeros.
+    (relation, claim).hash(&mut hasher);
     feed(&mut hasher)?;
-    relation.hash(&mut hasher);
     relation.key(hasher.finish())
 }

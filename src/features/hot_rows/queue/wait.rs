@@ -65,7 +65,6 @@ pub fn for_turn<R: Wanted>(frame: MaySleep, key: QueueKey, row: &R, sighting: R:
             sleep::sleep(frame, sleeper.time_to_wake(queue, now).min(give_up) - now);
         }
     }
-    row_queues::note_served();
 }
 
 fn flushes_under_lock() -> bool {
