@@ -78,10 +78,11 @@ class Trouble(Scene):
         self.since = now(self.observer)
 
     def pile_up(self, millis=40):
-        """Returns the holder and the waiter, once the incident has lasted so long."""
+        """Returns the holder and the waiter, once the incident has lasted so long, and will be kept."""
         holder, waiter = self.idle("BEGIN", LOCKING), self.waiter(LOCKING)
-        lasted = """SELECT total_wait_time > %s FROM pglockext.incidents
-                    WHERE root_pid = %s AND ended_at IS NULL"""
+        lasted = """SELECT total_wait_time > greatest(%s, setting::int)
+                    FROM pglockext.incidents, pg_settings
+                    WHERE root_pid = %s AND ended_at IS NULL AND name = 'pglockext.history_min_wait'"""
         self.observer.wait_for(lasted, [millis, holder.pid])
         return holder, waiter
 

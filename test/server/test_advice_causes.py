@@ -1,7 +1,6 @@
 """Each cause of waiting is one finding, which names its root, and whose remedy ends the waiting."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from advising import await_finding, findings, only, reset
@@ -9,6 +8,7 @@ from counting import statement
 from scene import ALTER, READ, Scene, has
 
 from harness import wait_until
+from harness.crowds import crowd
 
 
 @pytest.fixture
@@ -26,13 +26,12 @@ def test_an_idle_session_among_hot_rows_is_one_finding_about_what_it_held(db, se
     db.pgbench("--initialize")
     reset(session)
     idler, update = connect(application_name="idler"), "UPDATE pgbench_branches SET bbalance = 0"
-    with ThreadPoolExecutor() as pool:
-        traffic = pool.submit(db.pgbench, "--client=16", "--time=5", "--no-vacuum")
+    with crowd(db, "", "--builtin=tpcb-like", "--no-vacuum", clients=16):
         session.wait_for("SELECT true FROM pglockext.advice WHERE finding = 'hot_rows'")
         idler.execute(f"BEGIN; {update}")
         session.wait_for("SELECT min(wait_time) > 1500 FROM pglockext.wait_chains")
         idler.execute("COMMIT")
-        traffic.result()
+        session.wait_for("SELECT coalesce(max(wait_time), 0) < 1500 FROM pglockext.wait_chains")
 
     rows = [row for row in findings(session) if "idler" in row.evidence]
     assert [(row.finding, row.subject) for row in rows] == [
