@@ -27,7 +27,9 @@ def test_an_idle_session_among_hot_rows_is_one_finding_about_what_it_held(db, se
     reset(session)
     idler, update = connect(application_name="idler"), "UPDATE pgbench_branches SET bbalance = 0"
     with crowd(db, "", "--builtin=tpcb-like", "--no-vacuum", clients=16):
-        session.wait_for("SELECT true FROM pglockext.advice WHERE finding = 'hot_rows'")
+        session.wait_for(
+            "SELECT max(time_lost) > 30000 FROM pglockext.advice WHERE finding = 'hot_rows'"
+        )
         idler.execute(f"BEGIN; {update}")
         session.wait_for("SELECT min(wait_time) > 1500 FROM pglockext.wait_chains")
         idler.execute("COMMIT")

@@ -124,7 +124,7 @@ def test_bad_arguments_are_named(session):
 def test_without_a_disk_memory_answers_until_a_reset(new_cluster):
     cluster = new_cluster(QUICK | {"pglockext.history_disk_size": 0})
     trouble = Trouble(cluster.database("postgres"))
-    session, wait = trouble.observer, trouble.wait(300)
+    session, wait = trouble.observer, trouble.wait(1200)
 
     assert lock_time(session, trouble.since) == pytest.approx(wait.wait_time, rel=0.3)
     session.execute("SELECT pglockext.reset('history')")
