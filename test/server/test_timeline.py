@@ -59,9 +59,7 @@ def test_compare_puts_what_grew_first_and_what_shrank_last(trouble):
 
     def waits(*baseline):
         query = COMPARE.replace(")", ", %s::timestamptz, %s::timestamptz)")
-        return [
-            it for it in session.rows(query, [middle, until, *baseline]) if it.relid == wait.relid
-        ]
+        return of_locks(session.rows(query, [middle, until, *baseline]), wait)
 
     start = middle - (until - middle)
     assert waits(None, None) == waits(start, middle) == waits(start, None) == waits(None, middle)
