@@ -108,7 +108,7 @@ def test_blocking_time_goes_to_the_statement_that_took_the_lock(past, db):
     assert worst.blocking_time == pytest.approx(sum(it.total_wait_time for it in rows), rel=0.25)
     assert {row.example_query for row in rows if row.blocking_time} <= {
         worst.example_query,
-        update(1),
+        "UPDATE acct SET bal = bal + $1 WHERE id = $2",
     }
 
 
