@@ -58,13 +58,17 @@ pub fn queue_for(row: &ContendedRow) -> Option<(QueueKey, RowSighting)> {
     .then_some((key, sighting))
 }
 
-/// An upsert cannot see whether its row is held, so it joins only a queue that exists. The result is
-/// the row's holder, as far as that queue shows.
+/// An upsert cannot see whether its row is held, so it joins only a queue that exists, and judges the row
+/// by that queue's owner. The result is the row's holder, as far as the queue shows.
 pub fn upsert_joins(upsert: &Upsert, key: QueueKey) -> Option<Option<TransactionId>> {
     // The key's bucket is seldom in the cache.
     RelationHash::new(process::database(), upsert.relid()).may_have_queue().then_some(())?;
-    let holder = UnseenRow::holder_in(row_queues::status(key)?);
-    (!holder.is_some_and(transaction::is_own)).then_some(holder)
+    let queue = row_queues::status(key)?;
+    let holder = UnseenRow::holder_in(queue);
+    let is_soon_free = || holder.is_none_or(|xid| transaction::may_end_within(xid, SPIN_TIME));
+    let goes_ahead =
+        holder.is_some_and(transaction::is_own) || !is_overdue(queue) && is_soon_free();
+    (!goes_ahead).then_some(holder)
 }
 
 pub fn key_of_upsert(upsert: &Upsert) -> Option<QueueKey> {
