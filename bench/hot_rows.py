@@ -53,13 +53,20 @@ class Workload:
 
 HALF = "SELECT 2 * sum(v) FROM t"
 ONE_ROW = Workload("One row", f"\\set k 1\n{UPDATE}")
+UPSERT = Workload(
+    "Upsert", "INSERT INTO t VALUES (1, 1) ON CONFLICT (k) DO UPDATE SET v = t.v + 1;"
+)
 OTHERS = [
-    Workload("Upsert", "INSERT INTO t VALUES (1, 1) ON CONFLICT (k) DO UPDATE SET v = t.v + 1;"),
+    UPSERT,
     Workload("TPC-B, scale 1", "", transactions="SELECT count(*) FROM pgbench_history", warm_up=12),
     Workload("100 rows, uniform", f"\\set k random(1, 100)\n{MIXED}", 100, HALF),
     Workload("100 rows, Zipfian", f"\\set k random_zipfian(1, 100, 1.1)\n{MIXED}", 100, HALF),
 ]
-ASYNCHRONOUS = replace(ONE_ROW, title="One row, asynchronous", synchronous_commit="off")
+# With no flush to share, only the queue's own cost and gain remain.
+ASYNCHRONOUS = [
+    replace(it, title=f"{it.title}, asynchronous", synchronous_commit="off")
+    for it in (ONE_ROW, UPSERT)
+]
 REPLICATED = replace(ONE_ROW, title="One row, synchronous standby")
 
 # For each setting, its rate in each round.
@@ -242,7 +249,7 @@ def main() -> None:
         alone = {case: uncontended(cluster, *case) for case in UNCONTENDED}
         one_row = curve(cluster, ONE_ROW, list(SETTINGS))
         others = {each: curve(cluster, each) for each in OTHERS}
-        others[ASYNCHRONOUS] = curve(cluster, ASYNCHRONOUS, clients=(8, 400))
+        others |= {each: curve(cluster, each, clients=(8, 64, 400)) for each in ASYNCHRONOUS}
         busy_row = curve(cluster, ONE_ROW, list(SETTINGS), hogs=cores)
         busy = {each: curve(cluster, each, hogs=cores) for each in OTHERS}
         cluster.standby()
