@@ -78,7 +78,8 @@ def test_a_trigger_may_replace_the_proposed_row(chain):
     assert later.pending.result() == [{"v": 4}]
 
 
-def test_the_holder_of_the_row_does_not_queue_for_it(chain):
+def stall_an_owner(chain):
+    """A trigger keeps it from the free row until advisory lock 1 is released. Its turn is overdue."""
     chain.observer.execute("""
         CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS
             'BEGIN PERFORM pg_advisory_xact_lock_shared(1) WHERE NEW.v = 7; RETURN NEW; END';
@@ -87,9 +88,22 @@ def test_the_holder_of_the_row_does_not_queue_for_it(chain):
     first = open_queue(chain, SIGN(1, "a"))
     owner = chain.queue(SIGN(1, "c").replace("0", "7"))
     first.execute("COMMIT")
-    # The trigger holds the next owner back while another takes the row. That turn is overdue by then,
-    # which would stop an UPDATE that shared the queue.
-    holder = chain.hold(f"SELECT pg_sleep(0.02); {BUMP}")
+    first.execute("SELECT pg_sleep(0.02)")
+    return owner
+
+
+def test_an_overdue_turn_is_not_overtaken(chain):
+    owner = stall_an_owner(chain)
+    later = chain.queue(SIGN(1, "d"))
+    chain.observer.execute("SELECT pg_advisory_unlock(1)")
+    chain.finish(owner, later)
+    assert chain.observer.value("SELECT log FROM t WHERE k = 1") == "aacd"
+
+
+def test_the_holder_of_the_row_does_not_queue_for_it(chain):
+    owner = stall_an_owner(chain)
+    # An UPDATE has a queue of its own, so that turn does not stop it.
+    holder = chain.hold(BUMP)
     chain.observer.execute("SELECT pg_advisory_unlock(1)")
     awaits = (
         "SELECT true FROM pg_locks WHERE pid = %s AND locktype = 'transactionid' AND NOT granted"
