@@ -102,6 +102,10 @@ class Session(psycopg.Connection[tuple[Any, ...]]):
     def wait_until_blocked(self, *waiters: "Session | int") -> None:
         """Wait until each of these sessions or pids waits for a heavyweight lock."""
         waiting = "SELECT pid FROM pg_lock_status() WHERE waitstart IS NOT NULL"
+        if self.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            # A command that waits for all snapshots can wait for this very look, and then go on.
+            waiting += """ AND (virtualxid IS NULL OR virtualxid NOT IN (
+                SELECT virtualtransaction FROM pg_lock_status() WHERE pid = pg_backend_pid()))"""
         pids = _pids(waiters)
         wait_until(lambda: pids <= set(self.column(waiting)), f"{pids} to wait for a lock")
 
