@@ -80,10 +80,13 @@ class Trouble(Scene):
     def pile_up(self, millis=40):
         """Returns the holder and the waiter, once the incident has lasted so long, and will be kept."""
         holder, waiter = self.idle("BEGIN", LOCKING), self.waiter(LOCKING)
-        lasted = """SELECT total_wait_time > greatest(%s, setting::int)
-                    FROM pglockext.incidents, pg_settings
-                    WHERE root_pid = %s AND ended_at IS NULL AND name = 'pglockext.history_min_wait'"""
+        lasted = """SELECT total_wait_time > %s FROM pglockext.incidents
+                    WHERE root_pid = %s AND ended_at IS NULL"""
         self.observer.wait_for(lasted, [millis, holder.pid])
+        # That time is sampled, and can be ahead of the exact one, by which the history decides.
+        is_kept = """SELECT wait_time > setting::float FROM pglockext.wait_chains, pg_settings
+                     WHERE pid = %s AND name = 'pglockext.history_min_wait'"""
+        self.observer.wait_for(is_kept, [waiter.pid])
         return holder, waiter
 
     def wait(self, millis=40):
