@@ -42,7 +42,9 @@ impl Timekeeper {
             queued.iter().map(|it| (it.waiter, it.row.relation_key())).collect();
         let mut seen: Vec<_> = active::sessions()
             .map(|session| {
-                let (name, is_sure) = name_of(&session);
+                let backlog = self.backlogs.get(&session.process);
+                let has_asked = backlog.is_some_and(|it| it.message == session.message);
+                let (name, is_sure) = name_of(&session, has_asked);
                 let (userid, queryid) = name.unwrap_or((session.userid, 0));
                 let in_row_queue = rows.get(&session.process.proc).copied().flatten();
                 let relation = in_row_queue.or_else(|| locked_relation(&session));
@@ -112,11 +114,12 @@ impl Timekeeper {
 
 /// The role and the query id, and whether they are surely not the previous statement's. If not, it
 /// asks the backend at once, since that may be a hundred statements further by the next tick.
-fn name_of(session: &ActiveSession) -> (Option<(Oid, i64)>, bool) {
+/// Asking twice would hide an answer that has just come.
+fn name_of(session: &ActiveSession, has_asked: bool) -> (Option<(Oid, i64)>, bool) {
     let Some(doings) = doings_of(session.process) else { return (None, true) };
     let name = published::current_name(session.process.proc);
     let is_sure = session.message == 0 || (name.is_some() && session.has_query_id);
-    if !is_sure {
+    if !is_sure && !has_asked {
         doings.is_asked.store(true, Relaxed);
     }
     (name, is_sure)
