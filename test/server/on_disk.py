@@ -7,6 +7,8 @@ from datetime import timedelta
 from load_runs import load
 from scene import Scene
 
+from harness.history import wait_until_kept
+
 QUICK = {
     "pglockext.sample_interval": "10ms",
     "pglockext.history_min_wait": "20ms",
@@ -83,10 +85,7 @@ class Trouble(Scene):
         lasted = """SELECT total_wait_time > %s FROM pglockext.incidents
                     WHERE root_pid = %s AND ended_at IS NULL"""
         self.observer.wait_for(lasted, [millis, holder.pid])
-        # That time is sampled, and can be ahead of the exact one, by which the history decides.
-        is_kept = """SELECT wait_time > setting::float FROM pglockext.wait_chains, pg_settings
-                     WHERE pid = %s AND name = 'pglockext.history_min_wait'"""
-        self.observer.wait_for(is_kept, [waiter.pid])
+        wait_until_kept(self.observer, waiter)
         return holder, waiter
 
     def wait(self, millis=40):

@@ -6,6 +6,7 @@ import psycopg
 
 from harness import Pending, Session, wait_until
 from harness.catalog import read_everything
+from harness.history import wait_until_kept
 
 # Short, so that a test soon finds its wait in the history.
 QUICK_HISTORY = {"pglockext.sample_interval": "10ms", "pglockext.history_min_wait": "20ms"}
@@ -36,11 +37,7 @@ class DdlQueue:
                WHERE root_pid = %s AND ended_at IS NULL AND peak_waiters = 2""",
             [holder.pid],
         )
-        observer.wait_for(
-            """SELECT wait_time > setting::float FROM pglockext.wait_chains, pg_settings
-               WHERE pid = %s AND name = 'pglockext.history_min_wait'""",
-            [reader.pid],
-        )
+        wait_until_kept(observer, reader)
         return cls(observer, holder, locker, reader, locking, reading)
 
     def end(self):
