@@ -43,7 +43,8 @@ FIXED_PRICES = {"malloc|calloc|realloc|free": 150, r"(?:__)?strcmp\w*": 25}
 BY_KEY = "SELECT balance FROM account WHERE id = 42"
 CATCHING = """DO $$BEGIN INSERT INTO account VALUES (1, 0);
 EXCEPTION WHEN unique_violation THEN NULL; END$$"""
-# The most instructions that we may add to pg_stat_statements.
+# The most that we may add to pg_stat_statements: percent a statement, and instructions a lock.
+STATEMENT_BUDGET = 1
 ADVISORY_LOCK_BUDGET = 150
 
 
@@ -52,8 +53,6 @@ class Workload:
     name: str
     statement: str
     repeats: int
-    budget: float = 1
-    """The most that we may add to pg_stat_statements, in percent."""
     prepared: bool = False
     first: str = "SELECT"
 
@@ -68,7 +67,7 @@ WORKLOADS = [
         20,
         prepared=True,
     ),
-    Workload("PL/pgSQL block that catches a unique violation", CATCHING, 600, 1.2),
+    Workload("PL/pgSQL block that catches a unique violation", CATCHING, 600),
 ]
 
 
@@ -186,11 +185,10 @@ def instructions(cluster: Cluster) -> str:
                 f"{stock:,.0f}",
                 *(percent(cost[name].instructions, stock) for name in others),
                 f"**{percent(cost[OURS].instructions, cost[BASELINE].instructions)}**",
-                f"{workload.budget:g}%",
                 f"{cost[OURS].lwlocks:z.2f}",
             ]
         )
-    ours = ["We add to pg_stat_statements", "Budget", "Our LWLocks"]
+    ours = ["We add to pg_stat_statements", "Our LWLocks"]
     return table(["Instructions a statement", STOCK, *others, *ours], rows)
 
 

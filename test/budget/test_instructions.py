@@ -14,6 +14,7 @@ from overhead import (
     PRELOADS,
     SETTINGS,
     SETUP,
+    STATEMENT_BUDGET,
     WORKLOADS,
     advisory_locks,
     measure,
@@ -38,9 +39,9 @@ def test_a_statement_stays_within_its_budget(costs, workload, capsys):
     without, with_us = costs[workload]
     added = 100 * (with_us.instructions / without.instructions - 1)
     with capsys.disabled():
-        print(f"\n{workload.name}: {added:+.2f}% of a budget of {workload.budget:g}%", end=" ")
+        print(f"\n{workload.name}: {added:+.2f}% of a budget of {STATEMENT_BUDGET}%", end=" ")
     assert with_us.own_instructions > 0
-    assert added <= workload.budget
+    assert added <= STATEMENT_BUDGET
     # Zero, but for an occasional fold of the backend's cache.
     assert with_us.lwlocks < 0.01
 
