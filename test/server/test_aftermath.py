@@ -146,8 +146,8 @@ def test_a_backup_would_fail(scene, db):
         [program, *where], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as dump:
         pid = scene.observer.wait_for(
-            "SELECT pid FROM pg_stat_activity"
-            " WHERE application_name = 'pg_dump' AND wait_event = 'ClientWrite'"
+            """SELECT pid FROM pg_stat_activity
+               WHERE starts_with(query, 'COPY public.acct') AND wait_event = 'ClientWrite'"""
         ).pid
         b = scene.waiter("TRUNCATE acct, entry")
         blocker = scene.blocker()
