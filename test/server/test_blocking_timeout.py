@@ -180,6 +180,17 @@ def test_a_complaint_that_comes_late_is_dropped(scene, server):
     blocker.execute("COMMIT")
 
 
+def test_one_that_could_not_run_for_several_timeouts_is_only_canceled(scene):
+    scene.idle("BEGIN", READ)
+    alter = scene.waiter(ALTER, **{TIMEOUT: "100ms"})
+    with scene.observer.freezing(alter):
+        reader = scene.waiter(READ)
+        outlast(scene, READ)
+    assert_canceled(alter.pending.error())
+    reader.pending.result()
+    assert alter.value("SELECT true")
+
+
 def test_a_prepared_transaction_and_its_former_session_are_left_alone(scene):
     blocker = scene.active("BEGIN", "LOCK acct", "PREPARE TRANSACTION 'kept'", **LIMITED)
     outlast(scene, READ)

@@ -17,15 +17,18 @@ use crate::store::blocking::Manners;
 /// The start of the client's message that is being cancelled. The server drops a cancel that comes
 /// too late for it, and the next is somebody else's.
 static CANCELED_MESSAGE: AtomicI64 = AtomicI64::new(0);
+/// When it accepted the first complaint of the latest hold-up. Its grace starts here and not in the
+/// sampler, since on a busy machine a blocker may not run for longer than that.
+static WARNED_AT: AtomicI64 = AtomicI64::new(0);
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
 
 pub fn on_signal(handler: InSignalHandler) {
     let Some(own) = Manners::own().filter(|_| !process::is_exiting()) else { return };
     let Some(complaint) = complaint::take() else { return };
-    let timeout = u64::from(own.timeout.load(Relaxed)) * 1000;
+    let (timeout, now) = (u64::from(own.timeout.load(Relaxed)) * 1000, clock::now());
     let is_due = timeout > 0
         && !own.only_logs.load(Relaxed)
-        && clock::elapsed(complaint.since, clock::now()) >= timeout;
+        && clock::elapsed(complaint.since, now) >= timeout;
     let (transaction, is_idle) = (activity::own_local_xid(), pg::is_idle(handler));
     // A cancel that reached a commit's wait for a standby would make it report success too soon.
     // Where it is refused here, the sampler asks again.
@@ -35,7 +38,10 @@ pub fn on_signal(handler: InSignalHandler) {
         return;
     }
     capture::watch_next_error();
-    if is_idle || complaint.is_final {
+    if WARNED_AT.load(Relaxed) < complaint.since {
+        WARNED_AT.store(now, Relaxed);
+    }
+    if is_idle || clock::elapsed(WARNED_AT.load(Relaxed), now) >= complaint::grace(timeout) {
         IS_ENDING.store(true, SeqCst);
         pg::end_session(handler);
     } else {

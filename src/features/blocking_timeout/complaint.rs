@@ -19,8 +19,6 @@ pub struct Complaint {
     pub pid: i32,
     /// Since when the blocker has been in the waiter's way.
     pub since: Timestamp,
-    /// A cancel has not helped.
-    pub is_final: bool,
     pub proof: Proof,
 }
 
@@ -28,7 +26,7 @@ pub struct Complaint {
 struct Inbox {
     changes: ChangeCount,
     is_unread: AtomicBool,
-    words: [AtomicU64; 6],
+    words: [AtomicU64; 5],
     detail_length: AtomicUsize,
     detail: TextArea<{ DETAIL_BYTES / 8 }>,
 }
@@ -51,12 +49,17 @@ pub fn begin_use() -> bool {
     !is_in_use() && IS_IN_USE.get().is_some_and(|it| !it.swap(true, Relaxed))
 }
 
+/// The microseconds that a cancel has to work. A rollback takes a moment, however short the timeout.
+pub fn grace(timeout: u64) -> u64 {
+    timeout.max(30_000)
+}
+
 /// Leaves it in the inbox of `PGPROC` number `proc`.
 pub fn post(proc: usize, complaint: &Complaint, detail: &str) {
     let Some(inbox) = INBOXES.items().get(proc) else { return };
-    let &Complaint { pid, since, is_final, proof: Proof { waiter, wait, hold } } = complaint;
+    let &Complaint { pid, since, proof: Proof { waiter, wait, hold } } = complaint;
     let pids = u64::from(pid.unsigned_abs()) << 32 | u64::from(waiter.pid.unsigned_abs());
-    let words = [pids, since as u64, is_final.into(), waiter.proc as u64, wait as u64, hold as u64];
+    let words = [pids, since as u64, waiter.proc as u64, wait as u64, hold as u64];
     let detail = &detail.as_bytes()[..detail.floor_char_boundary(DETAIL_BYTES)];
     inbox.changes.write(|| {
         inbox.words.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
@@ -73,12 +76,12 @@ fn own_inbox() -> Option<&'static Inbox> {
 /// The complaint that has come for this process since the last call. Safe in a signal handler.
 pub fn take() -> Option<Complaint> {
     let inbox = own_inbox().filter(|inbox| inbox.is_unread.swap(false, Relaxed))?;
-    let [pids, since, is_final, proc, wait, hold] =
+    let [pids, since, proc, wait, hold] =
         inbox.changes.read(|| inbox.words.each_ref().map(|word| word.load(Relaxed)))?;
     let waiter = Process { proc: proc as usize, pid: pids as i32 };
     let proof = Proof { waiter, wait: wait as Timestamp, hold: hold as usize };
-    let (pid, since, is_final) = ((pids >> 32) as i32, since as Timestamp, is_final != 0);
-    (pid == process::pid()).then_some(Complaint { pid, since, is_final, proof })
+    let (pid, since) = ((pids >> 32) as i32, since as Timestamp);
+    (pid == process::pid()).then_some(Complaint { pid, since, proof })
 }
 
 /// The words of the latest complaint about this process.

@@ -142,16 +142,14 @@ impl Warden {
         let warned_at = *case.warned_at.get_or_insert(now);
         let canceled_at = stopped_at.filter(|&at| at >= warned_at);
         let waited = clock::elapsed(canceled_at.unwrap_or(warned_at), now);
-        // A rollback takes a moment, however short the timeout is.
-        let grace = timeout.max(PERIOD).saturating_sub(waited);
-        if canceled_at.is_some() && grace > 0 {
-            return Some(grace);
+        let grace = complaint::grace(timeout);
+        if canceled_at.is_some() && waited < grace {
+            return Some(grace - waited);
         }
-        let complaint = Complaint { pid: blocker.pid, since, is_final: grace == 0, proof };
-        complaint::post(blocker.proc, &complaint, &detail);
+        complaint::post(blocker.proc, &Complaint { pid: blocker.pid, since, proof }, &detail);
         signal::send(blocker.pid);
         // The blocker refuses while it holds an LWLock, and a cancel can come too late for its statement.
-        let asked_for = if grace == 0 { waited - timeout.max(PERIOD) } else { waited };
+        let asked_for = waited.checked_sub(grace).unwrap_or(waited);
         Some(RETRY.max(asked_for / 4))
     }
 }
