@@ -5,7 +5,7 @@
 TASKS = up psql down demo test test-all test-assert test-upstream test-counts test-budget \
 	test-upgrade test-miri test-package assertion-build storm bench studies lint package schema
 
-# Cargo's profile: release or dev. PGXS appends PROFILE to its C flags, but we compile no C.
+# Cargo's profile: release or dev.
 PROFILE ?= release
 ifeq ($(filter $(PROFILE),release dev),)
 $(error PROFILE must be release or dev, not "$(PROFILE)")
@@ -24,6 +24,11 @@ REGRESS = $(sort $(basename $(notdir $(filter-out $(DATA),$(wildcard sql/*.sql))
 REGRESS_OPTS = --load-extension=pglockext
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
 ISOLATION_OPTS = --load-extension=pglockext --inputdir=test
+
+# Some crates compile C, and get the caller's flags: PGXS appends the word in PROFILE to its own.
+library: CC := $(CC)
+library: CFLAGS := $(CFLAGS)
+library: CPPFLAGS := $(CPPFLAGS)
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
