@@ -166,5 +166,5 @@ def test_the_load_generator_shows_the_difference(session):
     queued, errors = longest_queue("{}")
     assert queued > 0 and errors == 0
     assert longest_queue('{"pglockext.lock_priority": "low"}') == (0, 0)
-    queued, errors = longest_queue('{"pglockext.blocking_timeout": "100ms"}')
+    queued, errors = longest_queue('{"pglockext.blocking_timeout": "20ms"}')
     assert queued == 0 and errors > 0
